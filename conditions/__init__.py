@@ -1,0 +1,1 @@
+"""Populations, study files, the crossing of factors, and seeds."""

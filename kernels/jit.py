@@ -1,0 +1,74 @@
+"""Compiler options and the cache of compiled code, in one place."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS: dict[str, Any] = {
+    "nogil": True,  # Threads run side by side, and a Dask worker keeps its heartbeat.
+    "error_model": "numpy",  # A test for division by zero would stop the vectoriser.
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},  # NaN and infinity keep their meaning.
+    "no_cfunc_wrapper": True,
+}
+INNER_OPTIONS: dict[str, Any] = {**OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+
+
+def cache_folder() -> Path | None:
+    """Return a writable folder unique to these sources and this processor, if there is one.
+
+    numba's own key misses a change to a callee in another file, and two processor types
+    that compile at once on a shared file system can claim the same file.
+    """
+    config: Any = numba.config
+    target = (
+        config.CPU_NAME or llvm.get_host_cpu_name(),
+        config.CPU_FEATURES or llvm.get_host_cpu_features().flatten(),
+    )
+    digest = hashlib.sha256(repr((numba.__version__, target)).encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("latentcube"))
+    folder = root / digest.hexdigest()[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
+CACHE = cache_folder()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, and keep the result on disk."""
+    # numba reads the folder when it decorates; other libraries keep their own setting.
+    config: Any = numba.config
+    theirs, config.CACHE_DIR = config.CACHE_DIR, str(CACHE)
+    try:
+        return cast(Function, numba.njit(cache=CACHE is not None, **OPTIONS)(function))
+    finally:
+        config.CACHE_DIR = theirs
+
+
+def inner(function: Function) -> Function:
+    """Compile a step that only kernels call and that allocates nothing.
+
+    It needs no Python wrapper, which shortens compiling, and no reference counts, whose
+    atomic updates would cost more than a small step's arithmetic.
+    """
+    return cast(Function, numba.njit(**INNER_OPTIONS)(function))

@@ -1,0 +1,1 @@
+"""Estimators for one data set, with their checks and labelled results."""

@@ -1,0 +1,89 @@
+"""The one form in which estimators see data, whatever the user passed."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from ..kernels.jit import Bools, Floats
+
+DIMS = ("person", "wave", "indicator")
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """The persons who have at least one value. Plain arrays are labelled 0, 1, 2, ..."""
+
+    values: Floats  # (person, wave, indicator); NaN where missing
+    persons: NDArray[Any]
+    waves: NDArray[Any]
+    indicators: NDArray[Any]
+    kept: Bools  # over the rows that were passed
+    dropped: NDArray[Any]  # the persons without any value
+    labelled: bool  # whether `persons` holds the user's ids, not row numbers
+
+
+def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
+    """Check and copy a DataArray, DataFrame or array; `columns` names a table's second axis."""
+    labels: dict[str, NDArray[Any]] = {}
+    if isinstance(y, xr.DataArray):
+        y, labels = _from_xarray(y)
+    elif isinstance(y, pd.DataFrame):
+        labels = {"person": y.index.to_numpy(), columns: y.columns.to_numpy()}
+        y = _from_frame(y)
+    values = _numbers(y)
+    if values.ndim == 2:
+        values = np.expand_dims(values, 2 if columns == "wave" else 1)
+    if values.ndim != 3 or values.size == 0:
+        raise ValueError(
+            f"The data have shape {np.shape(y)}, but they must be (person, wave, indicator) "
+            f"or (person, {columns}), with no empty axis."
+        )
+    for dim, names in labels.items():
+        index = pd.Index(names)
+        if index.has_duplicates:
+            raise ValueError(f"The {dim} {index[index.duplicated()][0]!r} occurs more than once.")
+    persons, waves, indicators = (
+        labels.get(dim, np.arange(size)) for dim, size in zip(DIMS, values.shape, strict=True)
+    )
+    kept: Any = np.ones(len(values), dtype=bool)
+    if not np.isfinite(values).all():
+        if np.isinf(values).any():
+            person, wave, indicator = np.argwhere(np.isinf(values))[0]
+            raise ValueError(
+                f"Person {persons[person]} has an infinite value at wave {waves[wave]} on "
+                f"indicator {indicators[indicator]}. Mark a missing value with NaN."
+            )
+        kept = ~np.isnan(values).all(axis=(1, 2))
+        if not kept.any():
+            raise ValueError("Every value in the data is missing.")
+        values = values[kept]
+    return Panel(values, persons[kept], waves, indicators, kept, persons[~kept], "person" in labels)
+
+
+def _from_xarray(y: xr.DataArray) -> tuple[Any, dict[str, NDArray[Any]]]:
+    if "person" not in y.dims or not set(y.dims) <= set(DIMS):
+        raise ValueError(f"The data have dimensions {y.dims}; rename them to {DIMS}.")
+    y = y.expand_dims([dim for dim in DIMS if dim not in y.dims]).transpose(*DIMS)
+    return y.to_numpy(), {dim: y[dim].to_numpy() for dim in DIMS if dim in y.coords}
+
+
+def _from_frame(y: pd.DataFrame) -> Floats:
+    for name, dtype in y.dtypes.items():
+        if not pd.api.types.is_numeric_dtype(dtype):
+            raise ValueError(f"Column {name!r} holds {dtype} values, but it must hold numbers.")
+    return y.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _numbers(y: Any) -> Floats:
+    if np.iscomplexobj(y):
+        raise ValueError("The data must be real numbers, but they are complex.")
+    try:
+        if isinstance(y, np.ma.MaskedArray):
+            y = np.ma.filled(y.astype(float), np.nan)
+        return np.array(y, dtype=float, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The data must be numbers, with NaN for missing: {error}") from None

@@ -1,0 +1,1 @@
+"""Study kinds, the Dask graph, clusters, the cube and its summaries."""
