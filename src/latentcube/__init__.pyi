@@ -1,4 +1,11 @@
 from .models.errors import FitError as FitError
+from .models.growth import fit_growth as fit_growth
 from .models.indices import fit_indices as fit_indices
+from .models.lta import fit_lta as fit_lta
+from .models.read import read_covariates as read_covariates
+from .models.read import read_panel as read_panel
+from .models.tree import fit_tree as fit_tree
+from .pipeline.run import run_study as run_study
+from .pipeline.summary import summary as summary
 
 __version__: str
