@@ -54,15 +54,20 @@ def cache_folder() -> Path | None:
 CACHE = cache_folder()
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function on first use, and keep the result on disk."""
     # numba reads the folder when it decorates; other libraries keep their own setting.
     config: Any = numba.config
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(CACHE)
     try:
-        return cast(Function, numba.njit(cache=CACHE is not None, **OPTIONS)(function))
+        return cast(Function, numba.njit(cache=CACHE is not None, **OPTIONS, **options)(function))
     finally:
         config.CACHE_DIR = theirs
+
+
+def lean_kernel(function: Function) -> Function:
+    """Compile a kernel that allocates nothing, and so needs no reference counts."""
+    return kernel(function, _nrt=False)
 
 
 def inner(function: Function) -> Function:

@@ -1,6 +1,6 @@
 """The one form in which estimators see data, whatever the user passed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -24,12 +24,15 @@ class Panel:
     kept: Bools  # over the rows that were passed
     dropped: NDArray[Any]  # the persons without any value
     labelled: bool  # whether `persons` holds the user's ids, not row numbers
+    categories: dict[Any, list[Any]] = field(default_factory=dict)  # labels of codes 0, 1, ...
 
 
 def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
     """Check and copy a DataArray, DataFrame or array; `columns` names a table's second axis."""
     labels: dict[str, NDArray[Any]] = {}
+    categories = {}
     if isinstance(y, xr.DataArray):
+        categories = y.attrs.get("categories", {})
         y, labels = _from_xarray(y)
     elif isinstance(y, pd.DataFrame):
         labels = {"person": y.index.to_numpy(), columns: y.columns.to_numpy()}
@@ -61,7 +64,10 @@ def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
         if not kept.any():
             raise ValueError("Every value in the data is missing.")
         values = values[kept]
-    return Panel(values, persons[kept], waves, indicators, kept, persons[~kept], "person" in labels)
+    labelled = "person" in labels
+    return Panel(
+        values, persons[kept], waves, indicators, kept, persons[~kept], labelled, categories
+    )
 
 
 def _from_xarray(y: xr.DataArray) -> tuple[Any, dict[str, NDArray[Any]]]:

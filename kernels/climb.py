@@ -1,0 +1,183 @@
+"""From starting values to an optimum: EM, then quasi-Newton steps that EM preconditions.
+
+A parameter vector holds the roots (see `simplex.py`) of the chain's probabilities, row by row,
+and then the measurement model's parameters, its own roots first.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from . import simplex
+from .chain import Chain, Scratch, Tiles, expect
+from .jit import Floats, Ints, inner, lean_kernel
+from .measure import coefficients, maximise
+
+DEGENERATE, UNFINISHED, CONVERGED = -1, 0, 1
+MEMORY = 12  # past steps that shape the next
+THETA, STEP, GRADIENT = 0, 1, 2
+
+
+class Trail(NamedTuple):
+    """A climb's working memory. A point is its parameters, EM step and gradient."""
+
+    here: Floats  # (3, parameter)
+    trial: Floats  # (3, parameter)
+    changes: Floats  # (MEMORY, 3, parameter): from each point to the next
+    curvature: Floats  # (MEMORY,)
+    weights: Floats  # (MEMORY,)
+    direction: Floats  # (parameter,)
+
+
+class Rule(NamedTuple):
+    """How far to climb."""
+
+    em_passes: int  # plain EM comes first
+    max_passes: int
+    tolerance: float  # converged when no more than this seems left to gain
+    noise: float  # the log-likelihood's relative rounding error
+    n_roots: int
+
+
+@inner
+def dot(a: Floats, b: Floats) -> float:
+    result = 0.0
+    for i in range(len(a)):
+        result += a[i] * b[i]
+    return result
+
+
+@inner
+def add_scaled(out: Floats, a: Floats, factor: float, b: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = a[i] + factor * b[i]
+
+
+@inner
+def propose(trail: Trail, n_changes: int) -> float:
+    """Set the limited-memory BFGS direction, and return the slope along it.
+
+    The EM step is the gradient times the inverse complete-data information. So putting EM steps
+    where the recursion multiplies gradients by its first guess of the inverse Hessian makes
+    that guess the information, without ever forming it.
+    """
+    here, changes, direction, rest = trail.here, trail.changes, trail.direction, trail.trial[0]
+    size = len(direction)
+    for i in range(size):
+        direction[i], rest[i] = here[STEP, i], here[GRADIENT, i]
+    oldest = max(0, n_changes - MEMORY)
+    for age in range(n_changes - 1, oldest - 1, -1):
+        m = age % MEMORY
+        weight = trail.weights[m] = dot(changes[m, THETA], rest) / trail.curvature[m]
+        for i in range(size):
+            rest[i] += weight * changes[m, GRADIENT, i]
+            direction[i] += weight * changes[m, STEP, i]
+    for age in range(oldest, n_changes):
+        m = age % MEMORY
+        weight = trail.weights[m] + dot(changes[m, GRADIENT], direction) / trail.curvature[m]
+        for i in range(size):
+            direction[i] += weight * changes[m, THETA, i]
+    return dot(direction, here[GRADIENT])
+
+
+@inner
+def reopen(here: Floats, n_roots: int, out: Floats) -> bool:
+    """Lift the probabilities that sit at zero but would grow: a saddle, not an optimum."""
+    found = False
+    for i in range(len(out)):
+        root = out[i] = here[THETA, i]
+        if i < n_roots and abs(root) < 0.01 and here[STEP, i] * root > 0.01 * root * root:
+            out[i], found = 0.03, True
+    return found
+
+
+@inner
+def evaluate(measure: Any, tiles: Tiles, chain: Chain, scratch: Scratch, point: Floats) -> float:
+    """Complete a point from its parameters; return the log-likelihood, -inf if inadmissible."""
+    theta, step, gradient = point[THETA], point[STEP], point[GRADIENT]
+    n_rows, n_classes = chain.prob.shape
+    split = n_rows * n_classes
+    if not coefficients(measure, theta[split:], chain.coef):
+        return -math.inf
+    for row in range(n_rows):
+        simplex.probabilities(theta[row * n_classes :], chain.prob[row])
+    loglik = expect(tiles, chain, scratch, 0, len(tiles.weight))
+    for row in range(n_rows):
+        start = row * n_classes
+        simplex.update(theta[start:], chain.slope[row], step[start:], gradient[start:])
+    filled = maximise(measure, theta[split:], chain.stats, step[split:], gradient[split:])
+    return loglik if filled and math.isfinite(loglik) else -math.inf
+
+
+@lean_kernel
+def climb(
+    measure: Any,
+    tiles: Tiles,
+    chain: Chain,
+    scratch: Scratch,
+    trail: Trail,
+    rule: Rule,
+    thetas: Floats,
+    logliks: Floats,
+    outcomes: Ints,
+) -> None:
+    """Move each row of `thetas` uphill; give its log-likelihood, and (outcome, passes).
+
+    `chain` is left at the last point tried, and `trail.here` at the last one accepted.
+    """
+    here, trial, direction = trail.here, trail.trial, trail.direction
+    size = len(direction)
+    for start in range(len(thetas)):
+        add_scaled(trial[THETA], thetas[start], 0.0, thetas[start])
+        loglik, outcome = -math.inf, UNFINISHED
+        passes = n_changes = reopened = 0
+        length, slope = 1.0, 0.0
+        plain = True  # The trial is a start or an EM step, which is never refused.
+        while passes < rule.max_passes:
+            value = evaluate(measure, tiles, chain, scratch, trial)
+            passes += 1
+            if plain and value == -math.inf:
+                loglik, outcome = value, DEGENERATE
+                break
+            if not plain and value < loglik - rule.noise * abs(loglik):
+                # Back off to the top of the parabola through what is known, or to EM.
+                length *= max(0.2, 0.5 * slope * length / (slope * length + loglik - value))
+                if length < 0.02:
+                    plain, n_changes, length = True, 0, 1.0
+                add_scaled(trial[THETA], here[THETA], length, here[STEP] if plain else direction)
+                continue
+
+            stretch = 1.0
+            change = trail.changes[n_changes % MEMORY]
+            if passes > rule.em_passes and loglik > -math.inf:
+                curvature = 0.0
+                for i in range(size):
+                    moved = trial[THETA, i] - here[THETA, i]
+                    curvature += moved * (here[GRADIENT, i] - trial[GRADIENT, i])
+                if curvature > 0.01 * length * slope:
+                    for part in range(3):
+                        add_scaled(change[part], trial[part], -1.0, here[part])
+                    trail.curvature[n_changes % MEMORY] = curvature
+                    n_changes += 1
+                else:  # No bend yet, as on the way out of a saddle: take longer strides.
+                    stretch = 2.0 * max(length, 1.0)
+            for part in range(3):
+                add_scaled(here[part], trial[part], 0.0, trial[part])
+            loglik, length = value, stretch
+
+            slope = propose(trail, n_changes)
+            em_slope = dot(here[STEP], here[GRADIENT])
+            if not slope > 0.1 * em_slope:
+                n_changes, length = 0, 1.0
+                slope = propose(trail, n_changes)
+            plain = n_changes == 0 and length == 1.0
+            settled = max(slope * length, em_slope) < rule.tolerance
+            if settled and passes > rule.em_passes + 2:
+                if reopened == 3 or not reopen(here, rule.n_roots, trial[THETA]):
+                    outcome = CONVERGED
+                    break
+                loglik, plain, reopened = -math.inf, True, reopened + 1
+            else:
+                add_scaled(trial[THETA], here[THETA], length, direction)
+        add_scaled(thetas[start], here[THETA], 0.0, here[THETA])
+        logliks[start] = loglik
+        outcomes[start, 0], outcomes[start, 1] = outcome, passes

@@ -1,0 +1,103 @@
+"""A mixture model on one data set, and the working memory in which kernels evaluate it."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ..kernels import climb, simplex
+from ..kernels.chain import Chain, Scratch, sweep
+from ..kernels.jit import Floats, Ints
+from ..kernels.lanes import FOLDED, LANES, aligned_zeros
+from .panel import Panel
+from .tiles import Packed
+
+
+class Mixture(ABC):
+    """What the search, the standard errors and the tests need to know about a model.
+
+    `theta` is the kernels' parameter vector (see `kernels/climb.py`), for standardised data.
+    """
+
+    panel: Panel
+    packed: Packed
+    n_classes: int
+    n_matrices: int  # of transitions
+    n_parameters: int
+    size: int  # of theta, which holds every probability of a set, not all but one
+    n_roots: int
+    offset: float  # takes a log-likelihood from standardised units to the data's
+
+    @abstractmethod
+    def measure(self) -> Any:
+        """Return the kernels' measurement model, with working memory of its own."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """Return random starting values, (start, parameter)."""
+
+    @property
+    def chain_size(self) -> int:
+        return (1 + self.n_matrices * self.n_classes) * self.n_classes
+
+    def chain(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Return the initial probabilities, and a transition matrix for each pair of waves."""
+        rows = normalised(theta[: self.chain_size].reshape(-1, self.n_classes))
+        matrices = rows[1:].reshape(-1, self.n_classes, self.n_classes)
+        n_steps = self.packed.exact.features.shape[1] - 1
+        return rows[0], matrices[np.minimum(np.arange(n_steps), self.n_matrices - 1)]
+
+
+def normalised(roots: Floats) -> Floats:
+    """Return the probabilities whose roots lie along the last axis."""
+    squares = roots**2 + simplex.TINY
+    return squares / squares.sum(axis=-1, keepdims=True)
+
+
+class Likelihood:
+    """One thread's means of evaluating and climbing a model's log-likelihood."""
+
+    def __init__(self, model: Mixture, *, exact: bool = True) -> None:
+        self.model, self.measure = model, model.measure()
+        self.tiles = model.packed.exact if exact else model.packed.rough
+        self.noise = 1e-14 if exact else 1e-8
+        _, n_waves, n_features, _ = self.tiles.features.shape
+        k = model.n_classes
+        coef, prob = (model.packed.n_groups, k, n_features), (model.chain_size // k, k)
+        self.chain = Chain(*map(np.zeros, (coef, prob, coef, prob)))
+        coef = (len(self.tiles.groups), k, n_features)
+        lanes = (n_waves, k, LANES)
+        shapes = coef, prob, (*coef, FOLDED), (*prob, FOLDED), lanes, lanes, (n_waves, LANES)
+        self.scratch = Scratch(*(aligned_zeros(s, self.tiles.features.dtype) for s in shapes))
+        point = (3, model.size)
+        sizes = point, point, (climb.MEMORY, *point), climb.MEMORY, climb.MEMORY, model.size
+        self.trail = climb.Trail(*map(np.zeros, sizes))
+
+    def climb(
+        self, thetas: Floats, em_passes: int, max_passes: int, tolerance: float = 0.0
+    ) -> tuple[Floats, Ints, Ints]:
+        """Move each row of `thetas` uphill; return the log-likelihoods, outcomes and passes."""
+        logliks, outcomes = np.empty(len(thetas)), np.empty((len(thetas), 2), np.int64)
+        rule = climb.Rule(em_passes, max_passes, tolerance, self.noise, self.model.n_roots)
+        state = self.measure, self.tiles, self.chain, self.scratch, self.trail
+        climb.climb(*state, rule, thetas, logliks, outcomes)
+        return logliks + self.model.offset, outcomes[:, 0], outcomes[:, 1]
+
+    def at(self, theta: Floats) -> float:
+        """Return the log-likelihood, leaving `chain` filled for `theta`."""
+        return float(self.climb(np.array([theta]), 1, 1)[0][0])
+
+    def casewise(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Return each person's posterior and evidence (see `Scratch`), as (person, wave, class)."""
+        self.at(theta)
+        n_tiles, n_waves = self.tiles.slot.shape
+        out = np.empty((2, n_tiles, LANES, n_waves, self.model.n_classes))
+        chain = self.chain._replace(stats=np.zeros_like(self.chain.stats))
+        for tile in range(n_tiles):
+            sweep(self.tiles, chain, self.scratch, tile, tile + 1)
+            out[0, tile] = self.scratch.posterior.transpose(2, 0, 1)
+            out[1, tile] = self.scratch.evidence.transpose(2, 0, 1)
+        self.scratch.stats[:] = self.scratch.slope[:] = 0
+        out = out.reshape(2, -1, *out.shape[3:])[:, self.model.packed.position]
+        out /= out.sum(axis=-1, keepdims=True)
+        return out[0], out[1]

@@ -1,0 +1,112 @@
+"""The two-stage search from random starts that every mixture model uses."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..kernels.climb import CONVERGED, DEGENERATE
+from ..kernels.jit import Bools, Floats, Ints
+from .errors import FitError, check_count
+from .likelihood import Likelihood, Mixture
+from .threads import count_threads, thread_map
+
+SCREEN_PASSES = 10
+MAX_PASSES = 2000
+TOLERANCE = 1e-4
+POLISH_TOLERANCE = 1e-10
+SAME_OPTIMUM = 0.01
+MAX_STARTS = 100_000
+MAX_CLASSES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    """Where the final starts ended, best first."""
+
+    loglik: Floats  # (final,): the admissible ones
+    converged: Bools  # (final,)
+    n_drawn: int
+    n_discarded: int  # collapsed or emptied a class, at either stage
+    n_passes: int  # over the data, in all
+
+    @property
+    def n_at_best(self) -> int:
+        """How many final starts reached the best log-likelihood, to within 0.01."""
+        return int(np.sum(self.loglik >= self.loglik[0] - SAME_OPTIMUM))
+
+
+def check_search(starts: int, finals: int, threads: int | None) -> None:
+    check_count("starts", starts, high=MAX_STARTS)
+    check_count("finals", finals)
+    if threads is not None:
+        check_count("threads", threads)
+
+
+def search(
+    model: Mixture,
+    starts: int,
+    finals: int,
+    seed: Any,
+    threads: int | None,
+    extra: Floats | None = None,
+) -> tuple[Floats, Starts]:
+    """Return the best admissible `theta`, and the record of the final starts.
+
+    Every start takes a few EM steps and the best `finals` climb on, all in single precision.
+    The next in rank replaces a final that degenerates. The winner is polished in double
+    precision. `extra` holds starting values that go straight to the final stage.
+    """
+    if model.n_classes == 1:  # There is one optimum.
+        starts = 1
+    thetas = model.draw(np.random.default_rng(seed), starts)
+    logliks, outcomes, passes = _climb(model, thetas, threads, SCREEN_PASSES, SCREEN_PASSES)
+    n_passes, n_discarded = passes.sum(), np.sum(outcomes == DEGENERATE)
+    thetas = thetas[np.argsort(-logliks, kind="stable")[: starts - n_discarded]]
+    if extra is not None:
+        thetas, finals = np.concatenate([extra, thetas]), finals + len(extra)
+
+    logliks, outcomes = np.full(len(thetas), -np.inf), np.full(len(thetas), DEGENERATE)
+    exact, used = Likelihood(model), 0
+    polished = np.zeros(len(thetas), dtype=bool)
+    while True:
+        wanted = min(finals - int(np.sum(outcomes != DEGENERATE)), len(thetas) - used)
+        if wanted:
+            rows, used = slice(used, used + wanted), used + wanted
+            result = _climb(model, thetas[rows], threads, 0, MAX_PASSES, TOLERANCE)
+        elif np.all(outcomes == DEGENERATE):
+            raise FitError(
+                f"None of the {starts} starts reached an admissible {model.n_classes}-class "
+                "solution: in each a class emptied, or its variance collapsed (ties and outliers "
+                "invite this). Try fewer classes, variances equal over classes, or more starts."
+            )
+        # The margin keeps rounding from ranking a rough twin above the polished winner.
+        elif polished[best := np.argmax(logliks + polished * SAME_OPTIMUM / 2)]:
+            break
+        else:
+            polished[best] = True
+            rows = slice(best, best + 1)
+            result = exact.climb(thetas[rows], 0, MAX_PASSES, POLISH_TOLERANCE)
+        logliks[rows], outcomes[rows], passes = result
+        n_passes += passes.sum()
+
+    logliks = np.minimum(logliks, logliks[best])
+    kept = np.lexsort([~polished, -logliks])[: np.sum(outcomes != DEGENERATE)]
+    n_discarded += used - len(kept)
+    converged = outcomes[kept] == CONVERGED
+    return thetas[best], Starts(logliks[kept], converged, starts, int(n_discarded), int(n_passes))
+
+
+def _climb(
+    model: Mixture, thetas: Floats, threads: int | None, *rule: Any
+) -> tuple[Floats, Ints, Ints]:
+    """Climb from each row in place. Rows are independent, so threads change no result."""
+    # Several parts a thread even out the load; large data get small parts, so Ctrl-C is heard.
+    n_threads = count_threads(threads)
+    n_parts = max(1 if n_threads == 1 else 4 * n_threads, model.packed.exact.features.size // 10**5)
+    parts = np.array_split(thetas, min(n_parts, len(thetas)))
+    results = thread_map(
+        lambda part: Likelihood(model, exact=False).climb(part, *rule), parts, n_threads
+    )
+    logliks, outcomes, passes = map(np.concatenate, zip(*results, strict=True))
+    return logliks, outcomes, passes
