@@ -1,0 +1,85 @@
+"""Small symmetric matrices, in place. A LAPACK call would cost more than their arithmetic.
+
+Each step works on the leading `size` rows and columns, so one buffer serves every size.
+"""
+
+import math
+
+from .jit import Floats, inner
+
+SINGULAR = 1e-12  # a pivot this small, relative to its diagonal entry, is rounding error
+
+
+@inner
+def cholesky(a: Floats, size: int, floor: float) -> bool:
+    """Overwrite the lower triangle of `a` with its Cholesky factor; the upper one is not used.
+
+    Return False, leaving `a` spoilt, unless every pivot (a variance given the earlier
+    variables) exceeds both `floor` and rounding error.
+    """
+    for j in range(size):
+        pivot = a[j, j]
+        for m in range(j):
+            pivot -= a[j, m] * a[j, m]
+        if not (pivot > floor and pivot > SINGULAR * a[j, j]):
+            return False
+        a[j, j] = math.sqrt(pivot)
+        reciprocal = 1.0 / a[j, j]
+        for i in range(j + 1, size):
+            entry = a[i, j]
+            for m in range(j):
+                entry -= a[i, m] * a[j, m]
+            a[i, j] = entry * reciprocal
+    return True
+
+
+@inner
+def log_determinant(factor: Floats, size: int) -> float:
+    """Return the log-determinant of the matrix whose Cholesky factor is given."""
+    total, product = 0.0, 1.0
+    for j in range(size):
+        product *= factor[j, j]
+        if not 1e-100 < product < 1e100:  # One logarithm is enough unless this would overflow.
+            total += math.log(product)
+            product = 1.0
+    return 2.0 * (total + math.log(product))
+
+
+@inner
+def solve(factor: Floats, size: int, b: Floats) -> None:
+    """Overwrite `b` with the x that solves A x = b, given the Cholesky factor of A."""
+    for i in range(size):
+        entry = b[i]
+        for m in range(i):
+            entry -= factor[i, m] * b[m]
+        b[i] = entry / factor[i, i]
+    for i in range(size - 1, -1, -1):
+        entry = b[i]
+        for m in range(i + 1, size):
+            entry -= factor[m, i] * b[m]
+        b[i] = entry / factor[i, i]
+
+
+@inner
+def invert_factor(factor: Floats, size: int) -> None:
+    """Overwrite a lower triangle with its inverse, which whitens what the factor colours."""
+    for i in range(size):
+        reciprocal = 1.0 / factor[i, i]
+        for j in range(i):
+            entry = 0.0
+            for m in range(j, i):
+                entry -= factor[i, m] * factor[m, j]
+            factor[i, j] = entry * reciprocal
+        factor[i, i] = reciprocal
+
+
+@inner
+def invert(factor: Floats, size: int) -> None:
+    """Overwrite the Cholesky factor of A with the inverse of A, in both triangles."""
+    invert_factor(factor, size)
+    for i in range(size):
+        for j in range(i + 1):
+            entry = 0.0
+            for m in range(i, size):
+                entry += factor[m, i] * factor[m, j]
+            factor[i, j] = factor[j, i] = entry

@@ -1,0 +1,82 @@
+"""Match what is known about each person, such as covariates and clusters, to a panel's rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..kernels.jit import Ints
+from .panel import Panel
+
+
+def as_table(values: Any, name: str) -> pd.DataFrame:
+    """Return per-person values as a table; the columns of a plain array are x1, x2, ..."""
+    if isinstance(values, xr.DataArray | xr.Dataset):
+        values = values.to_pandas()
+    if isinstance(values, pd.DataFrame):
+        table = values
+    elif isinstance(values, dict):
+        table = pd.DataFrame(values)
+    elif isinstance(values, pd.Series):
+        table = values.to_frame("x1" if values.name is None else values.name)
+    elif np.ndim(values) in (1, 2):
+        table = pd.DataFrame(values).infer_objects().rename(columns=lambda j: f"x{j + 1}")
+    else:
+        raise ValueError(f"{name} is {values!r:.60}, but it must hold the values for each person.")
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise ValueError(f"{name} has more than one column named {twice!r}.")
+    return table
+
+
+def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
+    """Return one row for each of the panel's persons, in its order.
+
+    Rows are matched by id where both sides have labels, and otherwise by position among
+    the rows that were passed. `name` is the argument's, for messages.
+    """
+    table = as_table(values, name)
+    if not (panel.labelled and _has_ids(values)):
+        if len(table) != len(panel.kept):
+            raise ValueError(
+                f"{name} has {len(table):,} rows, but the data have {len(panel.kept):,} persons."
+            )
+        return table[panel.kept] if len(panel.dropped) else table
+    ids = table.index
+    if ids.has_duplicates:
+        raise ValueError(f"{name} has more than one row for person {ids[ids.duplicated()][0]}.")
+    if np.array_equal(ids, panel.persons):
+        return table
+    rows = ids.get_indexer(pd.Index(panel.persons))
+    if (rows < 0).any():
+        absent = panel.persons[rows < 0].tolist()
+        raise ValueError(
+            f"{name} has no row for {len(absent):,} of the persons, such as {absent[0]!r}; its "
+            f"index starts {ids[:3].tolist()}. Rows are matched by id, so index it by the ids "
+            "that the data have (DataFrame.set_index)."
+        )
+    return table.iloc[rows]
+
+
+def cluster_codes(cluster: Any, panel: Panel) -> Ints | None:
+    """Code one cluster label a person as 0, 1, 2, ..., in the panel's order."""
+    if cluster is None:
+        return None
+    table = align(cluster, panel, "cluster")
+    if table.shape[1] != 1:
+        raise ValueError(f"cluster has {table.shape[1]} columns; give one label for each person.")
+    codes, labels = pd.factorize(table.iloc[:, 0])
+    if (codes < 0).any():
+        raise ValueError(f"cluster is missing for person {panel.persons[codes.argmin()]}.")
+    if len(labels) < 2:
+        raise ValueError("cluster puts everyone in one cluster; robust errors need many.")
+    return codes.astype(np.int64)
+
+
+def _has_ids(values: Any) -> bool:
+    if isinstance(values, dict):
+        return any(map(_has_ids, values.values()))
+    if isinstance(values, xr.DataArray | xr.Dataset):
+        return "person" in values.coords
+    return isinstance(values, pd.Series | pd.DataFrame)

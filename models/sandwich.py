@@ -1,0 +1,49 @@
+"""Sampling covariances of any model's estimates, from its information and casewise scores."""
+
+import numpy as np
+import pandas as pd
+
+from ..kernels.jit import Floats, Ints
+
+
+def inverse_information(information: Floats) -> Floats:
+    """Return the ML covariance of the estimates: all NaN unless they are at a strict maximum."""
+    diagonal = np.diag(information)
+    if np.isfinite(information).all() and (diagonal > 0).all():
+        unit = np.outer(diagonal**-0.5, diagonal**-0.5)  # The verdict must not depend on units.
+        values, vectors = np.linalg.eigh(information * unit)
+        if values[0] > 1e-12:
+            return (vectors / values) @ vectors.T * unit
+    return np.full_like(information, np.nan)
+
+
+def cluster_sums(scores: Floats, cluster: Ints) -> Floats:
+    """Sum (person, parameter) scores within clusters, which are coded 0, 1, 2, ..."""
+    return np.column_stack([np.bincount(cluster, column) for column in scores.T])
+
+
+def sandwich(bread: Floats, scores: Floats, cluster: Ints | None = None) -> Floats:
+    """Return the robust (MLR) covariance; `bread` is the inverse of the observed information.
+
+    With G clusters it is multiplied by G / (G - 1), as in lavaan and Mplus.
+    """
+    correction = 1.0
+    if cluster is not None:
+        scores, count = cluster_sums(scores, cluster), np.count_nonzero(np.bincount(cluster))
+        correction = count / (count - 1) if count > 1 else np.nan
+    influence = scores @ bread
+    return correction * influence.T @ influence
+
+
+def estimates_table(
+    names: list[str], estimates: Floats, ml: Floats, robust: Floats, jacobian: Floats
+) -> pd.DataFrame:
+    """Tabulate estimates with standard errors from two covariances of working parameters.
+
+    `jacobian` is (reported, working): the derivatives that carry one to the other.
+    """
+    se, se_robust = (np.sqrt(np.sum(jacobian @ each * jacobian, axis=1)) for each in (ml, robust))
+    return pd.DataFrame(
+        {"estimate": estimates, "se": se, "se_robust": se_robust},
+        index=pd.Index(names, name="parameter"),
+    )
