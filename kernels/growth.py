@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import Bools, Floats, Ints, inner, kernel
+from .jit import Bools, Floats, Ints, inner, kernel, lean_kernel
 from .linalg import cholesky, invert, log_determinant, solve
 
 LOG_2PI = math.log(2 * math.pi)
@@ -71,7 +71,7 @@ def workspace(model: Model) -> Work:
     )
 
 
-@kernel
+@lean_kernel
 def pattern_moments(y: Floats, starts: Ints, weight: Floats, out: Floats) -> None:
     """Fill one group's moments from `y` (wave, person), whose patterns begin at `starts`."""
     for pattern in range(len(out)):
@@ -122,6 +122,19 @@ def implied(model: Model, group: int, theta: Floats, work: Work) -> None:
 
 
 @inner
+def gather_pattern(observed: Bools, work: Work) -> int:
+    """Copy the covariance of the observed waves to `work.square`, and count them."""
+    size = 0
+    for s in range(len(observed)):
+        if observed[s]:
+            work.waves[size] = s
+            for j in range(size + 1):
+                work.square[size, j] = work.covariance[s, work.waves[j]]
+            size += 1
+    return size
+
+
+@inner
 def invert_pattern(model: Model, pattern: int, work: Work) -> float:
     """Set `work.weights` and `work.precision` for one pattern, after `implied`.
 
@@ -130,13 +143,7 @@ def invert_pattern(model: Model, pattern: int, work: Work) -> float:
     """
     loadings, square, weights = model.loadings, work.square, work.weights
     waves, factors = loadings.shape
-    size = 0
-    for s in range(waves):
-        if model.observed[pattern, s]:
-            work.waves[size] = s
-            for j in range(size + 1):
-                square[size, j] = work.covariance[s, work.waves[j]]
-            size += 1
+    size = gather_pattern(model.observed[pattern], work)
     if not cholesky(square, size, FLOOR):
         return np.nan
     constant = size * LOG_2PI + log_determinant(square, size)
@@ -228,7 +235,7 @@ def add_derivatives(model: Model, group: int, count: float, observed: bool, work
                     information[partner, slot] += entry
 
 
-@kernel
+@lean_kernel
 def evaluate(model: Model, moments: Floats, theta: Floats, observed: bool, work: Work) -> float:
     """Return the log-likelihood, or NaN, and set `work.gradient` and `work.information`."""
     for i in range(len(work.gradient)):
@@ -271,8 +278,9 @@ def climb(model: Model, moments: Floats, theta: Floats, tolerance: float, work: 
     Fisher scoring is the safer far from the top, but crawls near it if the model fits badly,
     so Newton's method finishes.
     """
-    loglik, newton, halvings = -np.inf, False, 0
+    loglik, gain, halvings = -np.inf, np.inf, 0
     for _ in range(MAX_STEPS):
+        newton = gain < 1.0
         reached = evaluate(model, moments, theta, newton, work)
         if not reached >= loglik - 1e-11 * abs(loglik):
             halvings += 1
@@ -287,13 +295,11 @@ def climb(model: Model, moments: Floats, theta: Floats, tolerance: float, work: 
         if math.isnan(gain):
             if not newton:
                 break
-            newton = False
             continue
         for i in range(len(theta)):
             theta[i] += work.step[i]
         if gain < tolerance:
             return loglik + gain
-        newton = gain < 1.0
     return np.nan
 
 
@@ -343,7 +349,7 @@ def closed_form(model: Model, moments: Floats, theta: Floats, work: Work) -> flo
     return -0.5 * count * (waves * (LOG_2PI + 1.0) + volume)
 
 
-@kernel
+@lean_kernel
 def maximise(model: Model, moments: Floats, theta: Floats, tolerance: float, work: Work) -> float:
     """Fit from the start in `theta`, or failing that from a neutral one; NaN if both fail."""
     if model.closed:

@@ -1,0 +1,121 @@
+"""Passes over a tree node's rows in the order of a covariate.
+
+A *key* holds a covariate's code in its upper half and a row of the node in its lower half. Keys
+are sorted once and then divided at each split, so no node sorts. Rows whose covariate is missing
+have no key. `ends` divides the keys into runs: it lists where each run stops.
+"""
+
+import math
+
+import numpy as np
+
+from .growth import Model, Work, maximise
+from .jit import Bools, Floats, Ints, inner, kernel, lean_kernel
+
+SHIFT = 32
+ROW = (1 << SHIFT) - 1
+
+
+@kernel
+def sort_keys(codes: Ints, n_levels: int, row_of: Ints) -> Ints:
+    """Sort by code, keeping ties in the order given and leaving out the code -1."""
+    place = np.zeros(n_levels + 2, dtype=np.int64)
+    for code in codes:
+        place[code + 2] += code >= 0
+    for level in range(n_levels):
+        place[level + 2] += place[level + 1]
+    keys = np.empty(place[-1], dtype=np.int64)
+    for i, code in enumerate(codes):
+        if code >= 0:
+            keys[place[code + 1]] = code << SHIFT | row_of[i]
+            place[code + 1] += 1
+    return keys
+
+
+@kernel
+def divide_keys(keys: Ints, goes_left: Bools, new_row: Ints) -> tuple[Ints, Ints]:
+    """Return each child's keys, still sorted; `new_row` numbers the rows within each child."""
+    left, right = np.empty(len(keys) + 1, dtype=np.int64), np.empty(len(keys) + 1, dtype=np.int64)
+    count = 0
+    for i, key in enumerate(keys):  # Writing to both sides is quicker than a random branch.
+        left[count] = right[i - count] = key & ~ROW | new_row[key & ROW]
+        count += goes_left[key & ROW]
+    return left[:count], right[: len(keys) - count]
+
+
+@kernel
+def run_ends(keys: Ints, least: int) -> Ints:
+    """List the cuts between unequal codes that leave `least` rows each side, then the end."""
+    ends = np.empty(len(keys) + 1, dtype=np.int64)
+    count = 0
+    for i in range(least, len(keys) - least + 1):
+        if (keys[i] ^ keys[i - 1]) >> SHIFT:
+            ends[count] = i
+            count += 1
+    ends[count] = len(keys)
+    return ends[: count + 1]
+
+
+@inner
+def add_rows(u: Floats, keys: Ints, low: int, high: int, total: Floats) -> None:
+    """Add up rows of `u`, whose width is a multiple of four so that sums stay in registers."""
+    for j in range(0, u.shape[1], 4):
+        a = b = c = d = 0.0
+        for i in range(low, high):
+            row = u[keys[np.uint64(i)] & ROW, np.uint64(j) :]
+            a, b, c, d = a + row[0], b + row[1], c + row[2], d + row[3]
+        out = total[np.uint64(j) :]
+        out[0], out[1], out[2], out[3] = out[0] + a, out[1] + b, out[2] + c, out[3] + d
+
+
+@kernel
+def run_sums(u: Floats, keys: Ints, ends: Ints) -> Floats:
+    """Sum the (row, component) scores within each run."""
+    sums = np.zeros((len(ends), u.shape[1]))
+    for run in range(len(ends)):
+        add_rows(u, keys, ends[run - 1] if run else 0, ends[run], sums[run])
+    return sums
+
+
+@kernel
+def largest_departure(u: Floats, keys: Ints, ends: Ints, weights: Floats, joint: bool) -> float:
+    """Return the largest standardised square of the cumulative scores at any cut.
+
+    The squares of the components are summed if `joint`, and otherwise compete. `weights` is
+    (cut, component), or empty for ones.
+    """
+    total, n, best = np.zeros(u.shape[1]), ends[-1], 0.0
+    for cut in range(len(ends) - 1):
+        add_rows(u, keys, ends[cut - 1] if cut else 0, ends[cut], total)
+        size = 0.0
+        for j in range(len(total)):
+            square = total[j] * total[j] * (weights[cut, j] if len(weights) else 1.0)
+            size = size + square if joint else max(size, square)
+        best = max(best, size / (ends[cut] * (n - ends[cut])))
+    return best * n * n
+
+
+@lean_kernel
+def run_moments(y: Floats, patterns: Ints, keys: Ints, low: int, ends: Ints, out: Floats) -> None:
+    """Add each run's moments, from key `low` on, to `out` (run, pattern, 1 + wave, 1 + wave)."""
+    for run in range(len(ends)):
+        for key in keys[low : ends[run]]:
+            row = key & ROW
+            sums = out[run, patterns[row]]
+            sums[0, 0] += 1.0
+            for s in range(len(y)):
+                value = y[s, row]
+                sums[1 + s, 0] += value
+                for t in range(s + 1):
+                    sums[1 + s, 1 + t] += value * y[t, row]
+        low = ends[run]
+
+
+@lean_kernel
+def fit_sides(model: Model, moments: Floats, thetas: Floats, logliks: Floats, work: Work) -> None:
+    """Fit a series of like subsets. `thetas[0]` is the start; each later fit starts warm."""
+    for i in range(len(logliks)):
+        source = i if i and not math.isnan(logliks[i - 1]) else 0
+        for j in range(thetas.shape[1]):
+            thetas[i + 1, j] = thetas[source, j]
+        logliks[i] = maximise(model, moments[i], thetas[i + 1], 1e-5, work)
