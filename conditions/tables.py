@@ -1,0 +1,52 @@
+"""The tables of a study file, and errors that name the key at fault."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+
+class Table(BaseModel):
+    """A validated table. A study kind subclasses it for its population and its analysis."""
+
+    # Strict, so that `n = true` or `n = "1.000"` is an error and not a number.
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class OpenTable(Table):
+    """A table that takes any key, for a kind that declares none."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+AnyTable = TypeVar("AnyTable", bound=BaseModel)
+
+
+def validate(table: type[AnyTable], values: Mapping[str, Any], prefix: str = "") -> AnyTable:
+    """Return the validated table, or raise a ValueError that names each key at fault."""
+    try:
+        return table.model_validate(values)
+    except ValidationError as error:
+        faults = [_describe(fault, prefix, table) for fault in error.errors()]
+        raise ValueError(" ".join(faults[:4])) from None
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    known = list(known)
+    close = difflib.get_close_matches(str(name).strip().lower(), known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
+
+
+def _describe(fault: Any, prefix: str, table: type[BaseModel]) -> str:
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    key = (prefix + path).lstrip(".")
+    match fault["type"]:
+        case "missing":
+            return f"{key} is missing."
+        case "extra_forbidden":
+            hint = suggest(fault["loc"][0], table.model_fields) if len(fault["loc"]) == 1 else ""
+            return f"{key} is not a known key. {hint}".strip()
+        case "value_error":
+            return f"{key}: {fault['ctx']['error']}".removeprefix(": ")
+    return f"{key} is {fault['input']!r:.80}: {fault['msg'][0].lower()}{fault['msg'][1:]}."

@@ -1,0 +1,93 @@
+"""What the pipeline knows of a study: a generator, an analysis and the variables they store."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..conditions.tables import OpenTable, Table, suggest
+from . import kinds
+
+FILLS = {"f": np.nan, "i": -1, "b": False}
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One stored variable. The writer and the summary both work from this declaration."""
+
+    meaning: str
+    dims: tuple[str, ...] = ()  # those after condition and replication
+    dtype: str = "float64"  # a float, a signed integer or bool
+    _: KW_ONLY
+    mean: bool = False  # The summary gives its mean over the cells that hold a value.
+    truth: str | None = None  # The summary gives its mean, and bias and RMSE against this variable.
+    per_condition: bool = False  # It has no replication axis, and comes from `Kind.truth`.
+
+    def __post_init__(self) -> None:
+        if np.dtype(self.dtype).kind not in FILLS:
+            raise ValueError(f"dtype is {self.dtype!r}; choose a float, a signed integer or bool.")
+        if isinstance(self.dims, str):
+            raise ValueError(f"dims is {self.dims!r}, but it must be a tuple: ({self.dims!r},).")
+
+    @property
+    def fill(self) -> Any:
+        """What stands where there is no value: NaN, -1 or False."""
+        return FILLS[np.dtype(self.dtype).kind]
+
+
+# A kind that stores these two gets accuracy, underfit and overfit in its summary.
+SELECTION = {
+    "true_classes": Variable(
+        "Profiles or subgroups in the population", dtype="int32", per_condition=True
+    ),
+    "selected": Variable(
+        "Number of classes or leaves that the index chose; -1 for none", ("fit_index",), "int32"
+    ),
+}
+
+
+def _nothing(population: Any, analysis: Any) -> dict[str, Any]:
+    return {}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of study.
+
+    generate(population, rng) returns one data set, in any form.
+    analyse(data, population, analysis, rng) returns the variables by name, each shaped by this
+        condition's own labels. One that is left out keeps its fill. A text under "failure"
+        marks the cell as one where a candidate failed; an exception fails the replication.
+    labels(population, analysis) gives the labels along each further dimension. They may differ
+        by condition: the cube holds their union, and omits a variable whose dimension has none.
+    truth(population, analysis) gives the per-condition variables. Like `labels` it runs before
+        any work, so a ValueError from it refuses the study.
+    table(data) gives a data set as a table, for `replay`.
+    """
+
+    name: str
+    generate: Callable[[Any, np.random.Generator], Any]
+    analyse: Callable[[Any, Any, Any, np.random.Generator], Mapping[str, Any]]
+    variables: Mapping[str, Variable]
+    _: KW_ONLY
+    population: type[Table] = OpenTable
+    analysis: type[Table] = OpenTable
+    labels: Callable[[Any, Any], Mapping[str, Sequence[Any]]] = _nothing
+    truth: Callable[[Any, Any], Mapping[str, Any]] = _nothing
+    table: Callable[[Any], pd.DataFrame] = pd.DataFrame
+
+    @property
+    def tables(self) -> dict[str, type[Table]]:
+        return {"population": self.population, "analysis": self.analysis}
+
+
+def find_kind(name: str) -> Kind:
+    """Return the `KIND` of the module of that name in `kinds`."""
+    names = [module.name for module in pkgutil.iter_modules(kinds.__path__)]
+    if name not in names:
+        raise ValueError(f"kind is {name!r}, which is not built in. {suggest(name, names)}")
+    return importlib.import_module(f"{kinds.__name__}.{name}").KIND

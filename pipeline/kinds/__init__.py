@@ -1,0 +1,1 @@
+"""The built-in study kinds: `kind = "lta"` in a study file means `KIND` in lta.py."""
