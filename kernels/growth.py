@@ -367,11 +367,10 @@ def maximise(model: Model, moments: Floats, theta: Floats, tolerance: float, wor
 
 @kernel
 def casewise_scores(
-    model: Model, group: int, theta: Floats, y: Floats, starts: Ints, work: Work
-) -> Floats:
-    """Return (parameter, person): the gradient of each person's log-density in one group."""
+    model: Model, group: int, theta: Floats, y: Floats, starts: Ints, work: Work, scores: Floats
+) -> None:
+    """Add to `scores` (parameter, person) the gradient of each person's log-density in a group."""
     slots, (waves, factors) = model.slots[group], model.loadings.shape
-    scores = np.zeros((len(theta), y.shape[1]))
     pull = np.empty((factors + waves, BLOCK))
     implied(model, group, theta, work)
     for pattern in range(len(starts) - 1):
@@ -397,4 +396,3 @@ def casewise_scores(
                     first, second, out = pull[a], pull[b], scores[slot, low:]
                     for i in range(size):
                         out[i] += half * (first[i] * second[i] - expected)
-    return scores

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from .growth import Model, Work, maximise
-from .jit import Bools, Floats, Ints, inner, kernel, lean_kernel
+from .jit import Floats, Ints, inner, kernel, lean_kernel
 
 SHIFT = 32
 ROW = (1 << SHIFT) - 1
@@ -32,15 +32,21 @@ def sort_keys(codes: Ints, n_levels: int, row_of: Ints) -> Ints:
     return keys
 
 
-@kernel
-def divide_keys(keys: Ints, goes_left: Bools, new_row: Ints) -> tuple[Ints, Ints]:
-    """Return each child's keys, still sorted; `new_row` numbers the rows within each child."""
-    left, right = np.empty(len(keys) + 1, dtype=np.int64), np.empty(len(keys) + 1, dtype=np.int64)
+@lean_kernel
+def divide_keys(keys: Ints, new_row: Ints, spare: Ints) -> int:
+    """Put the left child's keys first and the right child's after, both still sorted.
+
+    `new_row` numbers each row within its child, as i on the left and ~i on the right.
+    Return the number of keys on the left.
+    """
     count = 0
-    for i, key in enumerate(keys):  # Writing to both sides is quicker than a random branch.
-        left[count] = right[i - count] = key & ~ROW | new_row[key & ROW]
-        count += goes_left[key & ROW]
-    return left[:count], right[: len(keys) - count]
+    for i in range(len(keys)):  # Writing to both sides is quicker than a random branch.
+        row = new_row[keys[i] & ROW]
+        keys[count] = spare[i - count] = keys[i] & ~ROW | max(row, ~row)
+        count += row >= 0
+    for i in range(len(keys) - count):
+        keys[count + i] = spare[i]
+    return count
 
 
 @kernel
@@ -57,15 +63,10 @@ def run_ends(keys: Ints, least: int) -> Ints:
 
 
 @inner
-def add_rows(u: Floats, keys: Ints, low: int, high: int, total: Floats) -> None:
-    """Add up rows of `u`, whose width is a multiple of four so that sums stay in registers."""
-    for j in range(0, u.shape[1], 4):
-        a = b = c = d = 0.0
-        for i in range(low, high):
-            row = u[keys[np.uint64(i)] & ROW, np.uint64(j) :]
-            a, b, c, d = a + row[0], b + row[1], c + row[2], d + row[3]
-        out = total[np.uint64(j) :]
-        out[0], out[1], out[2], out[3] = out[0] + a, out[1] + b, out[2] + c, out[3] + d
+def add_run(u: Floats, keys: Ints, ends: Ints, run: int, total: Floats) -> None:
+    for key in keys[ends[run - 1] if run else 0 : ends[run]]:
+        for j in range(u.shape[1]):
+            total[j] += u[key & ROW, j]
 
 
 @kernel
@@ -73,7 +74,7 @@ def run_sums(u: Floats, keys: Ints, ends: Ints) -> Floats:
     """Sum the (row, component) scores within each run."""
     sums = np.zeros((len(ends), u.shape[1]))
     for run in range(len(ends)):
-        add_rows(u, keys, ends[run - 1] if run else 0, ends[run], sums[run])
+        add_run(u, keys, ends, run, sums[run])
     return sums
 
 
@@ -86,7 +87,7 @@ def largest_departure(u: Floats, keys: Ints, ends: Ints, weights: Floats, joint:
     """
     total, n, best = np.zeros(u.shape[1]), ends[-1], 0.0
     for cut in range(len(ends) - 1):
-        add_rows(u, keys, ends[cut - 1] if cut else 0, ends[cut], total)
+        add_run(u, keys, ends, cut, total)
         size = 0.0
         for j in range(len(total)):
             square = total[j] * total[j] * (weights[cut, j] if len(weights) else 1.0)

@@ -47,7 +47,7 @@ def code(name: Any, column: pd.Series) -> Covariate:
         kind = "numeric"
         codes, levels = pd.factorize(column.to_numpy(dtype=float, na_value=np.nan), sort=True)
     elif column.dtype.kind in "bOU":
-        codes, levels = pd.factorize(values, sort=True)
+        codes, levels = pd.factorize(column, sort=True)
     else:
         raise ValueError(
             f"Covariate {name!r} holds {column.dtype} values; convert it to numbers or categories."

@@ -159,9 +159,13 @@ class Sample:
             )
         return theta, loglik + self.loglik_shift
 
-    def scores(self, theta: Floats, work: growth.Work) -> Floats:
-        """Return (working parameter, person) gradients of each person's log-likelihood."""
-        return growth.casewise_scores(self.curve.model, 0, theta, self.y, self.starts, work)
+    def scores(self, theta: Floats, work: growth.Work, memory: Floats | None = None) -> Floats:
+        """Return (working parameter, person) gradients, in `memory` if that is given."""
+        size = len(theta) * len(self)
+        out = (np.empty(size) if memory is None else memory[:size]).reshape(len(theta), -1)
+        out.fill(0.0)
+        growth.casewise_scores(self.curve.model, 0, theta, self.y, self.starts, work, out)
+        return out
 
     def information(self, theta: Floats, observed: bool) -> Floats:
         work = growth.workspace(self.curve.model)

@@ -21,14 +21,22 @@ UNWEIGHTED = np.empty((0, 0))
 class Whitened:
     """Scores whose cross-products sum to the identity."""
 
-    u: Floats  # (row, component), padded with zeros to a multiple of four components
-    df: int
+    u: Floats  # (row, component)
     cluster: Ints | None  # (row,)
     excess: Floats  # (component,): the design effect of the clusters, less 1
 
+    @property
+    def df(self) -> int:
+        return self.u.shape[1]
+
 
 def whiten(
-    scores: Floats, keys: Ints | None, cluster: Ints | None, reported: Floats | None
+    scores: Floats,
+    cluster: Ints | None,
+    reported: Floats | None,
+    *,
+    keys: Ints | None = None,
+    memory: Floats | None = None,
 ) -> Whitened:
     """Decorrelate (parameter, row) scores, over the rows in `keys` or else over all.
 
@@ -43,47 +51,34 @@ def whiten(
     values, vectors = np.linalg.eigh(scores @ scores.T)
     df = int(np.count_nonzero(values > 1e-12 * values[-1]))
     lengths, vectors = np.sqrt(values[len(values) - df :]), vectors[:, len(values) - df :]
-    root = vectors / lengths
-    padded = np.zeros((len(root), -(-df // 4) * 4))
-    excess = np.zeros(padded.shape[1])
+    root, excess = vectors / lengths, np.zeros(df)
     if cluster is not None:
         sums = cluster_sums(scores.T, cluster) @ root
         effects, rotation = np.linalg.eigh(sums.T @ sums)
         # Few clusters make some effects look far below 1, which would inflate the statistic.
-        root, excess[:df] = root @ rotation, np.maximum(effects - 1, 0)
+        root, excess = root @ rotation, np.maximum(effects - 1, 0)
     elif reported is not None and df == len(root):
         first, _, second = np.linalg.svd((vectors * lengths).T @ reported)
         root = root @ first @ second
-    padded[:, :df] = root
-    return Whitened(scores.T @ padded, df, cluster, excess)
+    out = None if memory is None else memory[: scores.shape[1] * df].reshape(-1, df)
+    return Whitened(np.matmul(scores.T, root, out=out), cluster, excess)
 
 
 def lm_test(scores: Whitened, keys: Ints, ends: Ints, rare: int) -> tuple[float, float]:
     """Return the statistic and log p for a difference between runs.
 
-    Runs of fewer than `rare` rows are pooled: their sums are far from normal.
+    In a run of fewer than `rare` rows, one outlier would pass for a difference. There each
+    row's own square is replaced by its expectation, so only agreement between rows counts.
     """
-    sums, sizes = run_sums(scores.u, keys, ends), ends.copy()
+    squares, sizes = run_sums(scores.u, keys, ends) ** 2, ends.copy()
     sizes[1:] -= ends[:-1]
-    group, counts = np.arange(len(ends)), sizes
     if sizes.min() < rare:
-        group = _pool(sizes, rare)
-        sums, counts = cluster_sums(sums, group), np.bincount(group, sizes).astype(np.int64)
-        if len(counts) == 1:
-            return 0.0, np.nan
-    squares = sums * sums
+        own = run_sums(scores.u**2 - 1 / len(keys), keys, ends)
+        squares -= own * (sizes < rare)[:, None]
     if scores.cluster is not None:
-        squares *= _weights(scores, keys, counts, np.repeat(group, sizes))
-    statistic = float(len(keys) / counts @ squares.sum(axis=1))
-    return statistic, log_chi_square_tail(statistic, scores.df * (len(counts) - 1))
-
-
-def _pool(sizes: Ints, rare: int) -> Ints:
-    """Number the runs so that the rare ones, with the next rarest if need be, are one group."""
-    pooled = sizes < rare
-    if sizes[pooled].sum() < rare and not pooled.all():
-        pooled[np.where(pooled, sizes.sum(), sizes).argmin()] = True
-    return np.where(pooled, 0, np.cumsum(~pooled))
+        squares *= _weights(scores, keys, sizes, np.repeat(np.arange(len(ends)), sizes))
+    statistic = max(float(len(keys) / sizes @ squares.sum(axis=1)), 0.0)
+    return statistic, log_chi_square_tail(statistic, scores.df * (len(ends) - 1))
 
 
 def maximum_test(scores: Whitened, keys: Ints, ends: Ints, joint: bool) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -26,7 +27,7 @@ from .tree_fit import Node, Result, Tree, adjust
 ORDINAL_TESTS = {"maxlm": "maxLMo", "wdm": "WDMo", "lm": "LM"}
 CONVENTIONS = ("default", "partykit")
 TRIM = 0.1  # the share of rows at each end of a numeric covariate where supLM does not look
-RARE = 20  # rows; a sum of fewer scores has too heavy a tail for the tests' limiting laws
+RARE = 40  # rows; a sum of fewer scores has too heavy a tail for the tests' limiting laws
 
 
 class Subgroup(NamedTuple):
@@ -52,6 +53,11 @@ class Grower:
     focus: list[int] | None  # positions among the parameters
     partykit: bool
     work: Work
+
+    @cached_property
+    def memory(self) -> Floats:
+        """Room for a node's scores, raw and whitened: fresh pages took a third of a tree's time."""
+        return np.empty((2, self.root.n * self.root.n_parameters))
 
     def grow(self) -> list[Node]:
         root, nodes = self.root, list[Node]()
@@ -107,7 +113,7 @@ class Grower:
 
     def _test_all(self, group: Subgroup) -> tuple[list[Result], Whitened]:
         sample, curve = group.sample, self.root.curve
-        scores = sample.scores(group.theta, self.work)
+        scores = sample.scores(group.theta, self.work, self.memory[0])
         reported = curve.inverse_jacobian if self.ordinal_test == "wdm" else None
         if self.focus is not None:
             # A person's influence on the chosen estimates does not move when only others change.
@@ -116,25 +122,25 @@ class Grower:
             scores = np.linalg.solve(information, chosen).T @ scores
             reported = None if reported is None else triangle
         cluster = None if self.root.cluster is None else self.root.cluster[sample.rows]
-        everyone, results = whiten(scores, None, cluster, reported), []
+        everyone, results = whiten(scores, cluster, reported, memory=self.memory[1]), []
         for covariate, keys in zip(self.covariates, group.keys, strict=True):
             name = {"numeric": "supLM", "unordered": "LM"}.get(covariate.kind)
             name = name or ORDINAL_TESTS[self.ordinal_test]
             outcome = 0.0, np.nan
             if len(keys) >= 2 * self.min_size and keys[0] >> SHIFT != keys[-1] >> SHIFT:
                 complete = len(keys) == len(sample)
-                own = everyone if complete else whiten(scores, keys, cluster, reported)
+                own = everyone if complete else whiten(scores, cluster, reported, keys=keys)
                 outcome = self._test(name, own, keys)
             results.append(Result(covariate.name, name, *outcome))
         return results, everyone
 
     def _test(self, name: str, scores: Whitened, keys: Ints) -> tuple[float, float]:
-        n, rare = len(keys), 1 if self.partykit else min(RARE, self.min_size)
+        n, rare = len(keys), 1 if self.partykit else RARE
         if name == "LM":
             return lm_test(scores, keys, run_ends(keys, 1), rare)
         trimmed = max(math.ceil(TRIM * n), self.min_size)
         if name != "supLM":
-            ends = run_ends(keys, rare)
+            ends = run_ends(keys, min(rare, self.min_size))
         elif self.partykit:
             ends = np.append(np.arange(trimmed, n - trimmed + 1), n)
         elif len(ends := run_ends(keys, trimmed)) == 1:  # such as a rare 0/1 flag
@@ -144,23 +150,23 @@ class Grower:
     def _divide(
         self, group: Subgroup, split: Split, keys: Ints, starts: list[Floats]
     ) -> list[Subgroup]:
-        """Return the fitted children, or nothing if a fit fails."""
+        """Return the fitted children, which take over the keys, or nothing if a fit fails."""
         goes_left = np.full(len(group.sample), split.left_is_larger)
         goes_left[keys & ROW] = split.sends_left(keys >> SHIFT)
         sides = goes_left.nonzero()[0], (~goes_left).nonzero()[0]
-        new_row = np.empty(len(goes_left), dtype=np.int64)
-        for rows in sides:
-            new_row[rows] = np.arange(len(rows))
-        divided = zip(*(divide_keys(each, goes_left, new_row) for each in group.keys), strict=True)
-        children = []
-        for rows, own, start in zip(sides, divided, starts, strict=True):
-            sample = group.sample.take(rows)
-            try:
-                theta, loglik = sample.fit(self.work, start)
-            except FitError:
-                return []
-            children.append(Subgroup(sample, group.persons[rows], list(own), theta, loglik))
-        return children
+        samples = [group.sample.take(rows) for rows in sides]
+        try:
+            fits = [each.fit(self.work, start) for each, start in zip(samples, starts, strict=True)]
+        except FitError:
+            return []
+        new_row, spare = np.empty((2, len(goes_left)), dtype=np.int64)
+        new_row[sides[0]], new_row[sides[1]] = np.arange(len(sides[0])), ~np.arange(len(sides[1]))
+        cuts = [(each, divide_keys(each, new_row, spare)) for each in group.keys]
+        divided = [each[:cut] for each, cut in cuts], [each[cut:] for each, cut in cuts]
+        return [
+            Subgroup(sample, group.persons[rows], own, *fit)
+            for sample, rows, own, fit in zip(samples, sides, divided, fits, strict=True)
+        ]
 
 
 def fit_tree(
