@@ -148,8 +148,8 @@ def sweep(tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int) -
 
 
 @inner
-def expect(tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int) -> float:
-    """Fill `chain.stats` and `chain.slope` from these tiles, and return their log-likelihood."""
+def expect(tiles: Tiles, chain: Chain, scratch: Scratch) -> float:
+    """Fill `chain.stats`, add to `chain.slope`, and return the log-likelihood."""
     n_groups, n_classes, n_features = chain.coef.shape
     for group in range(n_groups):
         for k in range(n_classes):
@@ -162,10 +162,9 @@ def expect(tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int) 
     for row in range(len(chain.prob)):
         for k in range(n_classes):
             scratch.prob[row, k] = chain.prob[row, k]
-            chain.slope[row, k] = 0.0
 
-    loglik = 0.0
-    for start in range(first, last, DRAIN_EVERY):
+    loglik, last = 0.0, len(tiles.weight)
+    for start in range(0, last, DRAIN_EVERY):
         loglik += sweep(tiles, chain, scratch, start, min(start + DRAIN_EVERY, last))
         # A parameter's rounding error is the same for every person, so it would add up to more
         # than the last steps of a climb gain. The sums give its effect, which is taken back.

@@ -1,7 +1,8 @@
 """From starting values to an optimum: EM, then quasi-Newton steps that EM preconditions.
 
 A parameter vector holds the roots (see `simplex.py`) of the chain's probabilities, row by row,
-and then the measurement model's parameters, its own roots first.
+and then the measurement model's parameters, its own roots first. `Chain.prob` must be a view of
+the start of `Trail.values`, and `Chain.slope` of the start of the trial's gradient.
 """
 
 import math
@@ -26,6 +27,9 @@ class Trail(NamedTuple):
     curvature: Floats  # (MEMORY,)
     weights: Floats  # (MEMORY,)
     direction: Floats  # (parameter,)
+    values: Floats  # (parameter,): the trial, with probabilities in place of roots
+    scales: Floats  # (set of probabilities,)
+    bounds: Ints  # (set of probabilities + 1,)
 
 
 class Rule(NamedTuple):
@@ -35,7 +39,6 @@ class Rule(NamedTuple):
     max_passes: int
     tolerance: float  # converged when no more than this seems left to gain
     noise: float  # the log-likelihood's relative rounding error
-    n_roots: int
 
 
 @inner
@@ -91,21 +94,20 @@ def reopen(here: Floats, n_roots: int, out: Floats) -> bool:
 
 
 @inner
-def evaluate(measure: Any, tiles: Tiles, chain: Chain, scratch: Scratch, point: Floats) -> float:
-    """Complete a point from its parameters; return the log-likelihood, -inf if inadmissible."""
-    theta, step, gradient = point[THETA], point[STEP], point[GRADIENT]
-    n_rows, n_classes = chain.prob.shape
-    split = n_rows * n_classes
-    if not coefficients(measure, theta[split:], chain.coef):
+def evaluate(measure: Any, tiles: Tiles, chain: Chain, scratch: Scratch, trail: Trail) -> float:
+    """Complete the trial from its parameters; return the log-likelihood, -inf if inadmissible."""
+    theta, step, gradient = trail.trial[THETA], trail.trial[STEP], trail.trial[GRADIENT]
+    values, split = trail.values, chain.prob.size
+    simplex.from_roots(theta, trail.bounds, values, trail.scales)
+    if not coefficients(measure, values[split:], chain.coef):
         return -math.inf
-    for row in range(n_rows):
-        simplex.probabilities(theta[row * n_classes :], chain.prob[row])
-    loglik = expect(tiles, chain, scratch, 0, len(tiles.weight))
-    for row in range(n_rows):
-        start = row * n_classes
-        simplex.update(theta[start:], chain.slope[row], step[start:], gradient[start:])
-    filled = maximise(measure, theta[split:], chain.stats, step[split:], gradient[split:])
-    return loglik if filled and math.isfinite(loglik) else -math.inf
+    for i in range(len(theta)):
+        step[i] = gradient[i] = 0.0
+    loglik = expect(tiles, chain, scratch)
+    if not maximise(measure, values[split:], chain.stats, step[split:], gradient[split:]):
+        return -math.inf
+    simplex.to_roots(theta, trail.bounds, values, trail.scales, step, gradient)
+    return loglik if math.isfinite(loglik) else -math.inf
 
 
 @lean_kernel
@@ -133,7 +135,7 @@ def climb(
         length, slope = 1.0, 0.0
         plain = True  # The trial is a start or an EM step, which is never refused.
         while passes < rule.max_passes:
-            value = evaluate(measure, tiles, chain, scratch, trial)
+            value = evaluate(measure, tiles, chain, scratch, trail)
             passes += 1
             if plain and value == -math.inf:
                 loglik, outcome = value, DEGENERATE
@@ -172,7 +174,7 @@ def climb(
             plain = n_changes == 0 and length == 1.0
             settled = max(slope * length, em_slope) < rule.tolerance
             if settled and passes > rule.em_passes + 2:
-                if reopened == 3 or not reopen(here, rule.n_roots, trial[THETA]):
+                if reopened == 3 or not reopen(here, trail.bounds[-1], trial[THETA]):
                     outcome = CONVERGED
                     break
                 loglik, plain, reopened = -math.inf, True, reopened + 1

@@ -1,11 +1,12 @@
 """What the search needs from a measurement model.
 
-A model is a NamedTuple that implements these two functions; see `profiles.py` for one.
+A model is a NamedTuple that implements these two functions; see `profiles.py` for one. Its
+`theta` is its own part of the parameters, with probabilities in place of their roots.
 """
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from numba.extending import overload
 
@@ -23,8 +24,8 @@ def coefficients(measure: Any, theta: Floats, coef: Floats) -> bool:
 def maximise(measure: Any, theta: Floats, stats: Floats, step: Floats, gradient: Floats) -> bool:
     """Fill in the M-step's change to `theta` and the log-likelihood's gradient at `theta`.
 
-    It is called right after `coefficients` at the same `theta`. Return false if a class has
-    emptied.
+    Both arrive as zeros, right after `coefficients` at the same `theta`. A probability needs
+    only its derivative. Return false if a class has emptied.
     """
     raise NotImplementedError("only kernels can call this")
 
@@ -40,7 +41,7 @@ def implements(generic: Callable[..., bool], measure: type) -> Callable[[Functio
             return function if kinds[0].instance_class is measure else None
 
         choose.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
-        overload(generic, jit_options=INNER_OPTIONS, strict=False)(choose)
+        overload(generic, jit_options=cast(Any, INNER_OPTIONS), strict=False)(choose)
         return function
 
     return register

@@ -2,14 +2,13 @@
 
 Features: 1 if anything was observed; one per category of each item; the continuous values;
 their squares; and a mask for each pattern of missingness that an indicator has to itself.
-Parameters: the items' roots (set, class, category), means (set, class, indicator) and variances
+Parameters: the items' probabilities (set, class, category), means (set, class, indicator) and variances
 (spread, indicator). There is one set if measurement is invariant, and otherwise one per wave.
 """
 
 import math
 from typing import NamedTuple
 
-from . import simplex
 from .jit import Floats, Ints, inner
 from .measure import EMPTY, VARIANCE_FLOOR, coefficients, implements, maximise
 
@@ -21,8 +20,8 @@ class Layout(NamedTuple):
 
     set_of: Ints  # (group,)
     spread_of: Ints  # (group, class)
-    bounds: Ints  # (item + 1,): where each item's categories begin
-    prob: Floats  # (set, class, category); working memory
+    n_sets: int
+    n_categories: int  # of all items
 
 
 class Independent(NamedTuple):
@@ -34,53 +33,38 @@ class Independent(NamedTuple):
 @inner
 def item_coefficients(layout: Layout, theta: Floats, coef: Floats) -> None:
     """Clear `coef`, and put in the items' log probabilities."""
-    prob, bounds = layout.prob, layout.bounds
-    n_sets, n_classes, n_categories = prob.shape
-    for which in range(n_sets):
+    n_groups, n_classes, n_features = coef.shape
+    for group in range(n_groups):
         for k in range(n_classes):
-            start = (which * n_classes + k) * n_categories
-            for item in range(len(bounds) - 1):
-                low, high = bounds[item], bounds[item + 1]
-                simplex.probabilities(theta[start + low :], prob[which, k, low:high])
-    for group in range(len(coef)):
-        for k in range(n_classes):
-            for f in range(coef.shape[2]):
-                coef[group, k, f] = 0.0
-            for c in range(n_categories):
-                coef[group, k, 1 + c] = math.log(prob[layout.set_of[group], k, c])
+            start = (layout.set_of[group] * n_classes + k) * layout.n_categories
+            for f in range(n_features):
+                is_item = 1 <= f <= layout.n_categories
+                coef[group, k, f] = math.log(theta[start + f - 1]) if is_item else 0.0
 
 
 @inner
-def maximise_items(
-    layout: Layout, theta: Floats, stats: Floats, step: Floats, gradient: Floats
-) -> bool:
-    """Clear `step` and `gradient`, and put in the items' part; false if a class has emptied."""
-    prob, bounds = layout.prob, layout.bounds
-    n_sets, n_classes, n_categories = prob.shape
-    for i in range(len(theta)):
-        step[i] = gradient[i] = 0.0
-    for which in range(n_sets):
+def item_gradient(layout: Layout, theta: Floats, stats: Floats, gradient: Floats) -> bool:
+    """Put in the derivatives by the items' probabilities; return false if a class has emptied."""
+    n_groups, n_classes, _ = stats.shape
+    for which in range(layout.n_sets):
         for k in range(n_classes):
-            start, size = (which * n_classes + k) * n_categories, 0.0
-            for group in range(len(stats)):
+            start, size = (which * n_classes + k) * layout.n_categories, 0.0
+            for group in range(n_groups):
                 if layout.set_of[group] == which:
                     size += stats[group, k, 0]
-                    for c in range(n_categories):
-                        gradient[start + c] += stats[group, k, 1 + c] / prob[which, k, c]
+                    for c in range(layout.n_categories):
+                        gradient[start + c] += stats[group, k, 1 + c] / theta[start + c]
             if not size >= EMPTY:
                 return False
-            for item in range(len(bounds) - 1):
-                low, high = start + bounds[item], start + bounds[item + 1]
-                simplex.update(theta[low:], gradient[low:high], step[low:], gradient[low:])
     return True
 
 
 @implements(coefficients, Independent)
 def _coefficients(measure: Independent, theta: Floats, coef: Floats) -> bool:
     layout, size = measure.layout, len(measure.mask)
-    n_sets, n_classes, n_categories = layout.prob.shape
-    means = layout.prob.size
-    variances = means + n_sets * n_classes * size
+    n_classes, n_categories = layout.spread_of.shape[1], layout.n_categories
+    means = layout.n_sets * n_classes * n_categories
+    variances = means + layout.n_sets * n_classes * size
     item_coefficients(layout, theta, coef)
     for group in range(len(coef)):
         for k in range(n_classes):
@@ -102,10 +86,10 @@ def _maximise(
     measure: Independent, theta: Floats, stats: Floats, step: Floats, gradient: Floats
 ) -> bool:
     layout, size, counts = measure.layout, len(measure.mask), measure.counts
-    n_sets, n_classes, n_categories = layout.prob.shape
-    means = layout.prob.size
-    variances = means + n_sets * n_classes * size
-    if not maximise_items(layout, theta, stats, step, gradient):
+    n_classes, n_categories = layout.spread_of.shape[1], layout.n_categories
+    means = layout.n_sets * n_classes * n_categories
+    variances = means + layout.n_sets * n_classes * size
+    if not item_gradient(layout, theta, stats, gradient):
         return False
     for i in range(len(counts)):
         counts[i] = 1e-300

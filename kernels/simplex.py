@@ -1,38 +1,51 @@
-"""Probabilities that sum to one, parameterised by their square roots.
+"""Sets of probabilities that sum to one, parameterised by their square roots.
 
 Any step in the roots gives valid probabilities, and a probability of zero, which is common, is
 an ordinary smooth optimum. On the logit scale it would lie at infinity.
+
+A parameter vector begins with such sets; `bounds` gives where each starts, and the last ends.
 """
 
 import math
 
-from .jit import Floats, inner
+import numpy as np
+
+from .jit import Floats, Ints, inner
 
 TINY = 1e-12  # No path is impossible, so a forward step always has some mass to divide by.
 
 
 @inner
-def probabilities(roots: Floats, out: Floats) -> None:
-    norm = 0.0
-    for j in range(len(out)):
-        out[j] = roots[j] * roots[j] + TINY
-        norm += out[j]
-    for j in range(len(out)):
-        out[j] /= norm
+def from_roots(theta: Floats, bounds: Ints, out: Floats, scales: Floats) -> None:
+    """Copy `theta` to `out`, with probabilities in place of roots; keep each set's scale."""
+    for i in range(len(theta)):
+        out[i] = theta[i] * theta[i] + TINY if i < bounds[-1] else theta[i]
+    for which in range(len(scales)):
+        norm = 0.0
+        for i in span(bounds, which):
+            norm += out[i]
+        scale = scales[which] = 1 / norm
+        for i in span(bounds, which):
+            out[i] *= scale
 
 
 @inner
-def update(roots: Floats, slope: Floats, step: Floats, gradient: Floats) -> None:
-    """Give the EM step and the gradient in the roots, from the derivative by each probability.
+def to_roots(
+    theta: Floats, bounds: Ints, prob: Floats, scales: Floats, step: Floats, gradient: Floats
+) -> None:
+    """Turn derivatives by the probabilities into the roots' gradient, and give their EM step."""
+    for which in range(len(scales)):
+        count = 1e-300
+        for i in span(bounds, which):
+            count += prob[i] * gradient[i]
+        for i in span(bounds, which):
+            step[i] = gradient[i] / count
+            gradient[i] = 2 * theta[i] * (gradient[i] - count) * scales[which]
+    for i in range(bounds[-1]):
+        step[i] = theta[i] * (math.sqrt(step[i]) - 1)
 
-    `slope` may be the same array as `gradient`.
-    """
-    norm = count = 0.0
-    for j in range(len(slope)):
-        square = roots[j] * roots[j] + TINY
-        norm += square
-        count += square * slope[j]
-    count /= norm
-    for j in range(len(slope)):
-        step[j] = roots[j] * (math.sqrt(slope[j] / count) - 1) if count > 0 else 0.0
-        gradient[j] = 2 * roots[j] * (slope[j] - count) / norm
+
+@inner
+def span(bounds: Ints, which: int) -> range:
+    # Unsigned, so that indexing need not allow for counting from the end.
+    return range(np.uint64(bounds[which]), np.uint64(bounds[which + 1]))

@@ -23,9 +23,8 @@ class Mixture(ABC):
     packed: Packed
     n_classes: int
     n_matrices: int  # of transitions
-    n_parameters: int
     size: int  # of theta, which holds every probability of a set, not all but one
-    n_roots: int
+    bounds: Ints  # of the sets of probabilities in theta
     offset: float  # takes a log-likelihood from standardised units to the data's
 
     @abstractmethod
@@ -35,6 +34,10 @@ class Mixture(ABC):
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Return random starting values, (start, parameter)."""
+
+    @property
+    def n_parameters(self) -> int:
+        return self.size - (len(self.bounds) - 1)
 
     @property
     def chain_size(self) -> int:
@@ -63,22 +66,35 @@ class Likelihood:
         self.noise = 1e-14 if exact else 1e-8
         _, n_waves, n_features, _ = self.tiles.features.shape
         k = model.n_classes
-        coef, prob = (model.packed.n_groups, k, n_features), (model.chain_size // k, k)
-        self.chain = Chain(*map(np.zeros, (coef, prob, coef, prob)))
-        coef = (len(self.tiles.groups), k, n_features)
+        point, memory = (3, model.size), climb.MEMORY
+        self.trail = climb.Trail(
+            here=np.zeros(point),
+            trial=np.zeros(point),
+            changes=np.zeros((memory, *point)),
+            curvature=np.zeros(memory),
+            weights=np.zeros(memory),
+            direction=np.zeros(model.size),
+            values=np.zeros(model.size),
+            scales=np.zeros(len(model.bounds) - 1),
+            bounds=model.bounds,
+        )
+        self.chain = Chain(
+            coef=np.zeros((model.packed.n_groups, k, n_features)),
+            prob=self.trail.values[: model.chain_size].reshape(-1, k),
+            stats=np.zeros((model.packed.n_groups, k, n_features)),
+            slope=self.trail.trial[climb.GRADIENT, : model.chain_size].reshape(-1, k),
+        )
+        coef, prob = (len(self.tiles.groups), k, n_features), self.chain.prob.shape
         lanes = (n_waves, k, LANES)
         shapes = coef, prob, (*coef, FOLDED), (*prob, FOLDED), lanes, lanes, (n_waves, LANES)
         self.scratch = Scratch(*(aligned_zeros(s, self.tiles.features.dtype) for s in shapes))
-        point = (3, model.size)
-        sizes = point, point, (climb.MEMORY, *point), climb.MEMORY, climb.MEMORY, model.size
-        self.trail = climb.Trail(*map(np.zeros, sizes))
 
     def climb(
         self, thetas: Floats, em_passes: int, max_passes: int, tolerance: float = 0.0
     ) -> tuple[Floats, Ints, Ints]:
         """Move each row of `thetas` uphill; return the log-likelihoods, outcomes and passes."""
         logliks, outcomes = np.empty(len(thetas)), np.empty((len(thetas), 2), np.int64)
-        rule = climb.Rule(em_passes, max_passes, tolerance, self.noise, self.model.n_roots)
+        rule = climb.Rule(em_passes, max_passes, tolerance, self.noise)
         state = self.measure, self.tiles, self.chain, self.scratch, self.trail
         climb.climb(*state, rule, thetas, logliks, outcomes)
         return logliks + self.model.offset, outcomes[:, 0], outcomes[:, 1]

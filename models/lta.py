@@ -119,7 +119,7 @@ def _check_size(model: LtaModel) -> None:
             'For a long series use transitions="stationary".'
         )
     n, n_waves, _ = model.panel.values.shape
-    width = 1 + model.bounds[-1] + size + len(model.pairs[0])
+    width = 1 + model.item_bounds[-1] + size + len(model.pairs[0])
     if (cells := max(n, LANES) * n_waves * int(width)) > MAX_FEATURES:
         raise ValueError(
             f"The data are too large: persons x waves x {width} terms of the density make "

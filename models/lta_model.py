@@ -44,7 +44,7 @@ class LtaModel(Mixture):
         size = len(self.continuous)
         self.correlated = options.covariances and size > 1
         self.pairs = np.tril_indices(size) if self.correlated else (np.arange(size),) * 2
-        self.bounds = np.cumsum([0, *map(len, levels.values())])
+        self.item_bounds = np.cumsum([0, *map(len, levels.values())])
         self.n_matrices = n_waves - 1 if options.transitions == "free" else min(1, n_waves - 1)
         self.n_sets = 1 if options.invariant else n_waves
         by_wave = options.variances == "wave" or not options.invariant
@@ -52,14 +52,15 @@ class LtaModel(Mixture):
         self.shapes = (
             (n_classes,),
             (self.n_matrices, n_classes, n_classes),
-            (self.n_sets, n_classes, int(self.bounds[-1])),
+            (self.n_sets, n_classes, int(self.item_bounds[-1])),
             (self.n_sets, n_classes, size),
             (*spreads, len(self.pairs[0])),
         )
         self.ends = np.cumsum([math.prod(shape) for shape in self.shapes])
-        self.n_roots, self.size = int(self.ends[2]), int(self.ends[-1])
-        n_simplexes = self.chain_size // n_classes + self.n_sets * n_classes * len(levels)
-        self.n_parameters = self.size - n_simplexes
+        self.size = int(self.ends[-1])
+        sizes = [n_classes] * (self.chain_size // n_classes)
+        sizes += [*map(len, levels.values())] * (self.n_sets * n_classes)
+        self.bounds = np.cumsum([0, *sizes])
 
     def parts(self, theta: Floats) -> Parts:
         pieces = np.split(theta, self.ends[:-1], axis=-1)
@@ -83,7 +84,7 @@ class LtaModel(Mixture):
         self.z, self.seen = z, seen
         self.offset = -float(counts @ np.log(self.scale))
 
-        present = ~np.isnan(values).all(axis=2)
+        present: Any = ~np.isnan(values).all(axis=2)
         columns = [present[..., None]]
         columns += [values[..., [d]] == levels for d, levels in self.levels.items()]
         columns += [z, z[..., self.pairs[0]] * z[..., self.pairs[1]]]
@@ -109,10 +110,10 @@ class LtaModel(Mixture):
         layout = Layout(
             set_of=self.stage_of % self.n_sets,
             spread_of=self.stage_of[:, None] * spread_classes + classes,
-            bounds=self.bounds,
-            prob=np.zeros(self.shapes[2]),
+            n_sets=self.n_sets,
+            n_categories=self.shapes[2][2],
         )
-        return Independent(layout, self.mask, np.zeros(self.size - self.n_roots))
+        return Independent(layout, self.mask, np.zeros(self.size - self.ends[2]))
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Centre each class on a random observation, with even chances of every transition."""
@@ -137,12 +138,12 @@ class LtaModel(Mixture):
         for item, (d, levels) in enumerate(self.levels.items()):
             weights = rng.uniform(0.2, 1, (*shape, len(levels))) + (seeds[..., [d]] == levels)
             weights /= weights.sum(axis=-1, keepdims=True)
-            parts.items[..., self.bounds[item] : self.bounds[item + 1]] = np.sqrt(weights)
+            parts.items[..., self.item_bounds[item] : self.item_bounds[item + 1]] = np.sqrt(weights)
         return thetas
 
     def item_probabilities(self, theta: Floats) -> list[Floats]:
         """Return (set, class, category) for each categorical indicator."""
-        items = np.split(self.parts(theta).items, self.bounds[1:], axis=-1)[:-1]
+        items = np.split(self.parts(theta).items, self.item_bounds[1:], axis=-1)[:-1]
         return [normalised(roots) for roots in items]
 
     def covariances(self, theta: Floats) -> Floats:

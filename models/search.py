@@ -81,7 +81,7 @@ def search(
                 "invite this). Try fewer classes, variances equal over classes, or more starts."
             )
         # The margin keeps rounding from ranking a rough twin above the polished winner.
-        elif polished[best := np.argmax(logliks + polished * SAME_OPTIMUM / 2)]:
+        elif polished[best := int(np.argmax(logliks + polished * SAME_OPTIMUM / 2))]:
             break
         else:
             polished[best] = True
