@@ -53,13 +53,14 @@ class Scratch(NamedTuple):
     evidence: NDArray[Any]  # (wave, class, lane): p(this and later waves | class), rescaled
     posterior: NDArray[Any]  # (wave, class, lane)
     scale: NDArray[Any]  # (wave, lane): what normalises each forward step
+    loglik: NDArray[Any]  # (tile, lane): each person's, to base 2
 
 
 @lean_kernel
 def sweep(tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int) -> float:
     """Add these tiles to the sums in `scratch`, and return their log-likelihood.
 
-    The last tile's casewise results stay in `scratch`. Each wave is scaled by its likeliest
+    The last tile's posteriors stay in `scratch`. Each wave is scaled by its likeliest
     class and normalised, so neither outliers nor long series underflow.
     """
     features, coef, prob = tiles.features, scratch.coef, scratch.prob
@@ -69,7 +70,7 @@ def sweep(tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int) -
     zero, one = full(prob, 0.0), full(prob, 1.0)
     result = 0.0
     for tile in range(first, last):
-        loglik, product = zero, one
+        person, loglik, product = zero, zero, one
         for wave in range(n_waves):
             slot, cell = tiles.slot[tile, wave], tile * n_waves + wave
             # Two classes at a time, since loading a feature costs as much as using it.
@@ -113,8 +114,10 @@ def sweep(tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int) -
             loglik += top
             product *= mass
             if wave % 3 == 2 or wave == n_waves - 1:  # Three masses cannot underflow together.
-                result += total((loglik + log2(product)) * load(tiles.weight, (tile,)))
-                loglik, product = zero, one
+                loglik += log2(product)
+                result += total(loglik * load(tiles.weight, (tile,)))
+                person, loglik, product = person + loglik, zero, one
+        store(scratch.loglik, (tile,), person)
 
         for wave in range(n_waves - 1, -1, -1):
             slot, cell = tiles.slot[tile, wave], tile * n_waves + wave

@@ -2,29 +2,34 @@
 
 Features: 1 if anything was observed; one per category of each item; the continuous values;
 their squares; and a mask for each pattern of missingness that an indicator has to itself.
-Parameters: the items' probabilities (set, class, category), means (set, class, indicator) and variances
-(spread, indicator). There is one set if measurement is invariant, and otherwise one per wave.
+Parameters: the items' probabilities (set, class, category), means (set, class, indicator) and
+variances (spread, indicator). There is one set if measurement is invariant, else one per wave.
 """
 
 import math
 from typing import NamedTuple
 
+from .growth import LOG_2PI
 from .jit import Floats, Ints, inner
 from .measure import EMPTY, VARIANCE_FLOOR, coefficients, implements, maximise
 
-LOG_2PI = math.log(2 * math.pi)
-
 
 class Layout(NamedTuple):
-    """Which parameters each group of observations uses."""
+    """Which parameters each group of observations uses.
 
+    A stage is a wave, or all waves if no measurement parameter varies by wave.
+    """
+
+    stage_of: Ints  # (group,)
     set_of: Ints  # (group,)
-    spread_of: Ints  # (group, class)
+    spread_of: Ints  # (stage, class)
     n_sets: int
     n_categories: int  # of all items
 
 
 class Independent(NamedTuple):
+    """Its groups are the stages."""
+
     layout: Layout
     mask: Ints  # (indicator,): the feature that says it was observed
     counts: Floats  # like the means and variances; working memory

@@ -1,12 +1,13 @@
 """A mixture model on one data set, and the working memory in which kernels evaluate it."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from ..kernels import climb, simplex
-from ..kernels.chain import Chain, Scratch, sweep
+from ..kernels.chain import LN2, Chain, Scratch, sweep
 from ..kernels.jit import Floats, Ints
 from ..kernels.lanes import FOLDED, LANES, aligned_zeros
 from .panel import Panel
@@ -35,6 +36,59 @@ class Mixture(ABC):
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Return random starting values, (start, parameter)."""
 
+    @abstractmethod
+    def ordered(self, theta: Floats) -> Floats:
+        """Relabel the classes in the model's stated order."""
+
+    @abstractmethod
+    def adopt(self, source: Self, theta: Floats, classes: Ints) -> Floats:
+        """Return parameters whose classes copy these classes of a nested model on the same data.
+
+        `classes` is (wave, class). A class that is copied twice is split into equal halves.
+        """
+
+    @abstractmethod
+    def reported(self, theta: Floats) -> Floats:
+        """Return the parameters in the data's units, in the order of `describe`."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, str]:
+        """Name the reported parameters; each is a "probability", "variance" or "unbounded"."""
+
+    @abstractmethod
+    def emit(self, theta: Floats, classes: Ints, rng: np.random.Generator) -> Floats:
+        """Draw (person, wave, indicator) values, given each person's (person, wave) classes."""
+
+    @abstractmethod
+    def on(self, panel: Panel) -> Self:
+        """Return the same model on other data."""
+
+    @abstractmethod
+    def structure(self, n_classes: int) -> Any:
+        """Return a value that is equal for options that give the same model with these classes."""
+
+    def per_person(self) -> Self:
+        """Return the form of the model in which each person's log-likelihood is right."""
+        return self
+
+    def simulate(self, theta: Floats, rng: np.random.Generator) -> Panel:
+        """Draw a data set with the same persons and the same missing values."""
+        initial, transitions = self.chain(theta)
+        classes = [draw_categories(np.tile(initial, (len(self.panel.persons), 1)), rng)]
+        for matrix in transitions:
+            classes.append(draw_categories(matrix[classes[-1]], rng))
+        values = self.emit(theta, np.column_stack(classes), rng)
+        return replace(self.panel, values=np.where(np.isnan(self.panel.values), np.nan, values))
+
+    def adopt_chain(self, source: Self, theta: Floats, classes: Ints) -> Floats:
+        """Return the chain's part of `adopt`."""
+        initial, transitions = source.chain(theta)
+        copies = np.array([np.bincount(each)[each] for each in classes])
+        rows = [initial[classes[:1]] / copies[0]]
+        for m in range(self.n_matrices):
+            rows.append(transitions[m][np.ix_(classes[m], classes[m + 1])] / copies[m + 1])
+        return np.sqrt(np.concatenate(rows).ravel())
+
     @property
     def n_parameters(self) -> int:
         return self.size - (len(self.bounds) - 1)
@@ -55,6 +109,21 @@ def normalised(roots: Floats) -> Floats:
     """Return the probabilities whose roots lie along the last axis."""
     squares = roots**2 + simplex.TINY
     return squares / squares.sum(axis=-1, keepdims=True)
+
+
+def draw_categories(probabilities: Floats, rng: np.random.Generator) -> Ints:
+    """Draw one category for each set of probabilities along the last axis."""
+    chance = rng.random((*probabilities.shape[:-1], 1))
+    return np.sum(chance > probabilities.cumsum(axis=-1)[..., :-1], axis=-1)
+
+
+def start_shrinkage(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+    """Draw each starting class's share of the sample's variance.
+
+    Classes that start with unequal spreads find small, tight classes that equal ones miss: at N
+    of 50 to 200 with a class too many, this halved the searches that fell short of the best known.
+    """
+    return np.exp(rng.uniform(np.log(0.05), 0, shape))
 
 
 class Likelihood:
@@ -86,7 +155,16 @@ class Likelihood:
         )
         coef, prob = (len(self.tiles.groups), k, n_features), self.chain.prob.shape
         lanes = (n_waves, k, LANES)
-        shapes = coef, prob, (*coef, FOLDED), (*prob, FOLDED), lanes, lanes, (n_waves, LANES)
+        shapes: tuple[Any, ...] = (
+            coef,
+            prob,
+            (*coef, FOLDED),
+            (*prob, FOLDED),
+            lanes,
+            lanes,
+            (n_waves, LANES),
+        )
+        shapes += (self.tiles.weight.shape,)
         self.scratch = Scratch(*(aligned_zeros(s, self.tiles.features.dtype) for s in shapes))
 
     def climb(
@@ -102,6 +180,13 @@ class Likelihood:
     def at(self, theta: Floats) -> float:
         """Return the log-likelihood, leaving `chain` filled for `theta`."""
         return float(self.climb(np.array([theta]), 1, 1)[0][0])
+
+    def derivatives(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Return the gradient, and each person's log-likelihood up to a constant."""
+        if self.at(theta) == -np.inf:
+            return np.full_like(theta, np.nan), np.full(len(self.model.panel.persons), np.nan)
+        casewise = self.scratch.loglik.ravel()[self.model.packed.position] * LN2
+        return self.trail.here[climb.GRADIENT].copy(), casewise
 
     def casewise(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return each person's posterior and evidence (see `Scratch`), as (person, wave, class)."""

@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 
 from ..kernels.jit import Floats
 from ..kernels.lanes import LANES
+from .align import cluster_codes
 from .errors import FitError, check_choice, check_count
 from .likelihood import Likelihood
 from .lta_fit import LtaFit
 from .lta_model import LtaModel, LtaOptions
 from .mixture import path_entropy
 from .panel import Panel, as_panel
-from .search import MAX_CLASSES, check_search, search
+from .search import MAX_CLASSES, check_search
 
 MAX_WAVES = 100_000
 MAX_INDICATORS = 200
@@ -34,6 +35,7 @@ def fit_lta(
     transitions: Literal["free", "stationary"] = "free",
     invariant: bool = True,
     categorical: bool | Iterable[Any] = (),
+    cluster: Any = None,
     starts: int = 400,
     finals: int = 100,
     seed: Any = 0,
@@ -49,6 +51,7 @@ def fit_lta(
         transitions: a matrix for each pair of waves, or one for all.
         invariant: if false, every measurement parameter is free over waves.
         categorical: the categorical indicators' names (positions, for an array), or True for all.
+        cluster: a label for each person, such as the school, that `se_robust` allows for.
         starts: random starts, each run for 10 EM iterations.
         finals: how many of the best of those are run to convergence.
         threads: all cores by default. The result is the same with any number.
@@ -65,13 +68,13 @@ def fit_lta(
     panel = as_panel(y, "indicator")
     check_count("The number of waves", len(panel.waves), high=MAX_WAVES)
     check_count("The number of indicators", len(panel.indicators), high=MAX_INDICATORS)
+    codes = cluster_codes(cluster, panel)
     options = LtaOptions(variances, covariances, transitions, invariant)
     model = LtaModel(panel, int(n_classes), options, _levels(panel, categorical))
     _check_size(model)
     _check_identified(model)
     model.prepare()
-    theta, record = search(model, starts, finals, seed, threads)
-    return LtaFit(model, model.ordered(theta), record)
+    return LtaFit.search(model, starts, finals, seed, threads, cluster=codes)
 
 
 def entropy_at(

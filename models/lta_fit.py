@@ -18,25 +18,14 @@ class LtaFit(MixtureFit):
 
     model: LtaModel
 
-    def _labelled(self, values: Any, *dims: str) -> xr.DataArray:
-        panel, classes = self.model.panel, np.arange(1, self.n_classes + 1)
-        names = panel.indicators[self.model.continuous]
-        labels = {
-            "person": panel.persons,
-            "wave": panel.waves[len(panel.waves) - values.shape[dims.index("wave")] :]
-            if "wave" in dims
-            else None,
-            "indicator": names,
-            "other_indicator": names,
-        }
-        return xr.DataArray(values, {dim: labels.get(dim, classes) for dim in dims}, dims)
-
-    def _by_class(self, values: Floats, *dims: str) -> xr.DataArray:
+    def _by_class(self, values: Floats, *dims: str, **labels: Any) -> xr.DataArray:
         """Label (wave or 1, class or 1, ...), keeping the waves only if they differ."""
+        names = self.model.panel.indicators[self.model.continuous]
+        labels |= {"indicator": names, "other_indicator": names}
         values = np.repeat(values, self.n_classes // values.shape[1], axis=1)
         if len(values) == 1:
-            return self._labelled(values[0], "class", *dims)
-        return self._labelled(values, "wave", "class", *dims)
+            return self._labelled(values[0], "class", *dims, **labels)
+        return self._labelled(values, "wave", "class", *dims, **labels)
 
     @property
     def means(self) -> xr.DataArray:
@@ -62,12 +51,11 @@ class LtaFit(MixtureFit):
     @property
     def probabilities(self) -> dict[Any, xr.DataArray]:
         """Each categorical indicator's response probabilities, ([wave,] class, category)."""
-        model, result = self.model, {}
-        for d, values in zip(model.levels, model.item_probabilities(self.theta), strict=True):
-            stacked = [self._by_class(values[..., c]) for c in range(values.shape[-1])]
-            table = xr.concat(stacked, "category").assign_coords(category=model.categories(d))
-            result[model.panel.indicators[d]] = table.transpose(..., "category")
-        return result
+        model = self.model
+        return {
+            model.panel.indicators[d]: self._by_class(p, "category", category=model.categories(d))
+            for d, p in zip(model.levels, model.item_probabilities(self.theta), strict=True)
+        }
 
     @property
     def initial(self) -> xr.DataArray:
@@ -77,7 +65,8 @@ class LtaFit(MixtureFit):
     @property
     def transitions(self) -> xr.DataArray:
         """(wave, origin, target): the chance of each class at that wave, given the one before."""
-        return self._labelled(self.model.chain(self.theta)[1], "wave", "origin", "target")
+        matrices, waves = self.model.chain(self.theta)[1], self.model.panel.waves[1:]
+        return self._labelled(matrices, "wave", "origin", "target", wave=waves)
 
     @property
     def posterior(self) -> xr.DataArray:
@@ -127,9 +116,4 @@ class LtaFit(MixtureFit):
             shown = self.transitions[: min(model.n_matrices, SHOWN_TRANSITIONS)]
             stationary = model.options.transitions == "stationary"
             tables["Transitions"] = shown.isel(wave=0, drop=True) if stationary else shown
-        blocks = [f"{title}: {self.n_classes} classes, {n_waves} waves\n{self.headline()}"]
-        for name, table in tables.items():
-            series = table.to_series()
-            frame = series.to_frame("") if table.ndim == 1 else series.unstack(sort=False)
-            blocks.append(f"{name}\n{frame.to_string(float_format='{:.3f}'.format)}")
-        return "\n\n".join(blocks)
+        return self._summary(f"{title}: {self.n_classes} classes, {n_waves} waves", tables)

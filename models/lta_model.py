@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..kernels.jit import Floats
+from ..kernels import growth
+from ..kernels.correlated import Correlated
+from ..kernels.jit import Floats, Ints
+from ..kernels.measure import VARIANCE_FLOOR
 from ..kernels.profiles import Independent, Layout
-from .likelihood import Mixture, normalised
+from .likelihood import Mixture, draw_categories, normalised, start_shrinkage
 from .panel import Panel
 from .tiles import NO_GROUP, distinct_rows, pack
 
@@ -81,7 +85,6 @@ class LtaModel(Mixture):
         z = np.where(seen, z - self.centre, 0)
         self.scale = np.sqrt(np.einsum("ntd,ntd->d", z, z) / counts)
         z /= self.scale
-        self.z, self.seen = z, seen
         self.offset = -float(counts @ np.log(self.scale))
 
         present: Any = ~np.isnan(values).all(axis=2)
@@ -97,6 +100,8 @@ class LtaModel(Mixture):
             self.observed, self.stage_of = seen[present][first][keys // n_stages], keys % n_stages
             group = np.empty((n, n_waves), np.int64)
             group[present] = index
+            flat = z.reshape(n * n_waves, -1) / np.sqrt(counts)
+            self.floor = VARIANCE_FLOOR * flat.T @ flat
         else:
             own = (seen != present[..., None]).any(axis=(0, 1))
             self.mask = np.where(own, sum(c.shape[2] for c in columns) + np.cumsum(own) - 1, 0)
@@ -105,15 +110,23 @@ class LtaModel(Mixture):
         self.packed = pack(features, np.where(present, group, NO_GROUP), row_of)
 
     def measure(self) -> Any:
-        _, spread_classes, _ = self.shapes[4]
+        n_stages, spread_classes, _ = self.shapes[4]
         classes = np.arange(self.n_classes) % spread_classes
         layout = Layout(
+            stage_of=self.stage_of,
             set_of=self.stage_of % self.n_sets,
-            spread_of=self.stage_of[:, None] * spread_classes + classes,
+            spread_of=np.arange(n_stages)[:, None] * spread_classes + classes,
             n_sets=self.n_sets,
             n_categories=self.shapes[2][2],
         )
-        return Independent(layout, self.mask, np.zeros(self.size - self.ends[2]))
+        if not self.correlated:
+            return Independent(layout, self.mask, np.zeros(self.size - self.ends[2]))
+        size, cells = len(self.continuous), (n_stages, self.n_classes)
+        no_pairs, no_slots = np.zeros((0, 2), np.int64), np.zeros((1, 1), np.int64)
+        model = growth.Model(np.zeros((size, 0)), self.observed, no_pairs, no_slots, False)
+        memory = (size + 1, size + 1), cells, (*cells, size), (*cells, size, size)
+        work = growth.workspace(model)
+        return Correlated(layout, model, self.floor, work, *(np.zeros(each) for each in memory))
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Centre each class on a random observation, with even chances of every transition."""
@@ -134,7 +147,8 @@ class LtaModel(Mixture):
         means = (seeds[..., self.continuous] - self.centre) / self.scale
         noise = rng.standard_normal(means.shape)
         parts.means[:] = np.where(np.isnan(means), noise, means + 0.1 * noise)
-        parts.spreads[:] = START_VARIANCE * (self.pairs[0] == self.pairs[1])
+        parts.spreads[:] = start_shrinkage(rng, (count, 1, self.shapes[4][1], 1))
+        parts.spreads[:] *= self.pairs[0] == self.pairs[1]
         for item, (d, levels) in enumerate(self.levels.items()):
             weights = rng.uniform(0.2, 1, (*shape, len(levels))) + (seeds[..., [d]] == levels)
             weights /= weights.sum(axis=-1, keepdims=True)
@@ -178,15 +192,74 @@ class LtaModel(Mixture):
                 gaps = profile[wave - 1, order[wave - 1], None] - profile[wave]
                 order[wave] = linear_sum_assignment((gaps**2).sum(axis=-1))[1]
 
-        result = theta.copy()
-        new = self.parts(result)
-        new.initial[:] = parts.initial[order[0]]
-        for m, matrix in enumerate(parts.transitions):
-            new.transitions[m] = matrix[np.ix_(order[m], order[m + 1])]
-        for target, source in zip(new[2:], parts[2:], strict=True):
-            if source.shape[1] > 1:
-                target[:] = np.take_along_axis(source, order[: len(source), :, None], axis=1)
+        return self.adopt(self, theta, order)
+
+    def adopt(self, source: Self, theta: Floats, classes: Ints) -> Floats:
+        result = np.empty(self.size)
+        result[: self.chain_size] = self.adopt_chain(source, theta, classes)
+        for new, old in zip(self.parts(result)[2:], source.parts(theta)[2:], strict=True):
+            old = np.broadcast_to(old, (len(new), *old.shape[1:]))
+            by_class = old.shape[1] > 1
+            new[:] = np.take_along_axis(old, classes[: len(new), :, None], 1) if by_class else old
         return result
 
+    def reported(self, theta: Floats) -> Floats:
+        parts, (rows, columns) = self.parts(theta), self.pairs
+        tables = (
+            normalised(parts.initial),
+            normalised(parts.transitions),
+            *self.item_probabilities(theta),
+            parts.means * self.scale + self.centre,
+            parts.spreads * self.scale[rows] * self.scale[columns],
+        )
+        return np.concatenate([table.ravel() for table in tables])
 
-START_VARIANCE = 1.0
+    def describe(self) -> dict[str, str]:
+        waves, indicators = self.panel.waves, self.panel.indicators
+        names, classes = indicators[self.continuous], range(1, self.n_classes + 1)
+
+        def cells(n_waves: int, n_classes: int) -> list[str]:
+            return [
+                (f" class {k}" if n_classes > 1 else "") + (f" wave {wave}" if n_waves > 1 else "")
+                for wave in waves[:n_waves]
+                for k in classes[:n_classes]
+            ]
+
+        chances = [f"initial({k})" for k in classes]
+        chances += [
+            f"transition({origin} to {target})" + (f" wave {wave}" if self.n_matrices > 1 else "")
+            for wave, origin, target in product(waves[1:][: self.n_matrices], classes, classes)
+        ]
+        measured = cells(self.n_sets, self.n_classes)
+        for d in self.levels:
+            for cell, category in product(measured, self.categories(d)):
+                chances.append(f"P({indicators[d]} = {category}){cell}")
+        result = dict.fromkeys(chances, "probability")
+        result |= {f"mean({name}){cell}": "unbounded" for cell, name in product(measured, names)}
+        for cell, (a, b) in product(cells(*self.shapes[4][:2]), zip(*self.pairs, strict=True)):
+            name = f"var({names[a]})" if a == b else f"cov({names[b]}, {names[a]})"
+            result[name + cell] = "variance" if a == b else "unbounded"
+        return result
+
+    def emit(self, theta: Floats, classes: Ints, rng: np.random.Generator) -> Floats:
+        waves, values = np.arange(classes.shape[1]), np.empty(self.panel.values.shape)
+        z = self.parts(theta).means[waves % self.n_sets, classes]
+        factors = np.linalg.cholesky(self.covariances(theta))
+        for stage, k in np.ndindex(factors.shape[:2]):
+            members = (waves % len(factors) == stage) & (classes % factors.shape[1] == k)
+            z[members] += rng.standard_normal(z[members].shape) @ factors[stage, k].T
+        values[..., self.continuous] = z * self.scale + self.centre
+        for (d, levels), p in zip(self.levels.items(), self.item_probabilities(theta), strict=True):
+            values[..., d] = levels[draw_categories(p[waves % self.n_sets, classes], rng)]
+        return values
+
+    def on(self, panel: Panel) -> Self:
+        model = type(self)(panel, self.n_classes, self.options, self.levels)
+        model.prepare()
+        return model
+
+    def structure(self, n_classes: int) -> Any:
+        stages, spreads, _ = self.shapes[4]
+        transitions = self.n_matrices if n_classes > 1 else 0
+        shared = self.n_sets, stages, min(spreads, n_classes), transitions
+        return list(self.levels), self.correlated, shared

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from scipy.special import xlogy
 
-from ..kernels.jit import Floats
+from ..kernels.jit import Floats, Ints
 from .indices import fit_indices
-from .likelihood import Likelihood
-from .search import Starts
+from .inference import Inference, infer, intervals, tabulate
+from .likelihood import Likelihood, Mixture
+from .search import Starts, search
 
 TINY_CLASS = 0.01
 
@@ -40,6 +43,13 @@ class MixtureFit:
     model: Any
     theta: Floats
     starts: Starts
+    cluster: Ints | None = None  # each person's, for the sandwich
+
+    @classmethod
+    def search(cls, model: Mixture, *arguments: Any, cluster: Ints | None = None) -> Self:
+        """Fit a model; the arguments are those of `search.search`."""
+        theta, starts = search(model, *arguments)
+        return cls(model, model.ordered(theta), starts, cluster)
 
     @property
     def loglik(self) -> float:
@@ -80,6 +90,20 @@ class MixtureFit:
         """The smallest class's expected share of persons, averaged over waves."""
         return float(self.casewise[0].mean(axis=(0, 1)).min())
 
+    @cached_property
+    def inference(self) -> Inference:
+        """Casewise scores and the observed information, in the working parameters."""
+        return infer(self.model, self.theta)
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """Each parameter with its ML and sandwich standard error; none if held on a boundary."""
+        return tabulate(self.model, self.theta, self.inference, self.cluster)
+
+    def intervals(self, level: float = 0.95, *, robust: bool = True) -> pd.DataFrame:
+        """Wald intervals, formed on the logit scale for probabilities and the log for variances."""
+        return intervals(self.estimates, self.model.describe(), level, robust)
+
     @property
     def flags(self) -> list[str]:
         """Reasons for caution, as sentences."""
@@ -94,9 +118,16 @@ class MixtureFit:
         }
         return [sentence for sentence, holds in checks.items() if holds]
 
-    def headline(self) -> str:
+    def _labelled(self, values: Any, *dims: str, **labels: Any) -> xr.DataArray:
+        """Label an array; a dimension without `labels` runs over persons, waves or classes."""
+        panel, classes = self.model.panel, np.arange(1, self.n_classes + 1)
+        labels = {"person": panel.persons, "wave": panel.waves} | labels
+        return xr.DataArray(values, {dim: labels.get(dim, classes) for dim in dims}, dims)
+
+    def _summary(self, title: str, tables: dict[str, xr.DataArray]) -> str:
         dropped = len(self.model.panel.dropped)
         lines = [
+            title,
             f"{self.n} persons" + (f" ({dropped} more had no values)" if dropped else ""),
             f"log-likelihood {self.loglik:.3f}, {self.n_parameters} parameters",
             ", ".join(f"{name} {value:.1f}" for name, value in self.indices.items()),
@@ -107,4 +138,10 @@ class MixtureFit:
                 f"entropy {self.entropy:.3f}; {starts.n_at_best} of {len(starts.loglik)} final "
                 f"starts at the best ({starts.n_drawn} drawn, {starts.n_discarded} degenerate)"
             )
-        return "\n".join([*lines, *(f"Caution: {flag}" for flag in self.flags)])
+        lines += [f"Caution: {flag}" for flag in self.flags]
+        for name, table in tables.items():
+            series = table.to_series()
+            frame = series.to_frame().T if table.ndim == 1 else series.unstack(sort=False)
+            digits = "{:.3f}" if 0.01 < float(abs(table).max()) < 1e7 else "{:.3g}"
+            lines += ["", name, frame.to_string(float_format=digits.format, index=table.ndim > 1)]
+        return "\n".join(lines)

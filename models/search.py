@@ -27,6 +27,7 @@ class Starts:
     loglik: Floats  # (final,): the admissible ones
     converged: Bools  # (final,)
     n_drawn: int
+    n_finals: int  # asked for
     n_discarded: int  # collapsed or emptied a class, at either stage
     n_passes: int  # over the data, in all
 
@@ -59,6 +60,7 @@ def search(
     """
     if model.n_classes == 1:  # There is one optimum.
         starts = 1
+    asked = finals
     thetas = model.draw(np.random.default_rng(seed), starts)
     logliks, outcomes, passes = _climb(model, thetas, threads, SCREEN_PASSES, SCREEN_PASSES)
     n_passes, n_discarded = passes.sum(), np.sum(outcomes == DEGENERATE)
@@ -94,7 +96,9 @@ def search(
     kept = np.lexsort([~polished, -logliks])[: np.sum(outcomes != DEGENERATE)]
     n_discarded += used - len(kept)
     converged = outcomes[kept] == CONVERGED
-    return thetas[best], Starts(logliks[kept], converged, starts, int(n_discarded), int(n_passes))
+    return thetas[best], Starts(
+        logliks[kept], converged, starts, asked, int(n_discarded), int(n_passes)
+    )
 
 
 def _climb(

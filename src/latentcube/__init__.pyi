@@ -1,6 +1,10 @@
 from .models.errors import FitError as FitError
+from .models.gmm import fit_gmm as fit_gmm
 from .models.growth import fit_growth as fit_growth
 from .models.indices import fit_indices as fit_indices
+from .models.lrt import bootstrap_lrt as bootstrap_lrt
+from .models.lrt import invariance_test as invariance_test
+from .models.lrt import lmr_test as lmr_test
 from .models.lta import fit_lta as fit_lta
 from .models.read import read_covariates as read_covariates
 from .models.read import read_panel as read_panel
