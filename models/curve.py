@@ -4,6 +4,7 @@ Outcomes lose their mean curve and their scale, and powers of time become orthon
 polynomials. The model is the same, but no fit then depends on the user's units or origins.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -22,6 +23,15 @@ FACTORS = ("intercept", "slope", "quadratic", "cubic", "quartic", "quintic")
 RESIDUALS = ("wave", "equal")
 MAX_WAVES = 100
 MAX_MOMENTS = 10**8  # patterns of missing values x (1 + waves) squared; 800 MB
+
+
+def parameter_names(degree: int, residuals: str, waves: Iterable[Any]) -> list[str]:
+    factors = FACTORS[: degree + 1]
+    return [
+        *(f"{kind}({factor})" for kind in ("mean", "var") for factor in factors),
+        *(f"cov({a}, {b})" for a, b in combinations(factors, 2)),
+        *([f"residual({wave})" for wave in waves] if residuals == "wave" else ["residual"]),
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +60,7 @@ class Curve:
 
     @cached_property
     def names(self) -> list[str]:
-        means = [f"mean({factor})" for factor in FACTORS[: self.degree + 1]]
-        covariances = [
-            f"var({FACTORS[a]})" if a == b else f"cov({FACTORS[a]}, {FACTORS[b]})"
-            for a, b in self.factor_pairs
-        ]
-        by_wave = [f"residual({wave})" for wave in self.waves]
-        return means + covariances + (by_wave if self.residuals == "wave" else ["residual"])
+        return parameter_names(self.degree, self.residuals, self.waves)
 
     @cached_property
     def jacobian(self) -> Floats:

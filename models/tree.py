@@ -214,7 +214,7 @@ def fit_tree(
     sample = prepare(panel, times, degree, residuals)
     _check_covariates(coded, sample)
     curve, partykit = sample.curve, convention == "partykit"
-    chosen = None if focus is None else _positions(focus, curve.names)
+    chosen = None if focus is None else focus_positions(focus, curve.names)
 
     # partykit is handed a shared residual variance once for each wave.
     counted = curve.model.slots.size if partykit else curve.n_parameters
@@ -238,7 +238,7 @@ def _check_covariates(covariates: list[Covariate], sample: Sample) -> None:
             )
 
 
-def _positions(focus: str | Sequence[str], names: list[str]) -> list[int]:
+def focus_positions(focus: str | Sequence[str], names: list[str]) -> list[int]:
     wanted = [focus] if isinstance(focus, str) else list(focus) or [""]
     kinds = [name.partition("(")[0] for name in names]
     for each in wanted:
