@@ -100,11 +100,13 @@ def read_panel(
     }
     columns |= {name: columns[name].without(codes) for name, codes in missing.items()}
     if id is not None:  # Without ids, an empty row is a person, or later ones would be renumbered.
-        filled = np.any([column.present for column in columns.values()], axis=0)
-        columns = {name: column.take(filled) for name, column in columns.items()}
+        columns = _without_blank_rows(columns, id)
     rows = columns[measured[0]].cells.index
     if rows.empty:
         raise ValueError("The data have no rows.")
+    for name, column in columns.items():
+        if not column.present.any():
+            raise ValueError(f"Column {name!r} has no values.")
 
     if id is not None:
         person, persons = _persons(columns[id])
@@ -189,6 +191,14 @@ def _kinds(covariates: Names, **declared: Any) -> dict[str, str | None]:
     return kinds
 
 
+def _without_blank_rows(columns: dict[str, Column], id: str) -> dict[str, Column]:
+    ids = columns[id]
+    filled = np.any([column.present for column in columns.values() if column is not ids], axis=0)
+    if not filled.all() and not ids.words[filled].any():
+        ids.refuse(ids.words, "is a title or a note, not an id. Delete the row.")
+    return {name: column.take(filled | ids.present) for name, column in columns.items()}
+
+
 def _persons(column: Column) -> tuple[Any, Any]:
     """Each row's person as a position, and the sorted ids."""
     column.refuse(~column.present, "leaves the row without an id.")
@@ -218,8 +228,6 @@ def _times(times: Sequence[Any], n_waves: int) -> Any:
 
 
 def _scores(column: Column, labels: list[Any]) -> Floats:
-    if not column.present.any():
-        raise ValueError(f"Column {column.name!r} has no values.")
     if not labels:
         return column.numbers("or list the indicator's labels in categories=.")
     return np.where(column.present, column.positions(labels, "categories="), np.nan)
@@ -235,7 +243,7 @@ def _covariate(
     if levels:
         places = column.positions(levels, "ordered=")
         return pd.Categorical.from_codes(places, levels, ordered=kind == "ordered")
-    text = column.present.any() and (column.words == column.present).all()
+    text = (column.words == column.present).all()
     if kind is None and (text or column.fully_labelled):
         kind = "ordered" if ordinal and not text else "unordered"
     if kind == "ordered":

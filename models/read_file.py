@@ -109,24 +109,24 @@ def _matches(wanted: list[str], row: Sequence[Any]) -> int:
 
 
 def _read_text(lines: list[str], wanted: list[str], names: Sequence[str] | None) -> pd.DataFrame:
-    rows = np.flatnonzero([bool(line) and not line.isspace() for line in lines])
+    rows = np.flatnonzero(np.fromiter(map(str.strip, lines), bool))
     if not rows.size:
         raise ValueError("The file is empty.")
-    head = [lines[row] for row in rows[:HEAD]]
+    body = list(filter(str.strip, lines))
+    head = body[:HEAD]
     if names is None:
         # The header and the separator are those that show the most of the wanted names.
         top, separator = max(
             ((top, separator) for top in range(len(head)) for separator in SEPARATORS),
             key=lambda at: (_matches(wanted, row := _split(head[at[0]], at[1])), len(row) > 1),
         )
-        header, rows = _split(head[top], separator), rows[top + 1 :]
-        header = _pad(header, head[top + 1 :], separator)
+        header = _pad(_split(head[top], separator), head[top + 1 :], separator)
+        rows, body = rows[top + 1 :], body[top + 1 :]
     else:
         header = list(names)
         separator = min(SEPARATORS, key=lambda s: abs(len(_split(head[0], s)) - len(header)))
     places = [str(place) for place in _locate(wanted, header)]
     check_size(len(rows) * len(wanted), MAX_CELLS, "cells to read")
-    body = [lines[row] for row in rows.tolist()]
     if separator == " ":
         body = [" ".join(line.split()) for line in body]
     try:
