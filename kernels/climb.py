@@ -10,12 +10,22 @@ from typing import Any, NamedTuple
 
 from . import simplex
 from .chain import Chain, Scratch, Tiles, expect
-from .jit import Floats, Ints, inner, lean_kernel
+from .jit import Floats, Ints, inlined, inner, lean_kernel
 from .measure import coefficients, maximise
 
 DEGENERATE, UNFINISHED, CONVERGED = -1, 0, 1
-MEMORY = 12  # past steps that shape the next
+MEMORY = 20  # past steps that shape the next
+MAX_BOOST = 6.0
 THETA, STEP, GRADIENT = 0, 1, 2
+
+
+class Data(NamedTuple):
+    """The data at both precisions, so that one compiled climb serves both."""
+
+    rough: Tiles
+    rough_scratch: Scratch
+    exact: Tiles
+    exact_scratch: Scratch
 
 
 class Trail(NamedTuple):
@@ -38,7 +48,7 @@ class Rule(NamedTuple):
     em_passes: int  # plain EM comes first
     max_passes: int
     tolerance: float  # converged when no more than this seems left to gain
-    noise: float  # the log-likelihood's relative rounding error
+    exact: bool  # in double precision
 
 
 @inner
@@ -74,6 +84,13 @@ def propose(trail: Trail, n_changes: int) -> float:
         for i in range(size):
             rest[i] += weight * changes[m, GRADIENT, i]
             direction[i] += weight * changes[m, STEP, i]
+    if n_changes:
+        # EM steps fall short. Lengthening the first guess by what the last step showed saves a
+        # quarter of the passes.
+        m = (n_changes - 1) % MEMORY
+        boost = trail.curvature[m] / dot(changes[m, STEP], changes[m, GRADIENT])
+        if boost > 1.0:
+            add_scaled(direction, direction, min(boost, MAX_BOOST) - 1.0, direction)
     for age in range(oldest, n_changes):
         m = age % MEMORY
         weight = trail.weights[m] + dot(changes[m, GRADIENT], direction) / trail.curvature[m]
@@ -93,8 +110,8 @@ def reopen(here: Floats, n_roots: int, out: Floats) -> bool:
     return found
 
 
-@inner
-def evaluate(measure: Any, tiles: Tiles, chain: Chain, scratch: Scratch, trail: Trail) -> float:
+@inlined
+def evaluate(measure: Any, data: Data, chain: Chain, trail: Trail, exact: bool) -> float:
     """Complete the trial from its parameters; return the log-likelihood, -inf if inadmissible."""
     theta, step, gradient = trail.trial[THETA], trail.trial[STEP], trail.trial[GRADIENT]
     values, split = trail.values, chain.prob.size
@@ -103,7 +120,10 @@ def evaluate(measure: Any, tiles: Tiles, chain: Chain, scratch: Scratch, trail: 
         return -math.inf
     for i in range(len(theta)):
         step[i] = gradient[i] = 0.0
-    loglik = expect(tiles, chain, scratch)
+    if exact:
+        loglik = expect(data.exact, chain, data.exact_scratch)
+    else:
+        loglik = expect(data.rough, chain, data.rough_scratch)
     if not maximise(measure, values[split:], chain.stats, step[split:], gradient[split:]):
         return -math.inf
     simplex.to_roots(theta, trail.bounds, values, trail.scales, step, gradient)
@@ -113,9 +133,8 @@ def evaluate(measure: Any, tiles: Tiles, chain: Chain, scratch: Scratch, trail: 
 @lean_kernel
 def climb(
     measure: Any,
-    tiles: Tiles,
+    data: Data,
     chain: Chain,
-    scratch: Scratch,
     trail: Trail,
     rule: Rule,
     thetas: Floats,
@@ -128,6 +147,7 @@ def climb(
     """
     here, trial, direction = trail.here, trail.trial, trail.direction
     size = len(direction)
+    noise = 1e-14 if rule.exact else 1e-8  # the log-likelihood's relative rounding error
     for start in range(len(thetas)):
         add_scaled(trial[THETA], thetas[start], 0.0, thetas[start])
         loglik, outcome = -math.inf, UNFINISHED
@@ -135,12 +155,12 @@ def climb(
         length, slope = 1.0, 0.0
         plain = True  # The trial is a start or an EM step, which is never refused.
         while passes < rule.max_passes:
-            value = evaluate(measure, tiles, chain, scratch, trail)
+            value = evaluate(measure, data, chain, trail, rule.exact)
             passes += 1
             if plain and value == -math.inf:
                 loglik, outcome = value, DEGENERATE
                 break
-            if not plain and value < loglik - rule.noise * abs(loglik):
+            if not plain and value < loglik - noise * abs(loglik):
                 # Back off to the top of the parabola through what is known, or to EM.
                 length *= max(0.2, 0.5 * slope * length / (slope * length + loglik - value))
                 if length < 0.02:

@@ -70,6 +70,11 @@ def lean_kernel(function: Function) -> Function:
     return kernel(function, _nrt=False)
 
 
+def inlined(function: Function) -> Function:
+    """Paste a step into its only caller, since each level of calls recompiles all below it."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def inner(function: Function) -> Function:
     """Compile a step that only kernels call and that allocates nothing.
 

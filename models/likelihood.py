@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..kernels import climb, simplex
-from ..kernels.chain import LN2, Chain, Scratch, sweep
+from ..kernels.chain import LN2, Chain, Scratch, Tiles, sweep
+from ..kernels.climb import Rule
 from ..kernels.jit import Floats, Ints
 from ..kernels.lanes import FOLDED, LANES, aligned_zeros
 from .panel import Panel
@@ -129,12 +130,9 @@ def start_shrinkage(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
 class Likelihood:
     """One thread's means of evaluating and climbing a model's log-likelihood."""
 
-    def __init__(self, model: Mixture, *, exact: bool = True) -> None:
+    def __init__(self, model: Mixture) -> None:
         self.model, self.measure = model, model.measure()
-        self.tiles = model.packed.exact if exact else model.packed.rough
-        self.noise = 1e-14 if exact else 1e-8
-        _, n_waves, n_features, _ = self.tiles.features.shape
-        k = model.n_classes
+        k, n_features = model.n_classes, model.packed.exact.features.shape[2]
         point, memory = (3, model.size), climb.MEMORY
         self.trail = climb.Trail(
             here=np.zeros(point),
@@ -153,52 +151,47 @@ class Likelihood:
             stats=np.zeros((model.packed.n_groups, k, n_features)),
             slope=self.trail.trial[climb.GRADIENT, : model.chain_size].reshape(-1, k),
         )
-        coef, prob = (len(self.tiles.groups), k, n_features), self.chain.prob.shape
-        lanes = (n_waves, k, LANES)
-        shapes: tuple[Any, ...] = (
-            coef,
-            prob,
-            (*coef, FOLDED),
-            (*prob, FOLDED),
-            lanes,
-            lanes,
-            (n_waves, LANES),
-        )
-        shapes += (self.tiles.weight.shape,)
-        self.scratch = Scratch(*(aligned_zeros(s, self.tiles.features.dtype) for s in shapes))
+        rough, exact = model.packed.rough, model.packed.exact
+        self.data = climb.Data(rough, self._scratch(rough), exact, self._scratch(exact))
 
-    def climb(
-        self, thetas: Floats, em_passes: int, max_passes: int, tolerance: float = 0.0
-    ) -> tuple[Floats, Ints, Ints]:
+    def _scratch(self, tiles: Tiles) -> Scratch:
+        n_tiles, n_waves = tiles.slot.shape
+        coef, prob = (len(tiles.groups), *self.chain.coef.shape[1:]), self.chain.prob.shape
+        sums, lanes = ((*coef, FOLDED), (*prob, FOLDED)), (n_waves, prob[1], LANES)
+        shapes = coef, prob, *sums, lanes, lanes, (n_waves, LANES), (n_tiles, LANES)
+        return Scratch(*(aligned_zeros(shape, tiles.features.dtype) for shape in shapes))
+
+    def climb(self, thetas: Floats, rule: Rule) -> tuple[Floats, Ints, Ints]:
         """Move each row of `thetas` uphill; return the log-likelihoods, outcomes and passes."""
         logliks, outcomes = np.empty(len(thetas)), np.empty((len(thetas), 2), np.int64)
-        rule = climb.Rule(em_passes, max_passes, tolerance, self.noise)
-        state = self.measure, self.tiles, self.chain, self.scratch, self.trail
-        climb.climb(*state, rule, thetas, logliks, outcomes)
+        climb.climb(
+            self.measure, self.data, self.chain, self.trail, rule, thetas, logliks, outcomes
+        )
         return logliks + self.model.offset, outcomes[:, 0], outcomes[:, 1]
 
     def at(self, theta: Floats) -> float:
-        """Return the log-likelihood, leaving `chain` filled for `theta`."""
-        return float(self.climb(np.array([theta]), 1, 1)[0][0])
+        """Return the log-likelihood, leaving the working memory filled for `theta`."""
+        return float(self.climb(np.array([theta]), Rule(1, 1, 0.0, exact=True))[0][0])
 
     def derivatives(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the gradient, and each person's log-likelihood up to a constant."""
         if self.at(theta) == -np.inf:
             return np.full_like(theta, np.nan), np.full(len(self.model.panel.persons), np.nan)
-        casewise = self.scratch.loglik.ravel()[self.model.packed.position] * LN2
+        casewise = self.data.exact_scratch.loglik.ravel()[self.model.packed.position] * LN2
         return self.trail.here[climb.GRADIENT].copy(), casewise
 
     def casewise(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return each person's posterior and evidence (see `Scratch`), as (person, wave, class)."""
         self.at(theta)
-        n_tiles, n_waves = self.tiles.slot.shape
+        tiles, scratch = self.data.exact, self.data.exact_scratch
+        n_tiles, n_waves = tiles.slot.shape
         out = np.empty((2, n_tiles, LANES, n_waves, self.model.n_classes))
         chain = self.chain._replace(stats=np.zeros_like(self.chain.stats))
         for tile in range(n_tiles):
-            sweep(self.tiles, chain, self.scratch, tile, tile + 1)
-            out[0, tile] = self.scratch.posterior.transpose(2, 0, 1)
-            out[1, tile] = self.scratch.evidence.transpose(2, 0, 1)
-        self.scratch.stats[:] = self.scratch.slope[:] = 0
+            sweep(tiles, chain, scratch, tile, tile + 1)
+            out[0, tile] = scratch.posterior.transpose(2, 0, 1)
+            out[1, tile] = scratch.evidence.transpose(2, 0, 1)
+        scratch.stats[:] = scratch.slope[:] = 0
         out = out.reshape(2, -1, *out.shape[3:])[:, self.model.packed.position]
         out /= out.sum(axis=-1, keepdims=True)
         return out[0], out[1]

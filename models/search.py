@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.climb import CONVERGED, DEGENERATE
+from ..kernels.climb import CONVERGED, DEGENERATE, Rule
 from ..kernels.jit import Bools, Floats, Ints
 from .errors import FitError, check_count
 from .likelihood import Likelihood, Mixture
 from .threads import count_threads, thread_map
 
-SCREEN_PASSES = 10
-MAX_PASSES = 2000
-TOLERANCE = 1e-4
-POLISH_TOLERANCE = 1e-10
+SCREEN = Rule(em_passes=10, max_passes=10, tolerance=0.0, exact=False)
+FINISH = Rule(em_passes=0, max_passes=2000, tolerance=1e-4, exact=False)
+POLISH = Rule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
 SAME_OPTIMUM = 0.01
 MAX_STARTS = 100_000
 MAX_CLASSES = 20
@@ -62,20 +61,20 @@ def search(
         starts = 1
     asked = finals
     thetas = model.draw(np.random.default_rng(seed), starts)
-    logliks, outcomes, passes = _climb(model, thetas, threads, SCREEN_PASSES, SCREEN_PASSES)
+    logliks, outcomes, passes = _climb(model, thetas, threads, SCREEN)
     n_passes, n_discarded = passes.sum(), np.sum(outcomes == DEGENERATE)
     thetas = thetas[np.argsort(-logliks, kind="stable")[: starts - n_discarded]]
     if extra is not None:
         thetas, finals = np.concatenate([extra, thetas]), finals + len(extra)
 
     logliks, outcomes = np.full(len(thetas), -np.inf), np.full(len(thetas), DEGENERATE)
-    exact, used = Likelihood(model), 0
+    used = 0
     polished = np.zeros(len(thetas), dtype=bool)
     while True:
         wanted = min(finals - int(np.sum(outcomes != DEGENERATE)), len(thetas) - used)
         if wanted:
             rows, used = slice(used, used + wanted), used + wanted
-            result = _climb(model, thetas[rows], threads, 0, MAX_PASSES, TOLERANCE)
+            result = _climb(model, thetas[rows], threads, FINISH)
         elif np.all(outcomes == DEGENERATE):
             raise FitError(
                 f"None of the {starts} starts reached an admissible {model.n_classes}-class "
@@ -88,7 +87,7 @@ def search(
         else:
             polished[best] = True
             rows = slice(best, best + 1)
-            result = exact.climb(thetas[rows], 0, MAX_PASSES, POLISH_TOLERANCE)
+            result = _climb(model, thetas[rows], threads, POLISH)
         logliks[rows], outcomes[rows], passes = result
         n_passes += passes.sum()
 
@@ -102,15 +101,13 @@ def search(
 
 
 def _climb(
-    model: Mixture, thetas: Floats, threads: int | None, *rule: Any
+    model: Mixture, thetas: Floats, threads: int | None, rule: Rule
 ) -> tuple[Floats, Ints, Ints]:
     """Climb from each row in place. Rows are independent, so threads change no result."""
     # Several parts a thread even out the load; large data get small parts, so Ctrl-C is heard.
     n_threads = count_threads(threads)
     n_parts = max(1 if n_threads == 1 else 4 * n_threads, model.packed.exact.features.size // 10**5)
     parts = np.array_split(thetas, min(n_parts, len(thetas)))
-    results = thread_map(
-        lambda part: Likelihood(model, exact=False).climb(part, *rule), parts, n_threads
-    )
+    results = thread_map(lambda part: Likelihood(model).climb(part, rule), parts, n_threads)
     logliks, outcomes, passes = map(np.concatenate, zip(*results, strict=True))
     return logliks, outcomes, passes

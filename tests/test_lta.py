@@ -10,6 +10,7 @@ from scipy.special import logsumexp, softmax, xlogy
 from scipy.stats import norm
 
 import latentcube as lc
+from latentcube.kernels.climb import Rule
 from latentcube.models.likelihood import Likelihood
 from latentcube.models.lta import entropy_at
 
@@ -61,7 +62,7 @@ def test_the_fit_is_a_maximum_of_the_enumerated_likelihood(case):
 def test_em_never_descends(case):
     model = case[1].model
     thetas, likelihood = model.draw(np.random.default_rng(1), 4), Likelihood(model)
-    logliks = np.array([likelihood.climb(thetas, 2, 2)[0] for _ in range(8)])
+    logliks = np.array([likelihood.climb(thetas, Rule(2, 2, 0.0, exact=True))[0] for _ in range(8)])
     survivors = logliks[:, np.isfinite(logliks).all(axis=0)]
     assert survivors.size
     assert np.all(np.diff(survivors, axis=0) > -1e-8)
