@@ -12,7 +12,7 @@ from .errors import check_choice
 from .panel import DIMS
 from .read_cells import Column, decimal_mark, tidy
 from .read_file import MAX_CELLS, Source, check_size, read_table
-from .read_waves import MAX_WAVES, long_waves, wide_grid, wide_indicators, wide_times
+from .read_waves import MAX_WAVES, Grid, long_waves, wide_grid, wide_indicators, wide_times
 
 ROW_ORDER = "#row"
 SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
@@ -72,9 +72,9 @@ def read_panel(
     declared indicator to its labels. `read_covariates` returns the covariates.
     """
     check_choice("decimal", decimal, (None, ".", ","))
-    indicators = _listed(indicators)
+    indicators = [str(name) for name in _listed(indicators)]
     wide = wave is None and waves is not None
-    grid = wide_grid(_listed(waves)) if wide else [indicators]
+    grid: Grid = wide_grid([_listed(row) for row in _listed(waves)]) if wide else [[*indicators]]
     if wide and not indicators:
         indicators = wide_indicators(grid)
     if not indicators or len(indicators) != len(grid[0]):

@@ -15,6 +15,7 @@ from ..kernels.jit import Bools, Floats
 TEXT = "string[pyarrow]"
 BLANKS = ["", ".", "*", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "<NA>", "#N/A", "#NULL!"]
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+WHOLE = r"(?:0|-?[1-9][0-9]{0,17})"  # reads back the same from an int64
 GROUPED = r"[+-]?[1-9][0-9]{0,2}(?:[%s][0-9]{3})+"  # thousands, set off by the mark filled in
 
 # The values that surveys put in place of an answer: -1, 8, 9, 77, 88, -95, 998, 9999, 99.99, ...
@@ -85,7 +86,7 @@ class Column:
         if not codes:
             return self
         given = replace(self, cells=pd.Series(codes, dtype=TEXT), decimal=None)
-        gone = np.isin(self.parsed, given.parsed)
+        gone = _among(self.parsed, given.parsed)
         if given.words.any():
             gone |= _keys(self.cells).isin(_keys(given.cells)).to_numpy(bool)
         return replace(self, cells=self.cells.mask(gone))
@@ -106,8 +107,8 @@ class Column:
         named = [code for code, label in self.labels.items() if NO_ANSWER.fullmatch(label)]
         values, counts = np.unique(self.parsed[~np.isnan(self.parsed)], return_counts=True)
         suspect = _stray_codes(values, counts) | pd.Index(values).isin(named)
-        if (codes := values[suspect & ~np.isin(values, np.array(self.real, float))]).size:
-            listed = ", ".join(f"{code:.12g}" for code in codes)
+        if (codes := values[suspect & ~_among(values, self.real)]).size:
+            listed = ", ".join(f"{code:.12g}" for code in codes.round(3))
             self.refuse(
                 np.isin(self.parsed, codes),
                 f"looks like a missing code. Pass missing=[{listed}] if so, and real=[{listed}] "
@@ -124,9 +125,10 @@ class Column:
         elif pd.api.types.is_string_dtype(names):
             if _like(names, rounded := r"[0-9][.,][0-9]+[eE]\+(?:1[1-9]|[2-9][0-9])").any():
                 self.refuse(_like(self.cells, rounded), "was rounded on saving. Store ids as text.")
-            if _like(names, r"(?:0|-?[1-9][0-9]{0,17})(?:[.,]0+)?").all():
+            # 7.0 is 7, but 7.000 beside 7 may be seven thousand.
+            if any(_like(names, WHOLE + tail).all() for tail in ("(?:[.,]00?)?", r"\.0+")):
                 whole = names.str.replace("[.,].*", "", regex=True).astype("int64[pyarrow]")
-                names = pd.Index(whole.to_numpy("int64")) if whole.is_unique else names
+                names = pd.Index(whole.to_numpy("int64"))
         rank, names = pd.factorize(names, sort=True)
         return pd.Categorical.from_codes(np.append(rank, -1)[codes], names)
 
@@ -210,7 +212,7 @@ def _check_points(cells: pd.Series) -> None:
 
 def _stray_codes(values: Floats, counts: Any) -> Bools:
     """Which of the sorted distinct values are conventional codes that stand out from the rest."""
-    code = np.isin(values, CODES)
+    code = _among(values, CODES)
     if code.all() or not code.any():
         return code & (abs(values) >= 99)
     rest, enough = values[~code], counts.sum() >= 30
@@ -229,6 +231,11 @@ def _stray_codes(values: Floats, counts: Any) -> Bools:
                 break
             span, edge = span + gap, edge + gap
     return code & stray
+
+
+def _among(values: Floats, codes: Any) -> Bools:
+    """Match codes also in single precision, in which Stata stores 99.9."""
+    return np.isin(values, np.append(np.array(codes, float), np.array(codes, np.float32)))
 
 
 def _like(text: Any, pattern: str) -> Bools:

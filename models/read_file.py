@@ -76,9 +76,9 @@ def check_size(count: int, limit: int, what: str) -> None:
 
 
 def _fold(name: object) -> str:
-    """Even out what programs change in a name: case, accents, and spaces against . and _."""
+    """Even out what programs change in a name: case, accents, quotes, spaces, dots and _."""
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", str(name)))
-    return re.sub(r"[\s._]+", " ", plain.casefold()).strip()
+    return re.sub(r'[\s._"]+', " ", plain.casefold()).strip()
 
 
 def _locate(wanted: list[str], header: Sequence[Any]) -> list[int]:
@@ -124,7 +124,8 @@ def _read_text(lines: list[str], wanted: list[str], names: Sequence[str] | None)
         rows, body = rows[top + 1 :], body[top + 1 :]
     else:
         header = list(names)
-        separator = min(SEPARATORS, key=lambda s: abs(len(_split(head[0], s)) - len(header)))
+        widths = {separator: len(_split(head[0], separator)) for separator in SEPARATORS}
+        separator = max(widths, key=lambda s: (widths[s] == len(header), widths[s]))
     places = [str(place) for place in _locate(wanted, header)]
     check_size(len(rows) * len(wanted), MAX_CELLS, "cells to read")
     if separator == " ":

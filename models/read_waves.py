@@ -41,8 +41,8 @@ def long_waves(column: Column, order: Sequence[Any] | None) -> tuple[Any, Any]:
     return rank[places], values.astype(int) if (values % 1 == 0).all() else values
 
 
-def wide_grid(waves: Sequence[Any]) -> Grid:
-    grid: Grid = [[wave] if isinstance(wave, str) else list(wave) for wave in waves]
+def wide_grid(waves: list[list[Any]]) -> Grid:
+    grid: Grid = [[None if name is None else str(name) for name in wave] for wave in waves]
     if len({len(wave) for wave in grid}) != 1 or not all(map(any, zip(*grid, strict=True))):
         raise ValueError(
             f"waves= lists {[len(wave) for wave in grid]} columns, but each wave needs one per "

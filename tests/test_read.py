@@ -277,3 +277,9 @@ def test_limits(load, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 10)
     with pytest.raises(ValueError, match="the limit is 10"):
         load(CLEAN, **LONG)
+
+
+def test_a_frame_with_numbered_single_precision_columns():
+    frame = pd.DataFrame(np.float32([[1, 2], [3, 99.9]]), ["x", "y"])
+    y = lc.read_panel(frame, waves=[0, 1], missing=99.9)
+    assert_array_equal(y.sel(person="y").squeeze(), [3, np.nan])
