@@ -10,7 +10,7 @@ from typing import Any
 from ..conditions.design import Condition, Design, Source, read_design, select
 from ..conditions.seeds import digest
 from ..models.errors import check_count
-from .kind import Kind, Variable, find_kind
+from .kind import Kind, find_kind
 
 RESERVED = ("condition", "replication", "done", "status", "failure", "stream")
 Labels = dict[str, list[Any]]
@@ -26,11 +26,6 @@ class Study:
     replications: int
     labels: Labels  # over all the design's conditions, so that a filter does not change them
     truths: list[Mapping[str, Any]]  # the per-condition variables of each condition
-
-    @property
-    def variables(self) -> dict[str, Variable]:
-        declared = self.kind.variables.items()
-        return {name: each for name, each in declared if set(each.dims) <= self.labels.keys()}
 
     @property
     def code(self) -> str:

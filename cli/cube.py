@@ -1,0 +1,74 @@
+"""The commands that read a cube."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from .options import Where, parse_where
+
+
+def status(cube: Path, /) -> None:
+    """Say how much of a cube is done and what failed, also while a run goes on."""
+    from ..pipeline import text
+    from ..pipeline.cube import open_cube
+    from ..pipeline.writer import is_being_written
+
+    print(text.status(open_cube(cube), is_being_written(cube)))
+
+
+def summary(cube: Path, /, *, by: list[str] | None = None, csv: bool = False) -> None:
+    """Print how often each fit index finds, underfits and overfits the true model.
+
+    Parameters
+    ----------
+    by
+        Keep these factors, as in n or n,entropy, and pool the others.
+    csv
+        Print the table as CSV, in full precision and with every standard error.
+    """
+    from ..pipeline import text
+    from ..pipeline.summary import summary
+
+    result = summary(cube, by and [name.strip() for term in by for name in term.split(",")])
+    print(text.summary_csv(result) if csv else text.summary(result))
+
+
+def replay(
+    cube: Path,
+    /,
+    *,
+    replication: int = 0,
+    where: Where = None,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+) -> None:
+    """Draw one cell's data set again, fit it again, and compare with the cube.
+
+    Parameters
+    ----------
+    replication
+        Its number, from 0.
+    output
+        A new CSV file for the data set.
+    """
+    from ..pipeline import text
+    from ..pipeline.replay import replay
+
+    if output and output.exists():
+        raise ValueError(f"{output} exists already; choose another name.")
+    result = replay(cube, replication, parse_where(where))
+    if output:
+        result.data.to_csv(output, index=False)
+    print(text.replay(result))
+
+
+def print_outcome(cube: Any) -> None:
+    """End a run with its summary and its failures."""
+    from ..pipeline import text
+    from ..pipeline.block import FAILED
+    from ..pipeline.summary import summary
+
+    print("\n\n".join(filter(None, [text.summary(summary(cube)), text.failures(cube)])))
+    if (cube["status"] == FAILED).sum() == cube["done"].sum():
+        sys.exit("latentcube: Every replication failed.")

@@ -1,0 +1,40 @@
+"""The `latentcube` command. Command modules import the heavy libraries only when they run."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+from .. import __version__
+from . import cube, run
+
+app = App(
+    name="latentcube",
+    help="Monte Carlo studies and fits of latent transition, growth mixture and tree models.",
+    help_format="plaintext",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_none",
+)
+
+# One line for each command: a function, or an App for a group of them.
+app.command(run.run)
+app.command(cube.status)
+app.command(cube.summary)
+app.command(cube.replay)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A fault of the input or the machine ends in one message, not a traceback."""
+    try:
+        app(arguments)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (ValueError, RuntimeError, OSError, MemoryError) as error:
+        if os.environ.get("LATENTCUBE_TRACEBACK"):
+            raise
+        sys.exit(f"latentcube: {error}")

@@ -1,0 +1,190 @@
+"""A Dask scheduler in the driver, closed to other users, and worker processes that join it."""
+
+import getpass
+import logging
+import os
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, Scheduler, Security, SpecCluster
+
+from .graph import Feeder
+
+LOOPBACK = "127.0.0.1"
+QUIET = {  # Dask's own bookkeeping would take a few percent of each core.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+}
+SCHEDULER = QUIET | {
+    "distributed.scheduler.allowed-failures": 0,  # The feeder finds the culprit in one retry.
+}
+THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+
+
+@dataclass(frozen=True)
+class Hub:
+    """What a worker needs to reach the scheduler, and where it leaves its log."""
+
+    address: str
+    keys: Path  # a folder that only the owner can enter
+    logs: Path
+
+    def arguments(self) -> list[str]:
+        """The options of `dask worker` that every way of starting one shares."""
+        certificate, key = str(self.keys / "certificate.pem"), str(self.keys / "key.pem")
+        return [
+            *("--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", key),
+            *("--protocol", "tls", "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"),
+            # A worker that Dask pauses for its memory would stall the run in silence.
+            *("--nthreads", "1", "--memory-limit", "0"),
+        ]
+
+
+class Workers(Protocol):
+    """A way to start workers and to keep them going."""
+
+    @property
+    def network(self) -> dict[str, str | None]:
+        """The scheduler's `host` or `interface`."""
+
+    def start(self, hub: Hub, say: Callable[[str], None]) -> None: ...
+
+    def check(self, client: Client, feeder: Feeder) -> None:
+        """Called often. Raise a RuntimeError if the run cannot go on."""
+
+    def stop(self) -> None: ...
+
+
+class Local:
+    """Workers on this machine.
+
+    They are started as a command: multiprocessing would run an unguarded script again in each.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.network: dict[str, str | None] = {"host": LOOPBACK}
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def command(self, hub: Hub) -> list[str]:
+        place = [f"--{key}={value}" for key, value in self.network.items() if value]
+        worker = [sys.executable, "-m", "distributed.cli.dask_worker", hub.address, *place]
+        return [*worker, *hub.arguments(), f"--nworkers={self.count}", "--death-timeout=60"]
+
+    def start(self, hub: Hub, say: Callable[[str], None]) -> None:
+        self._log = hub.logs / "workers.log"
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                self.command(hub),
+                env=os.environ | worker_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for the driver, which saves first.
+            )
+
+    def check(self, client: Client, feeder: Feeder) -> None:
+        if self._process and self._process.poll() is not None:
+            raise RuntimeError(f"The workers have ended. {log_tail(self._log)}")
+
+    def stop(self) -> None:
+        self._signal(signal.SIGKILL)  # They hold nothing that is worth a slower end.
+
+    def _signal(self, number: int) -> None:
+        if self._process:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, number)
+            self._process.wait()
+
+
+def local_cores(wanted: int | None) -> int:
+    """Return how many workers to start here: inside an allocation, at most its cores."""
+    if given := os.environ.get("SLURM_CPUS_ON_NODE"):
+        return min(wanted or CPU_COUNT, int(given))
+    return wanted or CPU_COUNT
+
+
+def worker_environment() -> dict[str, str]:
+    """One thread for each library, and the driver's own folders for importing a user's kind."""
+    own = [str(Path(p).resolve()) for p in sys.path]
+    own = [p for p in own if not any(map(Path(p).is_relative_to, (sys.prefix, sys.base_prefix)))]
+    return {
+        "PYTHONPATH": os.pathsep.join(own),
+        "DASK_INTERNAL_INHERIT_CONFIG": dask.config.serialize(QUIET),
+        **{f"{library}_NUM_THREADS": "1" for library in THREAD_LIMITS},
+    }
+
+
+@contextmanager
+def start_cluster(workers: Workers, folder: Path, say: Callable[[str], None]) -> Iterator[Client]:
+    """Run a scheduler that admits only holders of this run's key, with these workers."""
+    with ExitStack() as stack:
+        security = Security.temporary()
+        keys = stack.enter_context(_keys(security, workers, folder))
+        (logs := folder / "logs").mkdir(exist_ok=True)
+        stack.enter_context(dask.config.set(SCHEDULER))
+        options = {"protocol": "tls", "security": security, "dashboard": True, "port": 0}
+        options |= {"dashboard_address": f"{LOOPBACK}:0", **workers.network}
+        cluster = SpecCluster(
+            scheduler={"cls": Scheduler, "options": options},
+            security=security,
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(cluster)
+        client = stack.enter_context(Client(cluster, security=security, set_as_default=False))
+        stack.callback(workers.stop)
+        workers.start(Hub(cluster.scheduler_address, keys, logs), say)
+        yield client
+
+
+@contextmanager
+def _keys(security: Security, workers: Workers, folder: Path) -> Iterator[Path]:
+    """Write the credentials where the workers, and no other user, can read them."""
+    for stale in folder.glob("keys-*"):
+        shutil.rmtree(stale)
+    shared = None if type(workers) is Local else folder
+    with tempfile.TemporaryDirectory(prefix="keys-", dir=shared) as name:
+        if Path(name).stat().st_mode & 0o077:
+            raise RuntimeError(f"The file system at {name} cannot keep a key from other users.")
+        secrets = security.get_tls_config_for_role("worker")
+        for file, content in {
+            "certificate.pem": secrets["cert"],
+            "key.pem": secrets["key"],
+        }.items():
+            Path(name, file).touch(mode=0o600)
+            Path(name, file).write_text(content)
+        yield Path(name)
+
+
+def dashboard_lines(client: Client, own: bool) -> str:
+    """The dashboard's address and, for our own on loopback, the tunnel that reaches it."""
+    if not own:
+        return f"Dashboard: {client.dashboard_link}"
+    port = client.scheduler_info()["services"]["dashboard"]
+    user, host = getpass.getuser(), socket.gethostname()
+    login = os.environ.get("SLURM_SUBMIT_HOST", host)
+    jump = ["-J", f"{user}@{login}"] if login != host else []
+    tunnel = ["ssh", "-N", "-L", f"{port}:{LOOPBACK}:{port}", *jump, f"{user}@{host}"]
+    return (
+        f"Dashboard: http://{LOOPBACK}:{port}/status\n"
+        f"From another machine, first run: {shlex.join(tunnel)}"
+    )
+
+
+def log_tail(log: Path) -> str:
+    if not log.exists():
+        return f"There is no log at {log}."
+    lines = log.read_text(errors="replace").splitlines()
+    return f"The end of {log}:\n" + "\n".join(lines[-15:])
