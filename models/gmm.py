@@ -1,5 +1,6 @@
 """Growth mixtures: classes of persons, each with its own polynomial trajectory."""
 
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -27,8 +28,9 @@ class GmmFit(MixtureFit):
             np.array(values), "class", *dims, factor=factors, other_factor=factors
         )
 
-    @property
-    def _reported(self) -> Floats:
+    @cached_property
+    def curves(self) -> Floats:
+        """(class, parameter): each class's estimates, in the order of a growth curve's."""
         return np.array([self.model.curve.reported(each) for each in self.model.curves(self.theta)])
 
     @property
@@ -43,19 +45,19 @@ class GmmFit(MixtureFit):
     @property
     def means(self) -> xr.DataArray:
         """(class, factor): the mean intercept, slope and so on."""
-        return self._by_class(self._reported[:, : self.model.n_factors], "factor")
+        return self._by_class(self.curves[:, : self.model.n_factors], "factor")
 
     @property
     def factor_covariance(self) -> xr.DataArray:
         """(class, factor, other_factor)."""
-        matrices = [self.model.curve.factor_covariance(each) for each in self._reported]
+        matrices = [self.model.curve.factor_covariance(each) for each in self.curves]
         return self._by_class(matrices, "factor", "other_factor")
 
     @property
     def residual_variances(self) -> xr.DataArray:
         """(class, wave)."""
         slots = self.model.curve.model.slots[0, -len(self.times) :]
-        return self._by_class(self._reported[:, slots], "wave")
+        return self._by_class(self.curves[:, slots], "wave")
 
     @property
     def posterior(self) -> xr.DataArray:

@@ -1,0 +1,123 @@
+"""The growth mixture study: are the subgroups found without the covariates' help?"""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from ...conditions.growth import GrowthData, GrowthPopulation
+from ...models.curve import FACTORS, parameter_names
+from ...models.gmm import GmmFit, fit_gmm
+from ...models.indices import INDICES
+from ..kind import Kind, Variable
+from ..recovery import CLASSIFICATION, classification, confusion, match_labels
+from ..significance import TESTED, MixtureAnalysis, choose, compare_and_test
+
+VARIABLES = {
+    **TESTED,
+    **CLASSIFICATION,
+    "chosen": Variable(
+        "1 for the candidate that the index chose", ("fit_index", "n_classes"), "int8", mean=True
+    ),
+    "selected_without_one": Variable(
+        "The choice if one class is no candidate", ("fit_index",), "int32", mean=True
+    ),
+    "chosen_without_one": Variable(
+        "1 for the candidate chosen if one class is none",
+        ("fit_index", "n_classes"),
+        "int8",
+        mean=True,
+    ),
+    "class_share": Variable(
+        "Estimated share of each class, largest first", ("n_classes", "rank"), mean=True
+    ),
+    "improper": Variable(
+        "1 if the fit has a negative variance or the like", ("n_classes",), "int8", mean=True
+    ),
+    "estimate": Variable(
+        "Estimate in the class matched to the subgroup, where the number of classes is right",
+        ("fit_index", "subgroup", "parameter"),
+        truth="true_parameter",
+    ),
+    "true_parameter": Variable(
+        "Value in the population", ("subgroup", "parameter"), per_condition=True
+    ),
+}
+
+
+class GmmAnalysis(MixtureAnalysis):
+    """Options of `fit_gmm`."""
+
+    degree: int = Field(default=1, ge=0, lt=len(FACTORS))
+    residuals: Literal["wave", "equal"] = "wave"
+    factor_covariance: Literal["equal", "class", "none"] = "equal"
+    class_residuals: bool = False
+
+
+def analyse(
+    data: GrowthData, population: GrowthPopulation, analysis: GmmAnalysis, rng: np.random.Generator
+) -> dict[str, Any]:
+    options = analysis.model_dump(exclude={"classes", "tests", "alpha", "draws"})
+
+    def fit(n_classes: int, seed: list[int]) -> GmmFit:
+        return fit_gmm(data.y, n_classes, population.times, seed=seed, threads=1, **options)
+
+    result, fits = compare_and_test(fit, analysis, rng)
+    classes, selected = np.array(analysis.classes), result["selected"]
+    values = np.where(classes > 1, result["criterion"][: len(INDICES)], np.nan)
+    without_one = choose(values, result["p_value"], analysis)[1]
+    shares = np.full((len(classes), classes.max()), np.nan)
+    for k, each in fits.items():
+        shares[classes == k, :k] = np.sort(each.proportions.to_numpy())[::-1]
+    result |= {
+        "chosen": selected[:, None] == classes,
+        "selected_without_one": without_one,
+        "chosen_without_one": without_one[:, None] == classes,
+        "class_share": shares,
+        "improper": [int(bool(fits[k].improper)) if k in fits else -1 for k in classes],
+    }
+    if fits:
+        outcomes = {k: _recovery(fits[k], data, population) for k in set(selected)}
+        result |= {name: [outcomes[k][name] for k in selected] for name in outcomes[selected[0]]}
+    return result
+
+
+def _recovery(fit: GmmFit, data: GrowthData, population: GrowthPopulation) -> dict[str, Any]:
+    true, shape = population.classes[data.subgroup], (population.true_classes, fit.n_classes)
+    counts = confusion(true, fit.classes.to_numpy() - 1, shape)
+    estimate = np.full((len(population.subgroups), fit.curves.shape[1]), np.nan)
+    if fit.n_classes == population.true_classes:
+        estimate = fit.curves[match_labels(counts)[population.classes]]
+    return {"estimate": estimate, **classification(counts)}
+
+
+def labels(population: GrowthPopulation, analysis: GmmAnalysis) -> dict[str, Any]:
+    waves = range(len(population.times))
+    return analysis.labels | {
+        "rank": range(1, max(analysis.classes) + 1),
+        "subgroup": range(1, len(population.subgroups) + 1),
+        "parameter": parameter_names(analysis.degree, analysis.residuals, waves),
+    }
+
+
+def truth(population: GrowthPopulation, analysis: GmmAnalysis) -> dict[str, Any]:
+    needed = analysis.degree + (1 if analysis.factor_covariance == "none" else 2)
+    if len(population.times) < needed:
+        raise ValueError(f"analysis.degree {analysis.degree} needs {needed} times.")
+    return {
+        "true_classes": population.true_classes,
+        "true_parameter": population.parameters(labels(population, analysis)["parameter"]),
+    }
+
+
+KIND = Kind(
+    "gmm",
+    GrowthPopulation.draw,
+    analyse,
+    VARIABLES,
+    population=GrowthPopulation,
+    analysis=GmmAnalysis,
+    labels=labels,
+    truth=truth,
+    table=GrowthData.table,
+)
