@@ -21,7 +21,7 @@ from .linalg import cholesky, invert, log_determinant, solve
 
 LOG_2PI = math.log(2 * math.pi)
 FLOOR = 1e-10  # a variance given the other waves that is smaller than this has collapsed
-MAX_STEPS = 200
+MAX_STEPS = 2000  # Ten usually do, but a model that fits very badly can take hundreds.
 BLOCK = 256  # persons whose intermediate results stay in the first-level cache
 
 

@@ -53,20 +53,30 @@ def divide_keys(keys: Ints, new_row: Ints, spare: Ints) -> int:
 def run_ends(keys: Ints, least: int) -> Ints:
     """List the cuts between unequal codes that leave `least` rows each side, then the end."""
     ends = np.empty(len(keys) + 1, dtype=np.int64)
-    count = 0
-    for i in range(least, len(keys) - least + 1):
+    count, i, last = 0, least, len(keys) - least
+    while i <= last:
         if (keys[i] ^ keys[i - 1]) >> SHIFT:
             ends[count] = i
             count += 1
+        while i + 32 <= last and not (keys[i + 32] ^ keys[i]) >> SHIFT:
+            i += 32
+        i += 1
     ends[count] = len(keys)
     return ends[: count + 1]
 
 
 @inner
 def add_run(u: Floats, keys: Ints, ends: Ints, run: int, total: Floats) -> None:
-    for key in keys[ends[run - 1] if run else 0 : ends[run]]:
+    low = ends[run - 1] if run else 0
+    while low + 4 <= ends[run]:  # Four rows at once: each update of `total` waits for the last.
+        a, b, c, d = keys[low] & ROW, keys[low + 1] & ROW, keys[low + 2] & ROW, keys[low + 3] & ROW
         for j in range(u.shape[1]):
-            total[j] += u[key & ROW, j]
+            total[j] += u[a, j] + u[b, j] + u[c, j] + u[d, j]
+        low += 4
+    for i in range(low, ends[run]):
+        row = keys[i] & ROW
+        for j in range(u.shape[1]):
+            total[j] += u[row, j]
 
 
 @kernel

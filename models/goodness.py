@@ -24,7 +24,9 @@ def goodness_of_fit(
     """
     moments = moments + np.tril(moments, -1).transpose(0, 2, 1)
     present = moments[:, 0, 0] > 0
-    moments, observed = moments[present], observed[present]
+    seen = observed[present].any(axis=0)  # A tree's leaf may lack a wave.
+    moments = moments[np.ix_(present, np.r_[True, seen], np.r_[True, seen])]
+    observed, implied = observed[present][:, seen], (implied[0][seen], implied[1][seen][:, seen])
     n, waves = moments[:, 0, 0].sum(), observed.shape[1]
     covered = np.tril(observed.T @ observed)
     mean, covariance, best = _saturated(moments, observed)

@@ -235,3 +235,13 @@ def test_a_failed_fit_is_not_passed_off_as_one_leaf():
 def test_bad_input_is_refused_with_the_reason(options, message):
     with pytest.raises(ValueError, match=message):
         lc.fit_tree(outcomes(np.zeros(1200)), **{"covariates": np.arange(1200)} | options)
+
+
+def test_a_leaf_that_lacks_a_wave_has_the_fit_of_the_others():
+    late = np.arange(500) < 200
+    y = outcomes(2.0 * late)
+    y[late, 0] = np.nan
+    leaf = lc.fit_tree(y, {"late": late}, residuals="equal").leaves[1].fit
+    alone = lc.fit_growth(y[late, 1:], [1, 2, 3], residuals="equal")
+    assert_allclose(leaf.goodness, alone.goodness, atol=1e-7)
+    assert_allclose(leaf.estimates, alone.estimates, rtol=1e-6)
