@@ -67,14 +67,9 @@ def run_ends(keys: Ints, least: int) -> Ints:
 
 @inner
 def add_run(u: Floats, keys: Ints, ends: Ints, run: int, total: Floats) -> None:
-    low = ends[run - 1] if run else 0
-    while low + 4 <= ends[run]:  # Four rows at once: each update of `total` waits for the last.
-        a, b, c, d = keys[low] & ROW, keys[low + 1] & ROW, keys[low + 2] & ROW, keys[low + 3] & ROW
-        for j in range(u.shape[1]):
-            total[j] += u[a, j] + u[b, j] + u[c, j] + u[d, j]
-        low += 4
-    for i in range(low, ends[run]):
-        row = keys[i] & ROW
+    run_keys = keys[ends[run - 1] if run else 0 : ends[run]]
+    for i in range(len(run_keys)):
+        row = run_keys[i] & ROW
         for j in range(u.shape[1]):
             total[j] += u[row, j]
 

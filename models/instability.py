@@ -14,6 +14,7 @@ from ..kernels.partition import ROW, largest_departure, run_sums
 from ..kernels.tails import log_chi_square_tail, log_maximum_tail
 from .sandwich import cluster_sums
 
+BLOCK = 2048  # rows; products that fit in the cache take half the time
 UNWEIGHTED = np.empty((0, 0))
 
 
@@ -60,8 +61,11 @@ def whiten(
     elif reported is not None and df == len(root):
         first, _, second = np.linalg.svd((vectors * lengths).T @ reported)
         root = root @ first @ second
-    out = None if memory is None else memory[: scores.shape[1] * df].reshape(-1, df)
-    return Whitened(np.matmul(scores.T, root, out=out), cluster, excess)
+    n = scores.shape[1]
+    u = np.empty((n, df)) if memory is None else memory[: n * df].reshape(n, df)
+    for low in range(0, n, BLOCK):
+        np.matmul(scores.T[low : low + BLOCK], root, out=u[low : low + BLOCK])
+    return Whitened(u, cluster, excess)
 
 
 def lm_test(scores: Whitened, keys: Ints, ends: Ints, rare: int) -> tuple[float, float]:

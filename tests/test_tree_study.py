@@ -120,3 +120,16 @@ def one_subgroup(**where):
 def test_a_bad_study_is_refused_with_the_reason(change, message):
     with pytest.raises(ValueError, match=message):
         load_study(design(**change))
+
+
+def test_a_run_is_summarised_by_pruning_rule(tmp_path):
+    where = {"n": 2000, "effect_size": [0.2, 1], "ordinal_test": "wdm", "min_size": 250}
+    cube = lc.run_study("trees", tmp_path / "trees.zarr", replications=4, where=where, workers=1)
+
+    summary = lc.summary(cube, by="effect_size").sel(fit_index="BIC")
+
+    assert_array_equal(summary.accuracy, [0, 1])
+    assert_allclose(summary.classification_accuracy, [0.25, 1], atol=0.01)
+    strong = summary.sel(effect_size=1)
+    assert_allclose(strong.cut_point_bias, 0, atol=0.1)
+    assert 0 < strong.estimate_rmse.sel(parameter="mean(intercept)").max() < 0.1
