@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import latentcube as lc
+from latentcube.kernels.measure import VARIANCE_FLOOR
 
 from .common import draw, one_core, timed
 
@@ -52,7 +53,8 @@ def dynamax_search(z: Any, means: Any, variances: Any) -> tuple[float, float, in
             return parameters, logliks, jnp.sum(logliks - state[1]), state[3] + 1
 
         end = jax.lax.while_loop(lambda state: state[2] > TOLERANCE, advance, (*start, jnp.inf, 0))
-        return end[1], end[3]
+        admissible = end[0].emissions.scale_diags.min() ** 2 > VARIANCE_FLOOR
+        return jnp.where(admissible, end[1], jnp.nan), end[3]
 
     def search(starts: Any) -> Any:
         screened = jax.lax.map(screen, starts)  # faster than a vmap over the starts
