@@ -1,0 +1,57 @@
+"""Tables as people read them: rounded for a terminal or a page, and as HTML for a notebook."""
+
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from .indices import INDICES
+
+Format = Callable[[float], str]
+PROBABILITY: Format = "{:.3f}".format
+
+
+def number(value: float) -> str:
+    """Three decimals, or three digits where the units make a value very small or large."""
+    return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else PROBABILITY(value)
+
+
+FORMATS: dict[Any, Format] = {
+    **dict.fromkeys(INDICES, "{:.1f}".format),
+    **dict.fromkeys(["p", "p_adjusted", "p_vlmr", "p_lmr", "p_bootstrap", "p_invariance"], p_value),
+    **dict.fromkeys(["entropy", "CFI", "TLI", "RMSEA", "SRMR"], PROBABILITY),
+    **dict.fromkeys(["share", "smallest"], "{:.1%}".format),
+}
+
+
+def rounded(table: pd.DataFrame, every: Format | None = None) -> pd.DataFrame:
+    """Turn each cell into text. A column's name picks its format, unless `every` is given."""
+
+    def text(column: pd.Series) -> pd.Series:
+        form = (every or FORMATS.get(column.name, number)) if column.dtype.kind == "f" else str
+        return column.astype(object).map(lambda cell: "" if pd.isna(cell) else form(cell))
+
+    return table.apply(text)
+
+
+def with_lowest_starred(table: pd.DataFrame) -> pd.DataFrame:
+    """Round a table of rival models, star each index's choice, and leave out the notes."""
+    shown = rounded(table.drop(columns="note", errors="ignore"))
+    for name in INDICES:
+        shown[name] += (table.index == table[name].idxmin()).choose([" ", "*"])
+    return shown
+
+
+def notebook(*parts: str | pd.DataFrame) -> str:
+    """Set paragraphs and tables as HTML; the user's names stay text."""
+    return "\n".join(
+        f'<p style="white-space: pre-wrap">{escape(part)}</p>'
+        if isinstance(part, str)
+        else part.to_html(max_rows=200)
+        for part in parts
+    )

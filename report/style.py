@@ -1,0 +1,77 @@
+"""One look for every figure: colour-blind safe, legible in grey, and sized for a journal page.
+
+matplotlib loads only when something is drawn, since that takes as long as a quick fit.
+"""
+
+import io
+import textwrap
+from collections.abc import Callable, Iterable
+from typing import Any
+
+WIDTH = 6.5  # inches: the text width of a manuscript
+# Okabe and Ito's palette, with the faint yellow last.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#333333", "#D9C722")
+MARKERS = "os^Dv<>"
+DASHES = ("-", "--", ":")
+STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4.5,
+    "text.parse_math": False,  # A dollar sign in a user's name is a dollar sign.
+    "text.usetex": False,
+    "svg.fonttype": "none",  # Text stays editable.
+    "svg.hashsalt": "latentcube",
+    "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
+    "savefig.dpi": 300,
+}
+UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+Draw = Callable[[Any], None]  # fills a matplotlib Figure
+
+
+def series(position: int) -> dict[str, Any]:
+    """Return the colour, marker and dashes of a line; the first 168 all differ."""
+    return {
+        "color": COLOURS[position % len(COLOURS)],
+        "marker": MARKERS[position % len(MARKERS)],
+        "linestyle": DASHES[position // len(COLOURS) % len(DASHES)],
+    }
+
+
+def wrapped(text: Any, width: int, lines: int = 3) -> str:
+    """Break a label into lines. One that is still too long keeps its ends, where names differ."""
+    # textwrap breaks after hyphens but not after underscores, so lend each underscore a space.
+    pieces = textwrap.wrap(str(text).replace("_", "_ "), width)
+    pieces = [piece.replace("_ ", "_") for piece in pieces]
+    if len(pieces) > lines:
+        pieces[lines - 1 :] = ["…" + str(text)[1 - width :]]
+    return "\n".join(pieces)
+
+
+def figure(draw: Draw) -> Any:
+    """Draw on a new figure, which no window or global state knows of."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(STYLE):
+        result = Figure((WIDTH, 3.6), layout="constrained")
+        draw(result)
+    return result
+
+
+def render(draw: Draw, formats: Iterable[str]) -> dict[str, bytes]:
+    """Return a figure's file in each format."""
+    from matplotlib import rc_context
+
+    drawn, files = figure(draw), {}
+    with rc_context(STYLE):
+        for kind in formats:
+            drawn.savefig(buffer := io.BytesIO(), format=kind, metadata=UNDATED.get(kind))
+            drawn.set_layout_engine("none")  # Laying out takes as long as drawing; do it once.
+            files[kind] = buffer.getvalue()
+    return files
