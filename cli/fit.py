@@ -107,7 +107,13 @@ LTA, GROWTH, GMM, TREE = Lta(), Growth(), Gmm(), Tree()
 
 @app.command
 def lta(
-    file: Path, /, *, data: Data = DATA, model: Lta = LTA, search: Search = SEARCH, out: Output = OUTPUT
+    file: Path,
+    /,
+    *,
+    data: Data = DATA,
+    model: Lta = LTA,
+    search: Search = SEARCH,
+    out: Output = OUTPUT,
 ) -> None:
     """Latent transition analysis; with one wave, latent profile or class analysis."""
     with _session(out):
@@ -120,7 +126,13 @@ def lta(
 
 @app.command
 def gmm(
-    file: Path, /, *, data: Data = DATA, model: Gmm = GMM, search: Search = SEARCH, out: Output = OUTPUT
+    file: Path,
+    /,
+    *,
+    data: Data = DATA,
+    model: Gmm = GMM,
+    search: Search = SEARCH,
+    out: Output = OUTPUT,
 ) -> None:
     """Growth mixture: hidden classes, each with its own trajectory."""
     with _session(out):
@@ -151,7 +163,7 @@ def tree(file: Path, /, *, data: Data = DATA, model: Tree = TREE, out: Output = 
         y, covariates, cluster = _read_outcome(data, file)
         if not covariates.shape[1]:
             raise ValueError("Name what to split on, with --covariates, --ordered or --unordered.")
-        options = asdict(model) | {"focus": split(model.focus) or None}
+        options: Any = asdict(model) | {"focus": split(model.focus) or None}
         result = fit_tree(y, covariates, cluster=cluster, **options)
         out.deliver(_report(file, result, y, covariates, None, data, model))
 
@@ -218,7 +230,9 @@ def _read_outcome(data: Data, file: Path) -> tuple[Any, Any, Any]:
     return y, covariates, cluster
 
 
-def _report(file: Path, result: Any, y: Any, covariates: Any, show: int | None, *options: Any) -> Any:
+def _report(
+    file: Path, result: Any, y: Any, covariates: Any, show: int | None, *options: Any
+) -> Any:
     """Record the file's name and the options, so that the results can be made again."""
     from ..report.fit import results
 

@@ -90,8 +90,7 @@ class Data:
     indicators: Annotated[Listed, Parameter(alias="--outcome")] = ()
     """Long data or one wave: the columns to model, as a,b,c. Wide data: names for them."""
     waves: Listed = ()
-    """Wide data: y1,y2,y3 for one indicator, or --waves a1,b1 --waves a2,b2 for several. Long
-    data: the waves' labels, earliest first."""
+    """Wide data: y1,y2,y3, or --waves a1,b1 --waves a2,b2. Long data: the labels in order."""
     times: Listed = ()
     """The waves' values, in place of those in the data. Time scores count from the first."""
     missing: Listed = ()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from .. import __version__
-from . import cube, run
+from . import cube, fit, run
 
 app = App(
     name="latentcube",
@@ -23,6 +23,8 @@ app.command(run.run)
 app.command(cube.status)
 app.command(cube.summary)
 app.command(cube.replay)
+app.command(fit.app)
+app.command(fit.indices)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

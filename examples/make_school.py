@@ -1,4 +1,4 @@
-"""Write synthetic_school.csv: synthetic pupils, followed from grade 9 to grade 12. Nobody in it is real.
+"""Write synthetic_school.csv: pupils followed from grade 9 to 12. Nobody in it is real.
 
 The grade point averages and covariates imitate Tables 1 to 5 of Lee's (2022) dissertation on
 growth-curve trees, whose data are restricted. The three motivation scales are our own invention.
@@ -46,7 +46,9 @@ def make_school(n: int = 2000, seed: int = 2009) -> pd.DataFrame:
     data["climate"] = rng.normal(0.25, 1, n_schools).round(1)[school]
 
     # Four subgroups: by behaviour, then by socio-economic status, then by activities.
-    subgroup = np.select([data.behaviour <= -0.5, data.ses > 0.5, data.activities <= 1], [0, 1, 2], 3)
+    subgroup = np.select(
+        [data.behaviour <= -0.5, data.ses > 0.5, data.activities <= 1], [0, 1, 2], 3
+    )
     means = np.array([[2.45, -0.25, 0.07], [3.5, -0.05, 0.02], [2.65, 0, 0.02], [3.1, -0.08, 0.03]])
     factors = means[subgroup] + rng.multivariate_normal(
         np.zeros(3), FACTOR_COVARIANCE, n, method="cholesky"

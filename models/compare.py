@@ -134,7 +134,7 @@ def compare(
 
     def run(test: str, fit: Any) -> Any:
         if test == "invariance":
-            free = fit_lta(y, fit.n_classes, **options | {"invariant": False})
+            free: Any = ESTIMATORS[model](y, fit.n_classes, **options | {"invariant": False})
             return invariance_test(fit, effort.secure(free, None)[0])  # type: ignore[arg-type]
         if (smaller := fits.get(fit.n_classes - 1)) is None:
             raise FitError("There is no fit with one class fewer.")

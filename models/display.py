@@ -13,8 +13,8 @@ PROBABILITY: Format = "{:.3f}".format
 
 
 def number(value: float) -> str:
-    """Three decimals, or three digits where the units make a value very small or large."""
-    return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e9 else f"{value:.3g}"
+    """Three decimals, or two digits where the units make a value very small."""
+    return f"{value:.3f}" if value == 0 or abs(value) >= 0.01 else f"{value:#.2g}"
 
 
 def p_value(value: float) -> str:

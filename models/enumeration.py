@@ -39,7 +39,10 @@ class Enumeration:
         picked = sorted({choices[name] for name in weighed})
         points = f" That points to {' or '.join(map(str, picked))} "
         points += "class." if picked == [1] else "classes."
-        return [f"Each index chooses its lowest value (*): {listed}.", self.guideline.advice + points]
+        return [
+            f"Each index chooses its lowest value (*): {listed}.",
+            self.guideline.advice + points,
+        ]
 
     @property
     def cautions(self) -> list[str]:

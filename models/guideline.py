@@ -33,8 +33,8 @@ def guideline(
         check_count("n_waves", n_waves)
     if entropy is not None and not 0 <= entropy <= 1:
         raise ValueError(f"entropy is {entropy!r}, but it must lie between 0 and 1.")
-    level = None if entropy is None else round(entropy, 2)
-    sizes = ["moderate"] * (n < 500) + ["large"] * (n > 200)
+    level = None if entropy is None else round(float(entropy), 2)
+    sizes = ["moderate"] * int(n < 500) + ["large"] * int(n > 200)
     rows = ["moderate", "high"]
     if level is not None:
         rows = ["moderate"] * (level < 0.87) + ["high"] * (level > 0.82)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .errors import FitError
 from .growth import fit_growth
+from .indices import INDICES
 
 GOODNESS = ["chi_square", "df", "p", "CFI", "TLI", "RMSEA", "SRMR"]
 
@@ -32,5 +33,6 @@ def compare_growth(
     if len(errors) == len(rows):
         raise errors[0] if errors else ValueError("degrees is empty.")
     index = pd.MultiIndex.from_tuples(list(rows), names=["degree", "residuals"])
-    table = pd.DataFrame(list(rows.values()), index, list(max(rows.values(), key=len)))
+    columns = ["loglik", "parameters", *INDICES, *GOODNESS, "note"]
+    table = pd.DataFrame(list(rows.values()), index, columns)
     return table.astype({"parameters": "Int64", "df": "Int64"})

@@ -6,6 +6,7 @@ import pandas as pd
 
 from ..models.compare import Comparison
 from ..models.enumeration import Enumeration
+from ..models.errors import check_choice
 from ..models.gmm import GmmFit
 from ..models.growth import GrowthFit
 from ..models.mixture import MixtureFit
@@ -35,8 +36,8 @@ def results(
         raise ValueError("classes= picks a model from the result of compare; this is not one.")
     if isinstance(result, Comparison):
         shown = result.suggested if classes is None else classes
-        if shown not in result.fits:
-            raise ValueError(f"There is no {shown}-class fit; choose from {list(result.fits)}.")
+        check_choice("classes", shown, result.table.index)
+        shown = shown if shown in result.fits else result.suggested  # The table says why it failed.
         y, fit = result.data if y is None else y, result.fits[shown]
         sections = [enumeration_section(result, shown), *mixture_sections(fit)]
         title, panel = _title(fit), fit.model.panel

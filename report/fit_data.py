@@ -55,7 +55,9 @@ def data_section(panel: Panel, y: Any, covariates: pd.DataFrame | None) -> Secti
         others = others.select_dtypes(exclude="number")
     caption = "Descriptive statistics. Kurtosis is 0 for a normal distribution."
     items.append(Table("descriptives", caption, _descriptives(numbers), "page"))
-    if levels := {name: _levels(each) for name, each in others.items() if each.nunique() <= MAX_LEVELS}:
+    if levels := {
+        name: _levels(each) for name, each in others.items() if each.nunique() <= MAX_LEVELS
+    }:
         table = pd.concat(levels, names=["covariate"])
         items.append(Table("frequencies", "The categories of the covariates.", table, "page"))
     if 1 < numbers.shape[1] <= MAX_CORRELATED and n > 2:
@@ -73,7 +75,9 @@ def count(n: int, noun: str, plural: str | None = None) -> str:
 
 
 def listed(values: Any) -> str:
-    shown = [f"{each:.12g}" if isinstance(each, float) else str(each) for each in values[:MAX_LISTED]]
+    shown = [
+        f"{each:.12g}" if isinstance(each, float) else str(each) for each in values[:MAX_LISTED]
+    ]
     return ", ".join(shown) + ", ..." * (len(values) > MAX_LISTED)
 
 

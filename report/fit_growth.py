@@ -21,7 +21,9 @@ ESTIMATES = "with maximum-likelihood and robust (MLR) standard errors; p rests o
 def growth_sections(fit: GrowthFit) -> list[Section]:
     panel, curve = fit.panel, fit.curve
     shapes = compare_growth(fit.data, fit.times, sorted({1, 2, curve.degree}))
-    people = f"{min(fit.n, fit_plots.SPAGHETTI)} randomly chosen persons, and everyone's mean curve."
+    people = (
+        f"{min(fit.n, fit_plots.SPAGHETTI)} randomly chosen persons, and everyone's mean curve."
+    )
     about = (
         "Rival growth curves, with one residual variance (equal) or one for each wave. Each index "
         "chooses its lowest value (*)."
@@ -39,8 +41,8 @@ def growth_sections(fit: GrowthFit) -> list[Section]:
     if len(proper) and (best := proper.idxmin()) != (curve.degree, curve.residuals):
         rivals.append(
             Note(
-                f"Among the proper solutions BIC prefers degree {best[0]} with residuals {best[1]}, "
-                f"which is not the model below. To use it: --degree {best[0]} --residuals {best[1]}."
+                "Among the proper solutions, BIC prefers another shape than the one below: "
+                f"--degree {best[0]} --residuals {best[1]}."
             )
         )
     model = describe(fit).replace("\n", "; ")
@@ -65,8 +67,8 @@ def tree_sections(tree: Tree) -> list[Section]:
     curve = root.curve
     items: list[Any] = [
         Note(
-            f"{count(tree.n_leaves, 'leaf', 'leaves')}, each with its own growth curve and at least "
-            f"{tree.min_size} persons. Log-likelihood {tree.loglik:.3f}."
+            f"{count(tree.n_leaves, 'leaf', 'leaves')}, each with its own growth curve and at "
+            f"least {tree.min_size} persons. Log-likelihood {tree.loglik:.3f}."
         )
     ]
     nodes = pd.DataFrame(
@@ -121,12 +123,16 @@ def tree_sections(tree: Tree) -> list[Section]:
         caption = "Every covariate's test of parameter instability, in every node that was tested."
         items.append(Table("tests", caption, pd.concat(tests, names=["node"]), "file"))
     details += [
-        Table("leaf_parameters", "All the leaves' parameters.", leaves.drop(columns="rule"), "page"),
+        Table(
+            "leaf_parameters", "All the leaves' parameters.", leaves.drop(columns="rule"), "page"
+        ),
         Note(
             "The leaves were chosen on these same data, so their standard errors are too small to "
             "test differences between them."
         ),
-        Table("leaf_estimates", f"The leaves' estimates {ESTIMATES}", _tested(tree.estimates), "file"),
+        Table(
+            "leaf_estimates", f"The leaves' estimates {ESTIMATES}", _tested(tree.estimates), "file"
+        ),
         Table("persons", "Each person's leaf.", tree.membership.to_frame(), "file"),
     ]
     return [Section("The tree", items), Section("The leaves", details)]

@@ -43,7 +43,9 @@ def enumeration_section(result: Enumeration, shown: int | None = None) -> Sectio
         caption = "The fit indices by number of classes. A ring marks each one's choice."
         items.append(Plot("indices", caption, lambda figure: fit_plots.indices(figure, table)))
         if shown is not None:
-            why = "the smallest choice of those indices" if shown == result.suggested else "as asked"
+            why = (
+                "the smallest choice of those indices" if shown == result.suggested else "as asked"
+            )
             items.append(
                 Note(
                     f"The results below are for {count(shown, 'class', 'classes')}, {why}. Theory "
@@ -161,7 +163,9 @@ def _classification(fit: MixtureFit) -> Section:
 
     assigned = modal[..., None] == np.arange(n_classes)
     sizes = assigned.sum(axis=0)
-    means = np.einsum("ntj,ntk->tjk", assigned, posterior) / np.where(sizes, sizes, np.nan)[..., None]
+    means = (
+        np.einsum("ntj,ntk->tjk", assigned, posterior) / np.where(sizes, sizes, np.nan)[..., None]
+    )
     index = pd.MultiIndex.from_product([panel.waves[:n_waves], range(1, n_classes + 1)])
     quality = pd.DataFrame(means.reshape(-1, n_classes), index.set_names(["wave", "class"]), names)
     quality.insert(0, "n", sizes.ravel())

@@ -22,7 +22,9 @@ GREY = "#777777"
 
 def correlations(figure: Any, matrix: pd.DataFrame) -> None:
     size, places = len(matrix), np.arange(len(matrix))
-    names = [f"{wrapped(name, 34, 2 if size <= 24 else 1)}  {j}" for j, name in enumerate(matrix, 1)]
+    names = [
+        f"{wrapped(name, 34, 2 if size <= 24 else 1)}  {j}" for j, name in enumerate(matrix, 1)
+    ]
     figure.set_size_inches(WIDTH + 0.1 * max(0, size - 14), 1 + min(0.32 * size, 0.2 * size + 2.5))
     axes, values = figure.subplots(), np.ma.masked_invalid(matrix.to_numpy())
     edges = np.arange(size + 1) - 0.5
@@ -179,7 +181,8 @@ def tree(figure: Any, grown: Tree) -> None:
     """Give each leaf a row and each depth a column, in inches, so that no labels collide."""
     curve, nodes = grown.nodes[0].root.curve, grown.nodes
     labels = {
-        node.id: wrapped(condition(node).replace("<=", "≤"), 24, 4) + f"\n[{node.id}] n = {node.n:,}"
+        node.id: wrapped(condition(node).replace("<=", "≤"), 24, 4)
+        + f"\n[{node.id}] n = {node.n:,}"
         for node in nodes
     }
     widths = np.zeros(max(node.depth for node in nodes))
