@@ -1,5 +1,6 @@
 from .models.compare import compare as compare
 from .models.enumeration import compare_indices as compare_indices
+from .models.distal import fit_distal as fit_distal
 from .models.errors import FitError as FitError
 from .models.gmm import fit_gmm as fit_gmm
 from .models.growth import fit_growth as fit_growth
@@ -9,6 +10,7 @@ from .models.lrt import bootstrap_lrt as bootstrap_lrt
 from .models.lrt import invariance_test as invariance_test
 from .models.lrt import lmr_test as lmr_test
 from .models.lta import fit_lta as fit_lta
+from .models.predictors import fit_predictors as fit_predictors
 from .models.read import read_covariates as read_covariates
 from .models.read import read_panel as read_panel
 from .models.shapes import compare_growth as compare_growth

@@ -1,0 +1,115 @@
+"""Who is in which class, and who moves: the third step of the ML three-step method."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from .align import align
+from .errors import FitError, check_choice, check_count
+from .logits import FLOOR, RIDGE, Logits, fit_logits
+from .mixture import MixtureFit
+from .predictors_fit import PredictorFit
+from .sandwich import sandwich
+from .steps import Assignment, check_step, observed
+from .terms import Terms
+
+MAX_COEFFICIENTS = 2000
+MAX_CELLS = 100_000_000  # persons x coefficients; each takes about 40 bytes
+
+
+def fit_predictors(
+    fit: MixtureFit,
+    predictors: Any,
+    *,
+    reference: int | None = None,
+    method: Literal["three-step", "two-step"] = "three-step",
+    cluster: Any = None,
+    level: float = 0.95,
+) -> PredictorFit:
+    """Regress a fit's classes, and its transitions, on predictors, with the classes held fixed.
+
+    Args:
+        fit: from `fit_lta` or `fit_gmm`.
+        predictors: a table with a row for each person. Text and categorical columns are dummy
+            coded against their first category. Persons who lack a predictor are left out.
+        reference: the class that odds are against. By default it is class 1 for membership, and
+            staying in the same class for transitions.
+        method: "three-step" (Vermunt, 2010) uses each person's assigned class and the chance
+            that it is wrong; "two-step" (Bakk and Kuha, 2018) uses the likelihood of their values.
+        cluster: a label for each person, such as the school; by default the fit's.
+        level: of the intervals.
+
+    Raises:
+        FitError: if the classes are not identified, or one of them is never assigned.
+    """
+    codes = check_step(fit, cluster, level)
+    check_choice("method", method, ("three-step", "two-step"))
+    if reference is not None:
+        check_count("reference", reference, high=fit.n_classes)
+    table = align(predictors, fit.model.panel, "predictors")
+    missing = table.isna()
+    used = ~missing.any(axis=1).to_numpy()
+    if table.shape[1] == 0:
+        raise ValueError("predictors has no columns.")
+    if not used.any():
+        raise ValueError(f"Nobody has every predictor; {missing.sum().idxmax()!r} lacks the most.")
+    terms = Terms.of(table[used])
+    initial, transitions = fit.model.chain(fit.theta)
+    start = np.vstack([initial, *transitions[: fit.model.n_matrices]])
+    size = (start.size - len(start)) * len(terms.names)
+    check_count("The number of coefficients", size, high=MAX_COEFFICIENTS)
+    check_count("Persons x coefficients", fit.n * size, high=MAX_CELLS)
+    x = terms.basis @ terms.values
+
+    # One error table would not suit those with fewer values, who are misclassified more often,
+    # so they keep their own likelihood. Within a curve, dropping out is itself a sign of class.
+    assigned = observed(fit).all(axis=2) & used & (method == "three-step")
+    if assigned.sum() < 20 * fit.n_classes and (assigned != used).any():
+        assigned[:] = False  # too few to estimate an error table from
+    assignment = Assignment(fit, assigned, assigned if len(transitions) else used[None])
+    if (k := assignment.unassigned()) is not None:
+        raise FitError(
+            f"Class {k} is hardly anyone's most likely class, so the three-step method cannot "
+            'tell it from the others. Use method="two-step", or fewer classes.'
+        )
+
+    def evidence(errors: Floats, own: Floats) -> Floats:
+        by_class = np.tensordot(assignment.stages, errors, 1) @ assignment.classes
+        return np.where(assigned[:, None], by_class, own).compress(used, axis=2) + FLOOR
+
+    posterior, own = assignment.beliefs
+    logits, converged = fit_logits(start, x, evidence(assignment.errors(posterior), own))
+    scores = assignment.carry(lambda *first: replace(logits, evidence=evidence(*first)).gradient)
+    bread, own_scores = _calibrated(logits)
+    scores[used] += own_scores
+    return PredictorFit(
+        fit=fit,
+        method=method,
+        reference=reference,
+        level=level,
+        cluster=codes,
+        used=used,
+        n_missing=missing.sum(),
+        terms=terms,
+        logits=logits,
+        converged=converged,
+        bread=bread,
+        covariance=sandwich(bread, scores, codes),
+    )
+
+
+def _calibrated(logits: Logits) -> tuple[Floats, Floats]:
+    """Return the inverse information, and (person, coefficient) scores that have it as variance.
+
+    The two agree in large samples. But a rare transition rests on a few persons, whose raw scores
+    understate its variance, and joint tests of a noise predictor then reject too often.
+    """
+    # Not `inverse_information`: separation leaves some axes flat, and the rest must stay usable.
+    curvature, axes = np.linalg.eigh(logits.information)
+    roots = np.sqrt(np.maximum(curvature, RIDGE))
+    whitened = logits.scores.T @ (axes / roots)
+    ratios, turn = np.linalg.eigh(whitened.T @ whitened)
+    rescale = turn / np.sqrt(np.maximum(ratios, RIDGE)) @ turn.T
+    return axes / roots**2 @ axes.T, whitened @ (rescale @ (axes * roots).T)
