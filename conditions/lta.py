@@ -121,7 +121,7 @@ def _scale_for(entropy: float, model: str) -> float:
             f"come no closer to it than {entropy + excess(near):.3f}."
         )
     # Rounded, so that a last bit that differs between processors does not reach the data.
-    return float(f"{np.exp(brentq(excess, near, far, xtol=1e-5)):.4g}")
+    return float(f"{np.exp(brentq(excess, near, far, xtol=1e-3)):.4g}")
 
 
 def _check_shape(name: str, rows: list[list[float]], shape: tuple[int, int], need: str) -> None:
