@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -12,10 +12,9 @@ from .options import Where, parse_where
 def status(cube: Path, /) -> None:
     """Say how much of a cube is done and what failed, also while a run goes on."""
     from ..pipeline import text
-    from ..pipeline.cube import open_cube
     from ..pipeline.writer import is_being_written
 
-    print(text.status(open_cube(cube), is_being_written(cube)))
+    print(text.status(cube, is_being_written(cube)))
 
 
 def summary(cube: Path, /, *, by: list[str] | None = None, csv: bool = False) -> None:
@@ -63,12 +62,14 @@ def replay(
     print(text.replay(result))
 
 
-def print_outcome(cube: Any) -> None:
+def print_outcome(path: Path) -> None:
     """End a run with its summary and its failures."""
     from ..pipeline import text
     from ..pipeline.block import FAILED
+    from ..pipeline.cube import open_cube
     from ..pipeline.summary import summary
 
-    print("\n\n".join(filter(None, [text.summary(summary(cube)), text.failures(cube)])))
+    cube = open_cube(path)
+    print("\n\n".join(filter(None, [text.summary(summary(cube)), text.failures(path)])))
     if (cube["status"] == FAILED).sum() == cube["done"].sum():
         sys.exit("latentcube: Every replication failed.")

@@ -65,7 +65,8 @@ def run(
         _preview(study, part, output, pool if slurm else None)
     else:
         pool = Allocation(interface) if allocation else pool
-        print_outcome(run_study(study, output, workers=pool, **part))
+        run_study(study, output, workers=pool, **part)
+        print_outcome(output)
 
 
 def _preview(source: str, part: dict[str, Any], output: Path, jobs: Any) -> None:

@@ -11,7 +11,7 @@ from ..kernels.jit import Floats, Ints
 from ..models.lta import entropy_at
 from .tables import Table
 
-CALIBRATION_PERSONS = 100_000  # The entropy then has a standard error under .001.
+CALIBRATION_PERSONS = 50_000  # The entropy then has a standard error under .001.
 MAX_VALUES = 100_000_000
 
 

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -30,6 +30,7 @@ QUIET = {  # Dask's own bookkeeping would take a few percent of each core.
 SCHEDULER = QUIET | {
     "distributed.scheduler.allowed-failures": 0,  # The feeder finds the culprit in one retry.
 }
+FRUITLESS_DEATHS = 4  # of each local worker, with no replication finished in between
 THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 
 
@@ -40,6 +41,11 @@ class Hub:
     address: str
     keys: Path  # a folder that only the owner can enter
     logs: Path
+
+    def command(self, network: dict[str, str | None]) -> list[str]:
+        place = [f"--{key}={value}" for key, value in network.items() if value]
+        worker = [sys.executable, "-m", "distributed.cli.dask_worker", self.address]
+        return [*worker, *place, *self.arguments(), "--death-timeout=60"]
 
     def arguments(self) -> list[str]:
         """The options of `dask worker` that every way of starting one shares."""
@@ -76,37 +82,46 @@ class Local:
     def __init__(self, count: int) -> None:
         self.count = count
         self.network: dict[str, str | None] = {"host": LOOPBACK}
-        self._process: subprocess.Popen[bytes] | None = None
-
-    def command(self, hub: Hub) -> list[str]:
-        place = [f"--{key}={value}" for key, value in self.network.items() if value]
-        worker = [sys.executable, "-m", "distributed.cli.dask_worker", hub.address, *place]
-        return [*worker, *hub.arguments(), f"--nworkers={self.count}", "--death-timeout=60"]
+        self._processes: list[subprocess.Popen[bytes]] = []
 
     def start(self, hub: Hub, say: Callable[[str], None]) -> None:
-        self._log = hub.logs / "workers.log"
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                self.command(hub),
-                env=os.environ | worker_environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,  # Ctrl-C is for the driver, which saves first.
-            )
+        # `check` does a nanny's work, which saves a process and a second of starting.
+        self._command = [*hub.command(self.network), "--no-nanny"]
+        self._log, self._deaths, self._left = hub.logs / "workers.log", 0, 0
+        self._log.unlink(missing_ok=True)
+        self._processes = [launch(self._command, self._log) for _ in range(self.count)]
 
     def check(self, client: Client, feeder: Feeder) -> None:
-        if self._process and self._process.poll() is not None:
-            raise RuntimeError(f"The workers have ended. {log_tail(self._log)}")
+        if feeder.left != self._left:
+            self._deaths, self._left = 0, feeder.left
+        for place, process in enumerate(self._processes):
+            if process.poll() is not None:
+                self._deaths += 1
+                if self._deaths > FRUITLESS_DEATHS * self.count:
+                    raise RuntimeError(f"The workers keep dying. {log_tail(self._log)}")
+                self._processes[place] = launch(self._command, self._log)
 
     def stop(self) -> None:
-        self._signal(signal.SIGKILL)  # They hold nothing that is worth a slower end.
+        for process in self._processes:
+            end(process, signal.SIGKILL)  # They hold nothing that is worth a slower end.
 
-    def _signal(self, number: int) -> None:
-        if self._process:
-            with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, number)
-            self._process.wait()
+
+def launch(command: list[str], log: Path) -> subprocess.Popen[bytes]:
+    with log.open("ab") as file:
+        return subprocess.Popen(
+            command,
+            env=os.environ | worker_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,  # Ctrl-C is for the driver, which saves first.
+        )
+
+
+def end(process: subprocess.Popen[bytes], number: int) -> None:
+    if process.poll() is None:
+        os.killpg(process.pid, number)
+        process.wait()
 
 
 def local_cores(wanted: int | None) -> int:
@@ -154,7 +169,7 @@ def _keys(security: Security, workers: Workers, folder: Path) -> Iterator[Path]:
     """Write the credentials where the workers, and no other user, can read them."""
     for stale in folder.glob("keys-*"):
         shutil.rmtree(stale)
-    shared = None if type(workers) is Local else folder
+    shared = None if isinstance(workers, Local) else folder
     with tempfile.TemporaryDirectory(prefix="keys-", dir=shared) as name:
         if Path(name).stat().st_mode & 0o077:
             raise RuntimeError(f"The file system at {name} cannot keep a key from other users.")

@@ -4,11 +4,16 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import xarray as xr
+import zarr
 
 from ..conditions.design import Design
 
 FORMAT_VERSION = 1
+# In a group of its own, since a text variable would break `cube.where(cube.done)`.
+REASONS = "failures/reason"
 
 CubePath = str | os.PathLike[str]
 
@@ -26,6 +31,19 @@ def open_cube(cube: CubePath | xr.Dataset) -> xr.Dataset:
     if "done" not in cube:
         raise ValueError("This dataset is no cube: it has no variable `done`.")
     return cube.assign(done=cube["done"].compute())
+
+
+def read_failures(path: CubePath) -> pd.DataFrame:
+    """List each done replication that failed or lacked a candidate, with its reason."""
+    cube = open_cube(path)
+    status = np.where(cube["done"], cube["status"], 0)
+    cells = rows, columns = np.nonzero(status)
+    reasons = zarr.open_array(Path(path).expanduser() / REASONS, mode="r")
+    return pd.DataFrame(
+        {name: cube[name].to_numpy()[rows].tolist() for name in factors_of(cube)}
+        | {"replication": columns, "status": status[cells]}
+        | {"reason": np.asarray(reasons.vindex[cells]).tolist() if len(rows) else []}
+    )
 
 
 def check_cube(path: Path) -> None:

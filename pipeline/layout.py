@@ -16,12 +16,11 @@ from zarr.storage import LocalStore
 from .. import __version__
 from ..conditions.design import Condition, Design
 from .block import Recipe
-from .cube import FORMAT_VERSION, design_of
+from .cube import FORMAT_VERSION, REASONS, design_of
 from .kind import Variable
-from .study import Labels, Study
+from .study import Labels, Study, check_size
 
 CELL = ("condition", "replication")
-MAX_CELLS = 100_000_000
 CHUNK_CELLS, CHUNK_BYTES = 16_384, 4_000_000
 LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "xarray", "zarr")
 STANDARD = {
@@ -58,8 +57,7 @@ class Layout:
             Recipe(study.kind, each, places[each.key], self.design.seed, self.labels)
             for each in study.conditions
         ]
-        if (cells := len(self.conditions) * self.replications) > MAX_CELLS:
-            raise ValueError(f"The cube would have {cells:,} cells; the limit is {MAX_CELLS:,}.")
+        check_size(len(self.conditions) * self.replications)
 
     def _inherit(self, old: xr.Dataset) -> None:
         """Take over a cube's conditions, or refuse if this study would fill them otherwise."""
@@ -104,10 +102,8 @@ class Layout:
             elif variable.mean:
                 attrs |= {"summary": "mean"}
             self._array(group, name, dims, variable.dtype, variable.fill, attrs)
-        self._array(
-            group, "failure", CELL, str, "", {"long_name": "The reason, if status is not 0"}
-        )
-        for _, array in group.arrays():  # also those that this kind no longer declares
+        reasons = self._array(group, REASONS, CELL, str, "", {"long_name": "Why status is not 0"})
+        for array in [reasons, *group.array_values()]:  # also any that the kind has since dropped
             shape = self._shape(array.metadata.dimension_names)  # type: ignore[union-attr]
             if array.shape != shape:
                 array.resize(shape)

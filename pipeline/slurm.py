@@ -26,7 +26,7 @@ from distributed import Client
 from ..conditions.seeds import digest
 from ..conditions.tables import Table, validate
 from ..models.errors import check_count
-from .cluster import Hub, Local, log_tail, worker_environment
+from .cluster import Hub, end, launch, log_tail, worker_environment
 from .graph import Feeder
 
 REPLACEMENTS_PER_JOB = 3
@@ -208,22 +208,30 @@ class SlurmJobs:
             self._say(f"Submitted worker job {job}.")
 
 
-class Allocation(Local):
+class Allocation:
     """A worker on each core of the SLURM allocation that this process runs in, through `srun`."""
 
     def __init__(self, interface: str | None = None) -> None:
         if "SLURM_JOB_ID" not in os.environ:
             raise ValueError("There is no SLURM allocation here; start under sbatch or salloc.")
-        super().__init__(int(os.environ.get("SLURM_CPUS_PER_TASK", 1)))
         self.network = {"interface": interface}
+        self._srun: subprocess.Popen[bytes] | None = None
 
-    def command(self, hub: Hub) -> list[str]:
+    def start(self, hub: Hub, say: Callable[[str], None]) -> None:
+        cores = os.environ.get("SLURM_CPUS_PER_TASK", "1")
         # The loss of one node or task leaves the others running.
-        srun = ["srun", f"--cpus-per-task={self.count}", "--no-kill", "--kill-on-bad-exit=0"]
-        return [*srun, "--wait=0", "--export=ALL", *super().command(hub)]
+        srun = ["srun", "--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--export=ALL"]
+        command = [*srun, f"--cpus-per-task={cores}", *hub.command(self.network)]
+        self._log = hub.logs / f"{os.environ['SLURM_JOB_ID']}.log"
+        self._srun = launch([*command, f"--nworkers={cores}"], self._log)
+
+    def check(self, client: Client, feeder: Feeder) -> None:
+        if self._srun and self._srun.poll() is not None:
+            raise RuntimeError(f"The workers have ended. {log_tail(self._log)}")
 
     def stop(self) -> None:
-        self._signal(signal.SIGTERM)  # srun then ends its tasks.
+        if self._srun:
+            end(self._srun, signal.SIGTERM)  # srun then ends its tasks.
 
 
 def check_accepted(script: str) -> None:

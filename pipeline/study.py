@@ -12,7 +12,8 @@ from ..conditions.seeds import digest
 from ..models.errors import check_count
 from .kind import Kind, find_kind
 
-RESERVED = ("condition", "replication", "done", "status", "failure", "stream")
+RESERVED = ("condition", "replication", "done", "status", "stream", "failure", "failures")
+MAX_CELLS = 100_000_000
 Labels = dict[str, list[Any]]
 
 
@@ -59,7 +60,14 @@ def load_study(
         if isinstance(source, Mapping):
             raise
         raise ValueError(f"{source}: {error}") from None
-    return Study(design, kind, conditions, int(replications or design.replications), labels, truths)
+    replications = int(replications or design.replications)
+    check_size(len(conditions) * replications)
+    return Study(design, kind, conditions, replications, labels, truths)
+
+
+def check_size(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise ValueError(f"The cube would have {cells:,} cells; the limit is {MAX_CELLS:,}.")
 
 
 def _union(by_condition: list[Mapping[str, Any]]) -> Labels:

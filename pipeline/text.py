@@ -1,6 +1,6 @@
 """Cubes and their summaries as plain text."""
 
-from collections import Counter
+import shlex
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from .block import CANDIDATE_FAILED, FAILED
-from .cube import design_of, factors_of
+from .cube import CubePath, design_of, factors_of, open_cube, read_failures
 from .replay import Replay
 
 SHOWN = ("accuracy", "underfit", "overfit", "undecided", "candidate_failed", "replication_failed")
@@ -38,7 +38,8 @@ def summary_csv(result: xr.Dataset) -> str:
     return frame.to_csv(index=False).rstrip()
 
 
-def status(cube: xr.Dataset, running: bool) -> str:
+def status(path: CubePath, running: bool) -> str:
+    cube = open_cube(path)
     done = cube["done"]
     state = "running" if running else "complete" if done.all() else "not running"
     parts = [
@@ -49,28 +50,25 @@ def status(cube: xr.Dataset, running: bool) -> str:
     counts["done"] = done.sum("replication").to_numpy()
     if len(lacking := counts[counts["done"] < cube.sizes["replication"]]):
         parts.append(f"Unfinished:\n{lacking.to_string(index=False, max_rows=MAX_ROWS)}")
-    return "\n\n".join(filter(None, [*parts, failures(cube)]))
+    return "\n\n".join(filter(None, [*parts, failures(path)]))
 
 
-def failures(cube: xr.Dataset) -> str:
+def failures(path: CubePath) -> str:
     """Count the failures, and give the commonest reasons with a cell to replay."""
-    status = np.where(cube["done"], cube["status"], -1)
-    lines = []
+    found, lines = read_failures(path), []
     for code, what in ((FAILED, "failed"), (CANDIDATE_FAILED, "lacked a candidate")):
-        rows, columns = np.nonzero(status == code)
-        if not len(rows):
-            continue
-        lines.append(f"{len(rows):,} replications {what}:")
-        reasons = [
-            reason
-            for row in np.unique(rows)
-            for reason in cube["failure"][row].to_numpy()[status[row] == code].tolist()
-        ]
-        for reason, count in Counter(reasons).most_common(3):
-            cell = cube.isel(condition=rows[(at := reasons.index(reason))], replication=columns[at])
-            where = "".join(f"--where {name}={cell[name].item()} " for name in factors_of(cube))
+        cells = found[found["status"] == code]
+        if len(cells):
+            lines.append(f"Replications that {what}: {len(cells):,}")
+        for reason, count in cells["reason"].value_counts().head(3).items():
+            first = cells[cells["reason"] == reason].iloc[0]
+            where = [
+                f"--where {shlex.quote(f'{name}={first[name]}')}" for name in found.columns[:-3]
+            ]
             lines.append(f"{count:>7,}  {reason}")
-            lines.append(f"{'':>9}first at {where}--replication {cell['replication'].item()}")
+            lines.append(
+                " ".join([f"{'':>9}first at", *where, f"--replication {first.replication}"])
+            )
     return "\n".join(lines)
 
 

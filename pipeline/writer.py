@@ -13,7 +13,7 @@ import zarr
 from filelock import FileLock, Timeout
 
 from .block import Block
-from .cube import check_cube, open_cube, run_folder
+from .cube import REASONS, check_cube, open_cube, run_folder
 from .journal import entry, read_journal
 from .layout import DifferentStudy, DurableStore, Layout
 from .study import Study
@@ -28,7 +28,7 @@ class Writer:
 
     def __init__(self, path: Path) -> None:
         group = zarr.open_group(DurableStore(path), mode="r+", use_consolidated=True)
-        self._arrays: dict[str, Any] = dict(group.arrays())
+        self._arrays: dict[str, Any] = dict(group.members(max_depth=1))
         self._owner = zlib.crc32(f"{group.attrs['study']}{group.attrs['conditions']}".encode())
         self._journal = run_folder(path) / "journal"
         self._blocks = list(read_journal(self._journal, self._owner))
@@ -58,7 +58,7 @@ class Writer:
                 for place, reason in block.failures.items():
                     failures[offset + place] = reason
             values = {name: records[name] for name in records.dtype.names or ()}
-            for name, cells in (values | {"failure": failures, "done": rows >= 0}).items():
+            for name, cells in (values | {REASONS: failures, "done": rows >= 0}).items():
                 _scatter(self._arrays[name], rows, columns, cells)
         self._journal.unlink(missing_ok=True)
         self._blocks, self._bytes = [], 0

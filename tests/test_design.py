@@ -54,7 +54,10 @@ def test_streams_are_those_of_earlier_releases():
     """Otherwise a resumed cube would mix two sets of data."""
     (condition,) = conditions("lta", n=50, entropy=0.73, attrition=0)
     assert condition.stream == 133018022139728616
-    assert [rng.integers(10**9) for rng in generators(1, condition.stream, 7)] == [716776238, 594414185]
+    assert [rng.integers(10**9) for rng in generators(1, condition.stream, 7)] == [
+        716776238,
+        594414185,
+    ]
 
 
 def test_data_follow_the_population():
@@ -123,9 +126,9 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
 
 def test_filters_take_text_and_refuse_what_is_absent():
     assert len(conditions("lta", n=["200", " 500"], entropy=".73", attrition=np.array([0]))) == 2
-    with pytest.raises(ValueError, match="no level 300. Its levels are 50, 100"):
+    with pytest.raises(ValueError, match=r"no level 300\. Its levels are 50, 100"):
         conditions("lta", n=[200, 300])
-    with pytest.raises(ValueError, match="no factor N. Did you mean n"):
+    with pytest.raises(ValueError, match=r"no factor N\. Did you mean n"):
         conditions("lta", N=200)
 
 

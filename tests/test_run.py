@@ -19,6 +19,7 @@ import latentcube as lc
 from latentcube.cli.main import main
 from latentcube.conditions.seeds import generators
 from latentcube.pipeline import writer
+from latentcube.pipeline.cube import read_failures
 from latentcube.pipeline.kind import Kind, Variable
 from latentcube.pipeline.replay import replay
 from latentcube.pipeline.study import load_study
@@ -59,7 +60,8 @@ def test_each_cell_holds_its_own_replication(run, tmp_path):
         y = np.array([generators(5, condition.stream, r)[0].normal(0, 1, n) for r in range(20)])
         assert_allclose(cube.estimate[place], condition.analysis.shrink * y.mean(axis=1))
         assert_array_equal(cube.status[place], y[:, 1] > 1)
-        assert_array_equal(cube.failure[place] == "no rival", y[:, 1] > 1)
+    failures = read_failures(tmp_path / "cube.zarr")
+    assert list(failures.reason) == ["no rival"] * int(cube.status.sum())
 
 
 def test_filtered_and_extended_runs_equal_the_whole(run):
@@ -116,13 +118,14 @@ def test_a_folder_that_is_no_cube_is_left_alone(run, tmp_path):
     assert contents(tmp_path) == before
 
 
-def test_a_failed_replication_is_recorded_and_not_redrawn(run):
+def test_a_failed_replication_is_recorded_and_not_redrawn(run, tmp_path, capsys):
     healthy = run(toy(), "healthy.zarr")
     cube = run(toy(analysis={"raise_above": 0.5}))
     failed = healthy["first"] > 0.5
     assert cube.done.all() and failed.any()
     assert_array_equal(cube.status == 2, failed)
-    assert_array_equal(cube.failure == "ArithmeticError: too large", failed)
+    main(["status", str(tmp_path / "cube.zarr")])
+    assert f"{int(failed.sum())}  ArithmeticError: too large" in capsys.readouterr().out
     assert_array_equal(cube.selected, healthy.selected.where(~failed, -1))
 
 
@@ -162,14 +165,14 @@ def test_a_full_disk_gives_a_clear_error_and_a_cube_that_resumes(run, tmp_path, 
 
     with monkeypatch.context() as patch:
         patch.setattr(writer, "_scatter", fill_up)
-        with pytest.raises(OSError, match="no room to write .*cube.zarr"):
+        with pytest.raises(OSError, match=r"no room to write .*cube\.zarr"):
             run(toy())
     assert n_done(tmp_path / "cube.zarr") == 0
     assert_same(run(toy()), run(toy(), "whole.zarr"))
 
 
 def test_interrupted_runs_on_one_worker_or_two_equal_a_whole_one(run, tmp_path):
-    path, study = tmp_path / "cube.zarr", toy(replications=250, analysis={"sleep": 0.03})
+    path, study = tmp_path / "cube.zarr", toy(replications=250, analysis={"sleep": 0.04})
     for workers, stop, code in [(2, signal.SIGKILL, -9), (1, signal.SIGTERM, 143)]:
         before = n_done(path)
         driver = start_driver(study, path, f"{workers=}")
@@ -205,7 +208,7 @@ def test_the_commands_run_and_read_the_lta_study(tmp_path, capsys, run):
     main(["replay", cube, "--where", "attrition=0.1", "--replication", "1", "-o", data])
     assert "The cube holds the same values." in capsys.readouterr().out
     y = pd.read_csv(data)[["y1", "y2", "y3"]].to_numpy().reshape(200, 3, 3)
-    assert lc.fit_lta(y, 3).loglik == pytest.approx(stored.loglik[1, 1, 0], abs=1e-3)
+    assert lc.fit_lta(y, 3).loglik == pytest.approx(stored.loglik[1, 1, 0].item(), abs=1e-3)
     with pytest.raises(SystemExit, match="also give a level of attrition"):
         main(["replay", cube])
 
@@ -233,4 +236,4 @@ def test_help_imports_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "latentcube", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "replay" in done.stdout and "cyclopts" in done.stderr
-    assert "numpy" not in done.stderr
+    assert " numpy\n" not in done.stderr

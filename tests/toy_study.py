@@ -83,6 +83,7 @@ def start_driver(study, path, options="workers=2", **popen):
     script.write_text(
         f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
         "import latentcube as lc, toy_study\n"
+        "from latentcube.pipeline.slurm import SlurmJobs\n"
         f"lc.run_study({study!r}, {str(path)!r}, kind=toy_study.TOY, {options})\n"
     )
     return subprocess.Popen([sys.executable, script], stderr=subprocess.PIPE, text=True, **popen)
