@@ -48,15 +48,18 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
         raise ValueError(f"{name} has more than one row for person {ids[ids.duplicated()][0]}.")
     if np.array_equal(ids, panel.persons):
         return table
-    rows = ids.get_indexer(pd.Index(panel.persons))
+    # Row numbers 0, 1, ... would pass for ids 1, 2, ... if the last person had been dropped.
+    numbered = isinstance(ids, pd.RangeIndex) and ids.name is None
+    wanted = pd.Index(np.concatenate([panel.persons, panel.dropped]) if numbered else panel.persons)
+    rows = ids.get_indexer(wanted)
     if (rows < 0).any():
-        absent = panel.persons[rows < 0].tolist()
+        absent = wanted[rows < 0].tolist()
         raise ValueError(
             f"{name} has no row for {len(absent):,} of the persons, such as {absent[0]!r}; its "
             f"index starts {ids[:3].tolist()}. Rows are matched by id, so index it by the ids "
             "that the data have (DataFrame.set_index)."
         )
-    return table.iloc[rows]
+    return table.iloc[rows[: len(panel.persons)]]
 
 
 def cluster_codes(cluster: Any, panel: Panel) -> Ints | None:

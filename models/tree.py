@@ -130,7 +130,7 @@ class Grower:
             if len(keys) >= 2 * self.min_size and keys[0] >> SHIFT != keys[-1] >> SHIFT:
                 complete = len(keys) == len(sample)
                 own = everyone if complete else whiten(scores, cluster, reported, keys=keys)
-                outcome = self._test(name, own, keys)
+                outcome = self._test(name, own, keys) if own.df else outcome
             results.append(Result(covariate.name, name, *outcome))
         return results, everyone
 

@@ -1,0 +1,42 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from latentcube.models.align import align
+from latentcube.models.panel import as_panel
+
+SCORES = [[1.0, 2.0], [3.0, 4.0], [np.nan, np.nan]]  # The last person is dropped.
+LABELLED = as_panel(pd.DataFrame(SCORES, index=[1, 2, 3]), "wave")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["a", "b", "c"],
+        pd.Series(["z", "b", "a"], index=[9, 2, 1]),
+        {"x": pd.Series(["b", "a"], index=[2, 1])},
+        xr.DataArray(["c", "b", "a"], coords={"person": [3, 2, 1]}),
+    ],
+)
+def test_labels_are_matched_by_id_and_the_rest_by_position(values):
+    assert align(values, LABELLED, "x").iloc[:, 0].tolist() == ["a", "b"]
+
+
+def test_a_plain_array_ignores_the_other_sides_labels():
+    values = pd.Series(["a", "b", "c"], index=[2, 1, 0])
+    assert align(values, as_panel(SCORES, "wave"), "x").iloc[:, 0].tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (pd.Series(["a", "b", "c"]), "no row for 1 of the persons, such as 3"),
+        (pd.Series(["a", "b"], index=["1", "2"]), r"index starts \['1', '2'\]"),
+        (pd.Series(["a", "b", "c"], index=[1, 2, 2]), "more than one row for person 2"),
+        (["a", "b"], "2 rows, but the data have 3"),
+    ],
+)
+def test_a_doubtful_match_is_refused(values, message):
+    with pytest.raises(ValueError, match=message):
+        align(values, LABELLED, "x")
