@@ -1,5 +1,6 @@
 """`latentcube fit` and `latentcube indices`: a researcher's own data."""
 
+import gc
 import logging
 import sys
 from collections.abc import Iterator
@@ -211,13 +212,22 @@ def indices(
 
 @contextmanager
 def _session(out: Output) -> Iterator[None]:
-    """Check the output first, tell a person at a terminal what is running, and speak in flags."""
+    """Start quickly, check the output first, show progress on a terminal, and speak in flags."""
     if sys.stderr.isatty():
         logging.basicConfig(format="%(message)s")
         logging.getLogger("latentcube.models").setLevel(logging.INFO)
-    with in_flags():
-        out.check()
-        yield
+    if sys.argv[1:2] == ["fit"]:  # The process is ours, and will not need Dask.
+        # xarray would import it only to check a type, in a fifth of a quick fit's time.
+        sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
+    # The imports make many lasting objects, which the collector would walk again and again.
+    gc.disable()
+    try:
+        with in_flags():
+            out.check()
+            yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _read_outcome(data: Data, file: Path) -> tuple[Any, Any, Any]:

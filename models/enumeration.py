@@ -34,6 +34,8 @@ class Enumeration:
     @property
     def verdict(self) -> list[str]:
         """The choices and the guideline, as paragraphs."""
+        if self.table["loglik"].count() == 1:
+            return ["There is only one fitted model, so the indices have nothing to choose from."]
         choices, weighed = self.choices, self.guideline.indices
         listed = ", ".join(f"{name} {count}" for name, count in choices.items())
         picked = sorted({choices[name] for name in weighed})
@@ -50,11 +52,11 @@ class Enumeration:
         cautions = [f"{k}-class model: {note}" for k, note in self.table["note"].items() if note]
         fitted = self.table["loglik"].dropna().index
         if len(fitted) == 1:
-            return [*cautions, "There is only one fitted model, so nothing was compared."]
-        if self.suggested == fitted[-1]:
-            cautions.append("The choice is the largest model fitted; a larger may be better still.")
-        elif self.suggested == fitted[0] > 1:
-            cautions.append("The choice is the smallest model fitted; a smaller may be better.")
+            return cautions
+        if any(self.choices[name] == fitted[-1] for name in self.guideline.indices):
+            cautions.append("The largest fitted model is chosen; a larger may be better still.")
+        if self.suggested == fitted[0] > 1:
+            cautions.append("The smallest fitted model is chosen; a smaller may be better still.")
         return [*cautions, *self.guideline.caveats]
 
     def __repr__(self) -> str:

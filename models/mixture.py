@@ -10,6 +10,7 @@ import xarray as xr
 from scipy.special import xlogy
 
 from ..kernels.jit import Floats, Ints
+from .display import notebook, rounded
 from .indices import fit_indices
 from .inference import Inference, infer, intervals, tabulate
 from .likelihood import Likelihood, Mixture
@@ -117,6 +118,9 @@ class MixtureFit:
             ),
         }
         return [sentence for sentence, holds in checks.items() if holds]
+
+    def _repr_html_(self) -> str:
+        return notebook(repr(self).partition("\n\n")[0], rounded(self.estimates))
 
     def _labelled(self, values: Any, *dims: str, **labels: Any) -> xr.DataArray:
         """Label an array; a dimension without `labels` runs over persons, waves or classes."""

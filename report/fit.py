@@ -53,7 +53,8 @@ def results(
         title, panel = "Growth-curve tree", root.panel
     else:
         raise ValueError(f"Pass a fit, a tree or a comparison, not {type(result).__name__}.")
-    return Report(title, [data_section(panel, y, covariates), *sections])
+    data = data_section(panel, y, covariates, plot=isinstance(result, GrowthFit | Tree))
+    return Report(title, [data, *sections])
 
 
 def _title(fit: MixtureFit) -> str:

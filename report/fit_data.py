@@ -1,5 +1,6 @@
 """The section on the data: who was analysed, who was dropped, and what the variables look like."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,6 @@ import pandas as pd
 import xarray as xr
 
 from ..models.align import align
-from ..models.display import PROBABILITY
 from ..models.panel import Panel
 from ..models.read import read_covariates
 from . import fit_plots
@@ -18,7 +18,7 @@ MAX_LISTED = 12
 MAX_LEVELS = 50  # Beyond this a covariate is an id of some kind, such as the school.
 
 
-def data_section(panel: Panel, y: Any, covariates: pd.DataFrame | None) -> Section:
+def data_section(panel: Panel, y: Any, covariates: pd.DataFrame | None, *, plot: bool) -> Section:
     dropped: dict[str, list[Any]] = {}
     if isinstance(y, xr.DataArray):
         dropped |= y.attrs.get("dropped", {})
@@ -63,10 +63,11 @@ def data_section(panel: Panel, y: Any, covariates: pd.DataFrame | None) -> Secti
     if 1 < numbers.shape[1] <= MAX_CORRELATED and n > 2:
         matrix = numbers.corr().rename_axis(index="")
         caption = "Correlations, each from the persons who have both values."
-        items += [
-            Plot("correlations", caption, lambda figure: fit_plots.correlations(figure, matrix)),
-            Table("correlations", "The same as a table.", matrix, "file", PROBABILITY),
-        ]
+        if plot:
+            items.append(
+                Plot("correlations", caption, partial(fit_plots.correlations, matrix=matrix))
+            )
+        items.append(Table("correlations", "The correlation matrix.", matrix, "file"))
     return Section("Data", items)
 
 
@@ -78,7 +79,7 @@ def listed(values: Any) -> str:
     shown = [
         f"{each:.12g}" if isinstance(each, float) else str(each) for each in values[:MAX_LISTED]
     ]
-    return ", ".join(shown) + ", ..." * (len(values) > MAX_LISTED)
+    return ", ".join(shown) + f" and {len(values) - MAX_LISTED:,} more" * (len(values) > MAX_LISTED)
 
 
 def _descriptives(numbers: pd.DataFrame) -> pd.DataFrame:

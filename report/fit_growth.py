@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from ..models.display import with_lowest_starred
 from ..models.growth import GrowthFit, describe
-from ..models.shapes import compare_growth
+from ..models.shapes import GOODNESS, compare_growth
 from ..models.tree_fit import Tree
 from . import fit_plots
 from .fit_data import count
@@ -30,7 +30,8 @@ def growth_sections(fit: GrowthFit) -> list[Section]:
     )
     rivals: list[Any] = [
         Plot("spaghetti", people, lambda figure: fit_plots.spaghetti(figure, fit)),
-        Table("shapes", about, shapes, show=with_lowest_starred),
+        Table("shapes", about, shapes.drop(columns=GOODNESS), show=with_lowest_starred),
+        Table("goodness", "Their goodness of fit.", shapes[GOODNESS]),
     ]
     notes = shapes["note"][shapes["note"] != ""]
     rivals += [

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..kernels.jit import Bools
 from ..models.compare import Comparison
 from ..models.display import PROBABILITY, with_lowest_starred
 from ..models.enumeration import Enumeration
@@ -13,15 +14,17 @@ from ..models.gmm import GmmFit
 from ..models.lta_fit import LtaFit
 from ..models.mixture import MixtureFit
 from . import fit_plots
-from .fit_data import count, listed
+from .fit_data import MAX_LISTED, count, listed
 from .page import Note, Plot, Section, Table
 
+NOBODY = 0.01  # expected persons
 LEGEND = {
     "smallest": "smallest: the smallest class's share of persons",
     "at_best": "at_best: how many starts reached the best log-likelihood",
     "p_lmr": "p_vlmr, p_lmr: the Lo-Mendell-Rubin test against one class fewer, plain and adjusted",
     "p_bootstrap": "p_bootstrap: the bootstrap test against one class fewer",
-    "p_invariance": "p_invariance: the test that the classes are the same at every wave",
+    "p_invariance": "p_invariance: the test that the classes are the same at every wave, which "
+    "assumes that their number is right",
 }
 
 
@@ -106,7 +109,8 @@ def _profiles(fit: LtaFit) -> list[Any]:
             Table("probabilities", caption, table, every=PROBABILITY),
         ]
     shares = _by_class(fit.shares)
-    return [*items, Table("shares", "The classes' shares of persons.", shares, every=PROBABILITY)]
+    reach: Any = "text" if len(shares) <= MAX_LISTED else "file"
+    return [*items, Table("shares", "The classes' shares of persons.", shares, reach, PROBABILITY)]
 
 
 def _trajectories(fit: GmmFit) -> list[Any]:
@@ -132,14 +136,23 @@ def _trajectories(fit: GmmFit) -> list[Any]:
     ]
 
 
+def _vacant(fit: MixtureFit) -> Bools:
+    """Return (matrix, origin, target): true out of an empty class, where any value fits alike."""
+    persons = fit.casewise[0][:, :-1].sum(axis=0)
+    if fit.model.n_matrices < len(persons):
+        persons = persons.sum(axis=0, keepdims=True)
+    return np.repeat(persons[..., None] < NOBODY, fit.n_classes, axis=2)
+
+
 def _transitions(fit: LtaFit) -> Section:
-    matrices = fit.transitions.rename(origin="from", target="class")
+    vacant, when = _vacant(fit), "that wave"
+    matrices = fit.transitions[: len(vacant)].rename(origin="from", target="class")
+    matrices = matrices.copy(data=np.where(vacant, np.nan, matrices))
     if fit.model.options.transitions == "stationary":
         matrices, when = matrices.isel(wave=0, drop=True), "the next wave"
-    else:
-        when = "that wave"
     table = _by_class(matrices).rename(columns=lambda name: name.replace("class", "to"))
     caption = f"The chance of each class at {when}, given the class at the wave before."
+    caption += " A row is blank where nobody was in that class." * bool(vacant.any())
     flows = "How the classes flow into each other: each band's height is its share of persons."
     if len(fit.model.panel.waves) > fit_plots.MAX_WAVES:
         flows += f" These are the first {fit_plots.MAX_WAVES} waves."
@@ -188,6 +201,7 @@ def _estimates(fit: MixtureFit) -> Section:
         return Section("Estimates", [Note(str(error), caution=True)])
     held = table.pop("boundary")
     table.loc[held, "estimate"] = table.loc[held, "estimate"].round(3)
+    table.iloc[fit.n_classes + np.flatnonzero(_vacant(fit))] = np.nan  # They follow the initials.
     caption = (
         "Estimates with maximum-likelihood and robust (MLR) standard errors, and 95% intervals "
         "from the latter."

@@ -38,7 +38,7 @@ def correlations(figure: Any, matrix: pd.DataFrame) -> None:
         return
     for row, column in zip(*np.tril_indices(size, -1), strict=True):
         if not np.isnan(r := matrix.iat[row, column]):
-            text, colour = f"{r:.2f}".replace("0.", "."), "white" if abs(r) > 0.6 else "black"
+            text, colour = f"{r:z.2f}".replace("0.", "."), "white" if abs(r) > 0.6 else "black"
             axes.text(column, row, text, ha="center", va="center", size=7.5, color=colour)
     mesh.set_array(np.ma.masked_where(~np.tri(size, dtype=bool), values))
 

@@ -20,7 +20,7 @@ from .style import Draw, figure, render
 
 FIGURE_FORMATS = ("svg", "png", "pdf")
 PAGE_ROWS, TEXT_ROWS = 300, 60
-NUMERIC = re.compile(r"<?-?[\d.]+(e[+-]\d+)?%?[* ]?|")
+NUMERIC = re.compile(r"<?-?[\d.]+(e[+-]\d+)?%?[* ]?| ?")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 from .models.compare import compare as compare
-from .models.enumeration import compare_indices as compare_indices
 from .models.distal import fit_distal as fit_distal
+from .models.enumeration import compare_indices as compare_indices
 from .models.errors import FitError as FitError
 from .models.gmm import fit_gmm as fit_gmm
 from .models.growth import fit_growth as fit_growth
