@@ -13,31 +13,48 @@ from .align import align
 from .errors import FitError, check_choice
 from .mixture import MixtureFit
 from .sandwich import sandwich
-from .steps import Assignment, check_step, cluster_flags, contrast_table, observed, summary, wald
+from .steps import Assignment, Estimates, Listing, Step, check_step, count_clusters, observed
 from .terms import columns, variable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DistalFit:
+class DistalFit(Step):
     """A categorical outcome has a row for each category, whose mean is its share."""
 
+    wave: Any  # whose classes are compared; None if each person has one class
+    n: int  # persons with a value at that wave
     means: pd.DataFrame  # by (outcome, class)
-    tests: pd.DataFrame  # by outcome: that all classes are alike, with the persons used
+    tests: pd.DataFrame  # by outcome: that all classes are alike
     pairwise: pd.DataFrame  # by (outcome, class, other_class): the first less the second
-    notes: list[str]  # what was fitted
-    flags: list[str]  # reasons for caution
+    out_of_range: list[Any]  # outcomes
 
     @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """Every table, by its title."""
-        return {
-            "Class means": self.means,
-            "Wald tests of equal means": self.tests,
-            "Differences between classes": self.pairwise,
-        }
+    def description(self) -> str:
+        when = "" if self.wave is None else f" at wave {self.wave}"
+        absent = f"; {self.fit.n - self.n} more have no values{when}" * (self.n < self.fit.n)
+        return (
+            f"Distal outcomes of the {self.fit.n_classes} classes{when} by the BCH method, for "
+            f"{self.n} persons{absent}. {self._allowance}"
+        )
 
-    def __repr__(self) -> str:
-        return summary(self.notes, self.flags, self.tables)
+    @property
+    def flags(self) -> list[str]:
+        flags = [
+            f"A class mean of {name} is outside its range, which happens when a class is small or "
+            "poorly separated."
+            for name in self.out_of_range
+        ]
+        return flags + self._few_clusters
+
+    @property
+    def tables(self) -> dict[str, Listing]:
+        tests = "Wald tests of equal means, with the persons used and those who lack the outcome."
+        pairs = "Each class's mean less the other's. The p-values are not adjusted."
+        return {
+            "distal_means": Listing("The classes' means.", self.means),
+            "distal_tests": Listing(tests, self.tests),
+            "distal_differences": Listing(pairs, self.pairwise),
+        }
 
 
 def fit_distal(
@@ -61,13 +78,11 @@ def fit_distal(
     if table.shape[1] == 0:
         raise ValueError("outcomes has no columns.")
     present: Any = observed(fit).any(axis=2)
-    title = f"Distal outcomes of {fit.n_classes} classes"
     if len(present) > 1:
         waves = fit.model.panel.waves.tolist()
         wave = waves[-1] if wave is None else wave
         check_choice("wave", wave, waves)
         present[np.arange(len(waves)) != waves.index(wave)] = False
-        title += f" at wave {wave}"
     elif wave is not None:
         raise ValueError(f"wave is {wave!r}, but this fit has one class for each person.")
 
@@ -76,7 +91,7 @@ def fit_distal(
     differences = each[pairs[:, 0]] - each[pairs[:, 1]]
     means: dict[str, pd.DataFrame] = {}
     pairwise: dict[str, pd.DataFrame] = {}
-    tests, flags = {}, []
+    tests, out_of_range, n_clusters = {}, [], np.inf
     for name, column in table.items():
         used = seen & column.notna().to_numpy()
         if not used.any():
@@ -85,46 +100,39 @@ def fit_distal(
         values = np.array(list(parts.values()))
         # Those who have the outcome tend to have more data, and so an error table of their own.
         assignment = Assignment(fit, present & used, present & used)
-        if (k := assignment.unassigned()) is not None:
+        if (k := assignment.indistinct()) is not None:
             raise FitError(
                 f"Class {k} is the most likely class of hardly anyone who has {name!r}, so its "
                 "mean cannot be estimated."
             )
-        estimates, covariance = _class_means(assignment, values, codes)
+        estimates = _class_means(assignment, values, codes)
+        n_clusters = min(n_clusters, estimates.n_clusters)
         for part, own in zip(parts, np.eye(len(parts)), strict=True):
             for tables, rows, labels in (means, each, [classes]), (pairwise, differences, pairs.T):
                 index = pd.MultiIndex.from_arrays([label + 1 for label in labels])
-                contrasts = np.kron(own, rows)
-                tables[part] = contrast_table(contrasts, estimates, covariance, level, index)
+                tables[part] = estimates.table(np.kron(own, rows), level, index)
         contrasts = np.kron(np.eye(len(parts))[len(parts) > 1 :], helmert(fit.n_classes))
         counts = {"n": int(used.sum()), "n_missing": int(column.isna().sum())}
-        tests[name] = wald(contrasts, estimates, covariance) | counts
-        flags += cluster_flags(codes, used)
-        if estimates.min() < values.min() or estimates.max() > values.max():
-            flags.append(f"A class mean of {name} is outside its range, as BCH weights allow.")
+        tests[name] = estimates.wald(contrasts) | counts
+        if np.abs((estimates.values - values.min()) / np.ptp(values) - 0.5).max() > 0.5001:
+            out_of_range.append(name)
 
-    absent = int(np.sum(~seen))
-    notes = [
-        f"{title}, by the BCH method",
-        f"{fit.n - absent} persons"
-        + (f"; {absent} more have no values at wave {wave}" if absent else ""),
-        f"{100 * level:g}% intervals; standard errors allow for the estimated classes"
-        + ("" if codes is None else " and for clusters"),
-    ]
     return DistalFit(
-        pd.concat(means, names=["outcome", "class"]).drop(columns="p"),
-        pd.DataFrame(tests.values(), pd.Index(tests, name="outcome")),
-        pd.concat(pairwise, names=["outcome", "class", "other_class"]),
-        notes,
-        list(dict.fromkeys(flags)),
+        fit=fit,
+        level=level,
+        n_clusters=n_clusters,
+        wave=wave,
+        n=int(seen.sum()),
+        means=pd.concat(means, names=["outcome", "class"]).drop(columns="p"),
+        tests=pd.DataFrame(tests.values(), pd.Index(tests, name="outcome")),
+        pairwise=pd.concat(pairwise, names=["outcome", "class", "other_class"]),
+        out_of_range=out_of_range,
     )
 
 
-def _class_means(
-    assignment: Assignment, values: Floats, cluster: Ints | None
-) -> tuple[Floats, Floats]:
-    """Return the means of (part, person) values, by part and then class, and their covariance."""
-    used = assignment.assigned.any(axis=0)
+def _class_means(assignment: Assignment, values: Floats, cluster: Ints | None) -> Estimates:
+    """Return the means of (part, person) values, by part and then class."""
+    used: Any = assignment.assigned.any(axis=0)
     classes = assignment.classes.sum(axis=0)[:, used]
 
     def weights(errors: Floats) -> Floats:
@@ -136,4 +144,5 @@ def _class_means(
     residuals = values[:, None] - means[..., None]
     scores = assignment.carry(lambda errors, _: np.sum(weights(errors) * residuals, 2).ravel())
     scores[used] += (weight * residuals).reshape(means.size, -1).T
-    return means.ravel(), sandwich(np.diag(np.tile(1 / sizes, len(values))), scores, cluster)
+    covariance = sandwich(np.diag(np.tile(1 / sizes, len(values))), scores, cluster)
+    return Estimates(means.ravel(), covariance, count_clusters(cluster, used))

@@ -13,7 +13,7 @@ import numpy as np
 from ..kernels.jit import Floats
 
 FLOOR = 1e-40  # of a probability, so that no path is impossible
-RIDGE = 1e-8  # keeps separated coefficients finite, and moves no other in a digit that shows
+RIDGE = 1e-4  # a prior SD of 100 logits per SD, which keeps separated coefficients finite
 TOLERANCE = 1e-7
 FLAT = 0.05  # persons' worth of information
 MAX_ITERATIONS = 300

@@ -5,18 +5,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..kernels.jit import Floats
+from ..kernels.jit import Bools, Floats
 from .align import align
 from .errors import FitError, check_choice, check_count
 from .logits import FLOOR, RIDGE, Logits, fit_logits
 from .mixture import MixtureFit
 from .predictors_fit import PredictorFit
 from .sandwich import sandwich
-from .steps import Assignment, check_step, observed
+from .steps import Assignment, Estimates, check_step, count_clusters, observed
 from .terms import Terms
 
+MIN_COMPLETE = 20  # persons a class, for a wave's error table
 MAX_COEFFICIENTS = 2000
-MAX_CELLS = 100_000_000  # persons x coefficients; each takes about 40 bytes
+MAX_CELLS = 100_000_000  # each takes about 40 bytes
 
 
 def fit_predictors(
@@ -36,8 +37,8 @@ def fit_predictors(
             coded against their first category. Persons who lack a predictor are left out.
         reference: the class that odds are against. By default it is class 1 for membership, and
             staying in the same class for transitions.
-        method: "three-step" (Vermunt, 2010) uses each person's assigned class and the chance
-            that it is wrong; "two-step" (Bakk and Kuha, 2018) uses the likelihood of their values.
+        method: "three-step" uses each person's assigned class and the chance
+            that it is wrong; "two-step" uses the likelihood of their values.
         cluster: a label for each person, such as the school; by default the fit's.
         level: of the intervals.
 
@@ -55,21 +56,17 @@ def fit_predictors(
         raise ValueError("predictors has no columns.")
     if not used.any():
         raise ValueError(f"Nobody has every predictor; {missing.sum().idxmax()!r} lacks the most.")
-    terms = Terms.of(table[used])
+    terms, n_clusters = Terms.of(table[used]), count_clusters(codes, used)
     initial, transitions = fit.model.chain(fit.theta)
     start = np.vstack([initial, *transitions[: fit.model.n_matrices]])
     size = (start.size - len(start)) * len(terms.names)
     check_count("The number of coefficients", size, high=MAX_COEFFICIENTS)
     check_count("Persons x coefficients", fit.n * size, high=MAX_CELLS)
+    check_count("Persons x transitions", fit.n * transitions.size, low=0, high=MAX_CELLS)
     x = terms.basis @ terms.values
 
-    # One error table would not suit those with fewer values, who are misclassified more often,
-    # so they keep their own likelihood. Within a curve, dropping out is itself a sign of class.
-    assigned = observed(fit).all(axis=2) & used & (method == "three-step")
-    if assigned.sum() < 20 * fit.n_classes and (assigned != used).any():
-        assigned[:] = False  # too few to estimate an error table from
-    assignment = Assignment(fit, assigned, assigned if len(transitions) else used[None])
-    if (k := assignment.unassigned()) is not None:
+    assignment = _assign(fit, used, method)
+    if (k := assignment.indistinct()) is not None:
         raise FitError(
             f"Class {k} is hardly anyone's most likely class, so the three-step method cannot "
             'tell it from the others. Use method="two-step", or fewer classes.'
@@ -77,27 +74,43 @@ def fit_predictors(
 
     def evidence(errors: Floats, own: Floats) -> Floats:
         by_class = np.tensordot(assignment.stages, errors, 1) @ assignment.classes
-        return np.where(assigned[:, None], by_class, own).compress(used, axis=2) + FLOOR
+        return np.where(assignment.assigned[:, None], by_class, own).compress(used, 2) + FLOOR
 
     posterior, own = assignment.beliefs
     logits, converged = fit_logits(start, x, evidence(assignment.errors(posterior), own))
     scores = assignment.carry(lambda *first: replace(logits, evidence=evidence(*first)).gradient)
     bread, own_scores = _calibrated(logits)
     scores[used] += own_scores
+    unassigned = observed(fit).any(axis=2) & used & ~assignment.assigned
     return PredictorFit(
         fit=fit,
         method=method,
         reference=reference,
         level=level,
-        cluster=codes,
-        used=used,
+        n_clusters=n_clusters,
+        n=int(used.sum()),
         n_missing=missing.sum(),
+        n_unassigned=int(unassigned.sum()) if method == "three-step" else 0,
         terms=terms,
         logits=logits,
         converged=converged,
         bread=bread,
-        covariance=sandwich(bread, scores, codes),
+        working=Estimates(logits.coefficients.ravel(), sandwich(bread, scores, codes), n_clusters),
     )
+
+
+def _assign(fit: MixtureFit, used: Bools, method: str) -> Assignment:
+    """Give a class to the complete observations; the others keep their own likelihood.
+
+    Those with fewer values are misclassified more often. One error table for all would turn a
+    group's higher dropout into an effect.
+    """
+    seen = observed(fit) & used[:, None]
+    complete, present = seen.all(axis=2), np.asarray(seen.any(axis=2))
+    enough = complete.sum(axis=1) >= np.minimum(MIN_COMPLETE * fit.n_classes, present.sum(axis=1))
+    assigned = complete & enough[:, None] & (method == "three-step")
+    # In a single wave, such as a curve, being complete may depend on the values, and so on class.
+    return Assignment(fit, assigned, assigned if len(assigned) > 1 else present)
 
 
 def _calibrated(logits: Logits) -> tuple[Floats, Floats]:
@@ -111,5 +124,5 @@ def _calibrated(logits: Logits) -> tuple[Floats, Floats]:
     roots = np.sqrt(np.maximum(curvature, RIDGE))
     whitened = logits.scores.T @ (axes / roots)
     ratios, turn = np.linalg.eigh(whitened.T @ whitened)
-    rescale = turn / np.sqrt(np.maximum(ratios, RIDGE)) @ turn.T
+    rescale = turn / np.sqrt(np.maximum(ratios, 1e-12)) @ turn.T
     return axes / roots**2 @ axes.T, whitened @ (rescale @ (axes * roots).T)

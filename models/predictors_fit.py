@@ -1,6 +1,6 @@
 """The effects of predictors on classes and transitions, in the predictors' own units."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,36 +10,29 @@ import pandas as pd
 import xarray as xr
 from scipy.linalg import helmert
 
-from ..kernels.jit import Bools, Floats, Ints
+from ..kernels.jit import Floats
+from .display import PROBABILITY, number
 from .errors import check_choice
 from .logits import Logits, probabilities, rows_into
-from .mixture import MixtureFit
-from .steps import cluster_flags, contrast_table, summary, wald
+from .steps import Estimates, Listing, Step
 from .terms import INTERCEPT, Terms
 
 UNBOUNDED = 5.0  # a standard error, in logits per SD; the interval then spans a factor of 10^8
-NOBODY = 0.01  # expected persons
+NOBODY = 0.1  # expected persons
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PredictorFit:
-    fit: MixtureFit
+class PredictorFit(Step):
     method: str
     reference: int | None
-    level: float
-    cluster: Ints | None
-    used: Bools  # over the fit's persons
+    n: int  # persons who have every predictor
     n_missing: pd.Series  # by predictor
+    n_unassigned: int  # observations that have values, but too few to be given a class
     terms: Terms
     logits: Logits
     converged: bool
     bread: Floats  # the inverse information, which shows separation; a sandwich hides it
-    covariance: Floats  # of the working coefficients, with the earlier steps' uncertainty
-
-    @property
-    def n(self) -> int:
-        """The number of persons who have every predictor."""
-        return int(self.used.sum())
+    working: Estimates  # the logits' coefficients, with the earlier steps' uncertainty
 
     @property
     def _origins(self) -> list[tuple[Any, int]]:
@@ -60,8 +53,7 @@ class PredictorFit:
         against = classes[targets] - classes[reference - 1]
         contrasts = self._contrasts([row], against, np.eye(len(names)))
         index = pd.MultiIndex.from_product([targets + 1, names])
-        estimates = self.logits.coefficients.ravel()
-        table = contrast_table(contrasts, estimates, self.covariance, self.level, index)
+        table = self.working.table(contrasts, self.level, index)
         with np.errstate(over="ignore"):
             table[["odds_ratio", "low", "high"]] = np.exp(table[["estimate", "low", "high"]])
         spread = np.sqrt(np.sum(contrasts @ self.bread * contrasts, axis=1))
@@ -99,15 +91,14 @@ class PredictorFit:
         if origins := dict(enumerate(self._origins, 1)):
             parts["transitions"] = list(origins)
             parts |= {f"wave {wave} from {k}": [row] for row, (wave, k) in origins.items()}
-        classes, estimates = helmert(self.fit.n_classes), self.logits.coefficients.ravel()
-        tests = {}
+        classes, tests = helmert(self.fit.n_classes), {}
         for name in self.terms.predictors:
             terms = np.diag(1 / self.terms.units)[self.terms.of_predictor(name)]
             for part, rows in parts.items():
                 contrasts = self._contrasts(rows, classes, terms)
                 variances, axes = np.linalg.eigh(contrasts @ self.bread @ contrasts.T)
                 bounded = variances < UNBOUNDED**2 / 2  # A difference of two has twice this.
-                test = wald(axes.T[bounded] @ contrasts, estimates, self.covariance)
+                test = self.working.wald(axes.T[bounded] @ contrasts)
                 tests[name, part] = test | {"omitted": int(np.sum(~bounded))}
         index = pd.MultiIndex.from_tuples(tests, names=["predictor", "effect_on"])
         return pd.DataFrame(tests.values(), index)
@@ -153,60 +144,71 @@ class PredictorFit:
         return flows / origins.where(origins * self.n > NOBODY)
 
     @property
-    def flags(self) -> list[str]:
-        """Reasons for caution, as sentences."""
-        odds = pd.concat(
-            [self.odds, *([self.transition_odds.droplevel([0, 1])] if self._origins else [])]
-        )
-        notes = odds["note"].drop(INTERCEPT, level=1)
-        separated = notes[notes == "separated"].index.unique(1)
-        checks = {
-            "The regression did not converge.": not self.converged,
-            f"Separation on {', '.join(separated)}: some class or transition has nobody at some "
-            "values, so the data set no bound on the odds ratios marked separated. The Wald tests "
-            "leave them out, and may miss a strong effect; see the predicted tables.": len(
-                separated
-            ),
-            "Odds ratios marked empty compare a class or transition that has nobody.": (
-                (notes == "empty").any()
-            ),
-        }
-        flags = [sentence for sentence, holds in checks.items() if holds]
-        return flags + cluster_flags(self.cluster, self.used)
-
-    @property
-    def notes(self) -> list[str]:
-        """What was fitted, and to whom."""
+    def description(self) -> str:
         lacking = ", ".join(f"{name}: {count}" for name, count in self.n_missing.items() if count)
+        left_out = f"; {self.fit.n - self.n} more lack a predictor ({lacking})" if lacking else ""
         method = "ML three-step" if self.method == "three-step" else self.method
-        return [
-            f"Predictors of {self.fit.n_classes} classes, by the {method} method",
-            f"{self.n} persons"
-            + (f"; {self.fit.n - self.n} more lack a predictor ({lacking})" if lacking else ""),
-            f"{100 * self.level:g}% intervals; standard errors allow for the estimated classes"
-            + ("" if self.cluster is None else " and for clusters"),
-        ]
+        text = f"Predictors of {self.fit.n_classes} classes by the {method} method, for "
+        text += f"{self.n} persons{left_out}. "
+        if self.n_unassigned:
+            text += (
+                f"{self.n_unassigned} observations enter with their own likelihood in place of an "
+                "assigned class, because of missing values. "
+            )
+        return text + self._allowance
 
     @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """Every table, by its title."""
-        first = "the initial class" if self._origins else "each class"
+    def flags(self) -> list[str]:
+        notes = self.odds["note"]
+        if self._origins:
+            notes = pd.concat([notes, self.transition_odds["note"].droplevel([0, 1])])
+        notes = notes.drop(INTERCEPT, level=1)
+        flags = ["The regression did not converge."] * (not self.converged)
+        if separated := ", ".join(notes[notes == "separated"].index.unique(1)):
+            flags.append(
+                f"Separation on {separated}: a class or transition has nobody at some values, so "
+                "the data set no bound on the odds ratios marked separated. The Wald tests omit "
+                "them, and may so miss a strong effect; see the predicted tables."
+            )
+        if (notes == "empty").any():
+            flags.append("Odds ratios marked empty compare a class or transition that has nobody.")
+        return flags + self._few_clusters
+
+    @property
+    def tables(self) -> dict[str, Listing]:
+        first = "each class" + " at the first wave" * bool(self._origins)
+        ratios = "The estimate is a log odds ratio; low and high bound the odds ratio."
+        average = "if everyone had this value, and their own values of any other predictors."
         tables = {
-            "Wald tests": self.tests,
-            f"Odds of {first} against class {self.reference or 1}": self.odds,
+            "predictor_tests": Listing(
+                "Joint Wald tests. omitted counts the separated or empty degrees of freedom.",
+                self.tests,
+            ),
+            "class_odds": Listing(
+                f"The odds of {first}, against class {self.reference or 1}. {ratios}", self.odds
+            ),
+            "predicted_shares": Listing(
+                f"The classes' shares {average}", self._predicted(self.shares, "class"), PROBABILITY
+            ),
         }
         if self._origins:
-            against = f"moving to class {self.reference}" if self.reference else "staying"
-            tables[f"Odds of each transition against {against}"] = self.transition_odds
-        for by in self.terms.predictors:
-            predicted = {"shares": self.shares(by)}
-            if self._origins:
-                predicted["transitions"] = self.transitions(by)
-            for name, values in predicted.items():
-                table = values.to_series().unstack(sort=False).round(6)
-                table = table.rename(lambda v: f"{v:.6g}" if isinstance(v, float) else v, level=0)
-                tables[f"Predicted {name} by {by}"] = table.rename_axis(index={"group": by})
+            against = f"going to class {self.reference}" if self.reference else "staying"
+            tables["transition_odds"] = Listing(
+                f"The odds of each transition, against {against}. {ratios}", self.transition_odds
+            )
+            tables["predicted_transitions"] = Listing(
+                f"The transitions {average}", self._predicted(self.transitions, "to"), PROBABILITY
+            )
         return tables
 
-    def __repr__(self) -> str:
-        return summary(self.notes, self.flags, self.tables)
+    def _predicted(self, predict: Callable[[Any], xr.DataArray], prefix: str) -> pd.DataFrame:
+        def label(value: Any) -> str:
+            return number(value).removesuffix(".000") if isinstance(value, float) else str(value)
+
+        tables = {}
+        for by in self.terms.predictors:
+            values = predict(by)
+            index = values[..., 0].to_series().index
+            table = pd.DataFrame(values.to_numpy().reshape(len(index), -1), index)
+            tables[by] = table.rename(label, level=0).rename(columns=lambda k: f"{prefix} {k + 1}")
+        return pd.concat(tables, names=["predictor"])

@@ -1,16 +1,19 @@
 """What the analyses that follow a mixture share: assignments, their errors, and uncertainty."""
 
-from collections.abc import Callable
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
 from ..kernels.jit import Bools, Floats, Ints
 from .align import cluster_codes
+from .display import Format, notebook, rounded
 from .errors import FitError
 from .inference import STEP
 from .likelihood import Likelihood
@@ -79,7 +82,7 @@ class Assignment:
     def classes(self) -> Floats:
         """(wave, class, person): 1 at the assigned class."""
         posterior, own = self.beliefs
-        shares = self.stages @ self.stages.T @ posterior.mean(axis=2)
+        shares = self.stages @ (self.stages.T @ posterior.mean(axis=2))
         modal = (shares[..., None] * own).argmax(axis=1, keepdims=True)
         return 1.0 * (modal == np.arange(own.shape[1])[:, None]) * self.assigned[:, None]
 
@@ -91,7 +94,7 @@ class Assignment:
         joint = np.tensordot(self.stages.T, posterior @ self.classes.transpose(0, 2, 1), 1)
         return joint / self._sizes(posterior)[..., None]
 
-    def unassigned(self) -> int | None:
+    def indistinct(self) -> int | None:
         """Return a class that the assignments cannot tell from the others, if there is one."""
         for table in self.errors(self.beliefs[0]):
             _, values, vectors = np.linalg.svd(table)
@@ -133,39 +136,99 @@ class Assignment:
         return result
 
 
-def wald(contrasts: Floats, estimates: Floats, covariance: Floats) -> dict[str, float]:
-    """Test that linearly independent contrasts of the estimates are all zero."""
-    values, df = contrasts @ estimates, len(contrasts)
-    precision = inverse_information(contrasts @ covariance @ contrasts.T) if df else np.nan
-    statistic = float(np.sum(np.outer(values, values) * precision)) if df else np.nan
-    return {"statistic": statistic, "df": df, "p": float(chdtrc(df, statistic))}
+def count_clusters(cluster: Ints | None, used: Bools) -> float:
+    """Return how many clusters these persons are in; infinity if they are independent."""
+    count = np.inf if cluster is None else len(np.unique(cluster[used]))
+    if count == 1:
+        raise ValueError(
+            "The persons who can be used are all in one cluster; robust errors need many."
+        )
+    return count
 
 
-def contrast_table(
-    contrasts: Floats, estimates: Floats, covariance: Floats, level: float, index: pd.Index
-) -> pd.DataFrame:
-    """Tabulate each contrast with its standard error, interval and two-sided test of zero."""
-    value = contrasts @ estimates
-    se = np.sqrt(np.sum(contrasts @ covariance * contrasts, axis=1).clip(0))
-    reach = se * ndtri((1 + level) / 2)
-    table = pd.DataFrame(
-        {"estimate": value, "se": se, "low": value - reach, "high": value + reach}, index
-    )
-    return table.assign(p=2 * ndtr(-(table["estimate"] / table["se"]).abs()))
+class Estimates(NamedTuple):
+    """A covariance from few clusters is itself uncertain, so tests then use t and F."""
+
+    values: Floats
+    covariance: Floats
+    n_clusters: float
+
+    def wald(self, contrasts: Floats) -> dict[str, float]:
+        """Test that linearly independent contrasts are all zero."""
+        values, df, count = contrasts @ self.values, len(contrasts), self.n_clusters
+        if not 0 < df < count:
+            return {"statistic": np.nan, "df": df, "p": np.nan}
+        statistic = values @ inverse_information(contrasts @ self.covariance @ contrasts.T) @ values
+        if count == np.inf:
+            p = chdtrc(df, statistic)
+        else:
+            p = fdtrc(df, count - df, statistic * (count - df) / (count - 1) / df)
+        return {"statistic": statistic, "df": df, "p": p}
+
+    def table(self, contrasts: Floats, level: float, index: pd.Index) -> pd.DataFrame:
+        """Tabulate each contrast with its standard error, interval and two-sided test of zero."""
+        value = pd.Series(contrasts @ self.values, index)
+        se = np.sqrt(np.sum(contrasts @ self.covariance * contrasts, axis=1).clip(0))
+        reach = se * stdtrit(self.n_clusters - 1, (1 + level) / 2)
+        p = 2 * stdtr(self.n_clusters - 1, -abs(value / se))
+        return pd.DataFrame(
+            {"estimate": value, "se": se, "low": value - reach, "high": value + reach, "p": p}
+        )
 
 
-def cluster_flags(cluster: Ints | None, used: Bools) -> list[str]:
-    if cluster is None or (count := len(np.unique(cluster[used]))) >= FEW_CLUSTERS:
-        return []
-    return [f"With only {count} clusters, standard errors and p-values are too small."]
+class Listing(NamedTuple):
+    caption: str
+    frame: pd.DataFrame
+    every: Format | None = None  # one format for all numbers
 
 
-def summary(lines: list[str], flags: list[str], tables: dict[str, pd.DataFrame]) -> str:
-    lines = lines + [f"Caution: {flag}" for flag in flags]
-    for title, table in tables.items():
-        lines += ["", title, table.to_string(float_format=_number, na_rep="")]
-    return "\n".join(lines)
+@dataclass(frozen=True, eq=False, repr=False)
+class Step(ABC):
+    """The result of a later step, which prints itself and makes a section of a report."""
 
+    fit: MixtureFit
+    level: float
+    n_clusters: float  # the fewest behind any estimate; infinite without clusters
 
-def _number(value: float) -> str:
-    return f"{value:.3f}" if 1e-3 <= abs(value) < 1e7 or value == 0 else f"{value:.2e}"
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """What was fitted, and to whom."""
+
+    @property
+    @abstractmethod
+    def flags(self) -> list[str]:
+        """Reasons for caution, as sentences."""
+
+    @property
+    @abstractmethod
+    def tables(self) -> dict[str, Listing]:
+        """Every table, by the name of its file."""
+
+    @property
+    def _allowance(self) -> str:
+        also = " and for the clusters" * (self.n_clusters < np.inf)
+        return (
+            f"Standard errors, tests and {100 * self.level:g}% intervals allow for the estimation "
+            f"of the classes{also}."
+        )
+
+    @property
+    def _few_clusters(self) -> list[str]:
+        text = f"With only {self.n_clusters} clusters, standard errors tend to be too small."
+        return [text] * (self.n_clusters < FEW_CLUSTERS)
+
+    def _parts(self) -> Iterator[Any]:
+        yield self.description
+        yield from (f"Caution: {flag}" for flag in self.flags)
+        for caption, frame, every in self.tables.values():
+            yield from (caption, rounded(frame, every))
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"\n{textwrap.fill(part, 100)}" if isinstance(part, str) else part.to_string()
+            for part in self._parts()
+        ).lstrip()
+
+    def _repr_html_(self) -> str:
+        return notebook(*self._parts())

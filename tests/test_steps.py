@@ -11,9 +11,10 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 from scipy.stats import chi2, norm
+from scipy.stats import t as student
 
 import latentcube as lc
-from latentcube.models.logits import Logits, probabilities
+from latentcube.models.logits import RIDGE, Logits, probabilities
 
 SEARCH = {"starts": 12, "finals": 3, "threads": 1}
 
@@ -136,7 +137,7 @@ def test_the_recursions_agree_with_enumeration(n_waves, n_matrices):
         return np.log(total)
 
     zero = np.zeros(coefficients.size)
-    assert_allclose(here.objective, casewise(zero).sum(), atol=1e-6)
+    assert_allclose(here.objective, casewise(zero).sum() - RIDGE / 2 * np.sum(coefficients**2))
     assert_allclose(here.scores.T, jacobian(casewise, zero), atol=1e-7)
     assert_allclose(here.information, -jacobian(lambda s: here.moved(s).gradient, zero), atol=1e-7)
 
@@ -238,7 +239,7 @@ def test_separation_and_empty_transitions_leave_the_rest_usable():
     tests = result.tests.loc["treated"]
     assert tests.loc["transitions", ["df", "omitted"]].tolist() == [4, 2]
     assert_allclose(tests.loc["wave 1 from 1", "p"], odds.loc[(1, 2), "p"], rtol=1e-3)
-    assert result.transitions("treated").sel(group=0, wave=1, origin=1, target=3) < 1e-6
+    assert result.transitions("treated").sel(group=0, wave=1, origin=1, target=3) < 1e-4
     assert result.converged and "Separation on treated" in str(result)
 
 
@@ -281,7 +282,7 @@ def test_rows_are_matched_by_id_and_missing_values_are_counted(blurred):
     shuffled = holes.sample(frac=1, random_state=0)
     plain, result = lc.fit_predictors(fit, holes.to_numpy(float)), lc.fit_predictors(fit, shuffled)
     assert_allclose(result.odds["se"], plain.odds["se"])
-    assert "576 persons; 24 more lack a predictor (treated: 24)" in str(result)
+    assert "576 persons; 24 more lack a predictor (treated: 24)" in result.description
     distal = lc.fit_distal(fit, shuffled)
     assert distal.tests[["n", "n_missing"]].to_numpy().tolist() == [[576, 24], [600, 0]]
     alone = lc.fit_distal(fit, table["later"])
@@ -293,7 +294,7 @@ def test_a_missing_wave_gives_no_class_for_an_outcome():
     y[:40, 2] = np.nan
     fit, later = lc.fit_lta(y, 2, **SEARCH), np.random.default_rng(8).normal(size=300)
     result = lc.fit_distal(fit, later)
-    assert "260 persons; 40 more have no values at wave 9" in str(result)
+    assert "260 persons; 40 more have no values at wave 9" in result.description
     assert_allclose(lc.fit_distal(fit, later + 99 * (np.arange(300) < 40)).means, result.means)
     assert lc.fit_distal(fit, later, wave=7).tests["n"].item() == 300
 
@@ -306,6 +307,11 @@ def test_the_steps_inherit_clusters(blurred):
     assert_allclose(inherited.means, lc.fit_distal(fit, table, cluster=school).means)
     plain = lc.fit_distal(fit, table)
     assert (inherited.means["se"]["later"] > 2 * plain.means["se"]["later"]).all()
+    z = inherited.pairwise["estimate"] / inherited.pairwise["se"]
+    assert_allclose(inherited.tests["p"], 2 * student.sf(z.abs(), 19), rtol=1e-6)
+    assert_allclose(inherited.pairwise["p"], inherited.tests["p"], rtol=1e-6)
+    with pytest.raises(ValueError, match="all in one cluster"):
+        lc.fit_distal(nested, table["later"].where(school == 9))
     assert "only 20 clusters" in str(lc.fit_predictors(nested, table["treated"]))
 
 

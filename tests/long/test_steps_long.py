@@ -1,0 +1,144 @@
+"""At entropy .73 and N = 1000 the corrected methods are unbiased and cover; the naive one is not.
+
+The simulations run through the pipeline, as a user's own kind of study.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+from scipy.optimize import linear_sum_assignment
+
+import latentcube as lc
+from latentcube.conditions.design import read_design
+from latentcube.conditions.lta import LtaPopulation
+from latentcube.pipeline.kind import Kind, Variable
+
+pytestmark = pytest.mark.long
+
+N, REPLICATIONS = 1000, 500
+SEARCH = {"starts": 20, "finals": 4, "threads": 1}
+LTA = read_design("lta").population
+CURVES = np.array([[0, 0], [3, -0.6], [3, 0.8]])  # each class's intercept and slope
+CURVE_SCALE = 0.91  # of the SDs, for an entropy of .73
+# The treatment adds 1 to the log odds of the second class, and of moving from either of the first
+# two to the third. The outcome's mean is 1 higher in the second class than in the first.
+EFFECTS = ["class", "move from 1", "move from 2", "outcome"]
+
+
+def generate(population, rng):
+    schools = population.model == "profiles in schools"
+    school = np.arange(N) // (5 if schools else 1)
+
+    def chance(draw, *shape):
+        """Draw for each person. Schoolmates share a fifth of the variance; margins are kept."""
+        own, common = draw(size=(N, *shape)), draw(size=(N, *shape))[school]
+        return np.where(rng.random(N) < 0.2**0.5, common.T, own.T).T
+
+    def pick(shares, effects):
+        logits = np.log(np.add(shares, 1e-300)) + (treated[:, None] - 0.5) * effects
+        return np.argmax(logits + chance(rng.gumbel, logits.shape[1]), axis=1)
+
+    treated = rng.integers(2, size=N)[school]
+    if population.model == "growth":
+        path = [pick([0.4, 0.3, 0.3], np.eye(3)[1])]
+        factors = CURVES[path[0]] + CURVE_SCALE * rng.normal(size=(N, 2)) * [1, 0.3]
+        y = factors @ [np.ones(4), np.arange(4)] + CURVE_SCALE * rng.normal(size=(N, 4))
+        for wave in 2, 3:  # Low scorers drop out more often.
+            leaves = rng.random(N) < np.where(y[:, wave - 1] < 1, 0.2, 0.05)
+            y[leaves, wave:] = np.nan
+    else:
+        waves = LTA["transitions"] if population.model == "transitions" else []
+        profiles = LtaPopulation(**LTA | {"transitions": waves}, n=N, entropy=0.73)
+        path = [pick(profiles.initial, np.eye(4)[1])]
+        for wave, matrix in enumerate(waves):
+            effects = np.outer((path[-1] < 2) & (wave == 0), np.eye(4)[2])
+            path.append(pick(np.array(matrix)[path[-1]], effects))
+        classes = np.column_stack(path)
+        y = rng.normal(np.array(profiles.means)[classes], profiles.sds[classes])
+    table = pd.DataFrame({"treated": treated, "noise": rng.normal(size=N)[school]})
+    return y, table.assign(later=path[-1] + chance(rng.normal)), school if schools else None
+
+
+def naive_log_odds(treated, classes, target, reference):
+    odds = [np.sum(classes[treated == arm] == target) for arm in (0, 1)]
+    odds = np.divide(odds, [np.sum(classes[treated == arm] == reference) for arm in (0, 1)])
+    return np.log(odds[1] / odds[0])
+
+
+def analyse(data, population, analysis, rng):
+    y, table, school = data
+    if population.model == "growth":
+        fit, centres = lc.fit_gmm(y, 3, residuals="equal", seed=rng, **SEARCH), CURVES
+    else:
+        fit, centres = lc.fit_lta(y, 4, cluster=school, seed=rng, **SEARCH), np.array(LTA["means"])
+    distances = np.sum((centres[:, None] - fit.means.to_numpy()) ** 2, axis=2)
+    first, second, third = (linear_sum_assignment(distances)[1][:3] + 1).tolist()
+    modal, treated = fit.casewise[0].argmax(axis=2) + 1, table["treated"].to_numpy()
+
+    result = lc.fit_predictors(fit, table["treated"], reference=first)
+    rows = {"class": result.odds.loc[(second, "treated")]}
+    naive = {"class": naive_log_odds(treated, modal[:, 0], second, first)}
+    if population.model == "transitions":
+        odds = replace(result, reference=None).transition_odds
+        for name, origin in ("move from 1", first), ("move from 2", second):
+            rows[name], there = odds.loc[(1, origin, third, "treated")], modal[:, 0] == origin
+            naive[name] = naive_log_odds(treated[there], modal[there, 1], third, origin)
+    pair, sign = sorted([first, second]), 1 if second < first else -1
+    rows["outcome"] = lc.fit_distal(fit, table["later"]).pairwise.loc[("later", *pair)]
+    means = table["later"].groupby(modal[:, -1]).mean()
+    naive["outcome"] = means[second] - means[first]
+
+    found = pd.DataFrame(rows).T.reindex(EFFECTS)[["estimate", "se"]].astype(float)
+    found.loc["outcome", "estimate"] *= sign
+    errors = (found["estimate"] - 1).abs() / found["se"]
+    noise = lc.fit_predictors(fit, table[["treated", "noise"]]).tests.loc["noise", "p"]
+    return {
+        "estimate": found["estimate"].to_numpy(),
+        "naive": pd.Series(naive).reindex(EFFECTS).to_numpy(),
+        # A separated effect has no interval, which counts as a miss.
+        "covered": (errors < 1.96).astype(float).where(found.index.isin(rows)).to_numpy(),
+        "noise_on_class": noise.iloc[0] < 0.05,
+        "noise_on_transitions": noise.get("transitions", 1) < 0.05,
+        "entropy": fit.entropy,
+    }
+
+
+KIND = Kind(
+    "steps",
+    generate,
+    analyse,
+    {
+        "effect": Variable("The true size of every effect", per_condition=True),
+        "estimate": Variable("By the three-step or BCH method", ("term",), truth="effect"),
+        "naive": Variable("From the most likely classes", ("term",), truth="effect"),
+        "covered": Variable("The 95% interval holds the truth", ("term",), mean=True),
+        "noise_on_class": Variable("A noise predictor's test rejects", dtype="bool", mean=True),
+        "noise_on_transitions": Variable("The same, on transitions", dtype="bool", mean=True),
+        "entropy": Variable("Of the fit", mean=True),
+    },
+    labels=lambda population, analysis: {"term": EFFECTS},
+    truth=lambda population, analysis: {"effect": 1.0},
+)
+
+
+@pytest.mark.parametrize("model", ["profiles", "profiles in schools", "growth", "transitions"])
+def test_bias_and_coverage(model, tmp_path):
+    study = {"seed": 1, "replications": REPLICATIONS, "population": {"model": model}}
+    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None) as pool:
+        cube = lc.run_study(study, tmp_path / "steps.zarr", kind=KIND, client=pool, progress=False)
+    summary = lc.summary(cube).isel(condition=0)
+    terms = summary[["estimate_bias", "estimate_bias_mcse", "covered", "naive_bias"]]
+    terms = terms.to_dataframe().dropna()
+    others = summary[["entropy", "noise_on_class", "noise_on_transitions", "replication_failed"]]
+    print(terms.round(3).to_string(), others.to_pandas().round(3).to_string(), sep="\n")
+
+    assert len(terms) == (4 if model == "transitions" else 2)
+    assert summary["replication_failed"] <= 0.01
+    assert abs(summary["entropy"] - 0.73) < 0.02
+    assert terms["estimate_bias"].abs().max() < 0.05
+    assert terms["covered"].between(0.92, 0.98).all()
+    assert terms["naive_bias"].max() < -0.1
+    assert max(summary["noise_on_class"], summary["noise_on_transitions"]) < 0.08
