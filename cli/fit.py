@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Group, Parameter
 
+from ..models.errors import check_count
 from .fit_options import Data, Listed, Output, counts, in_flags, numbers, split
 
 app = App(name="fit", help="Fit a model to your own data file.")
@@ -46,6 +47,7 @@ class Search:
         classes, effort = list(counts(self.classes)), asdict(self)
         if self.show not in (None, *classes):
             raise ValueError(f"--show {self.show} is not among --classes {self.classes}.")
+        check_count("--seed", self.seed, low=0)
         del effort["show"], effort["classes"], effort["tests"]
         return compare(y, classes, model, split(self.tests), **effort, **options)
 

@@ -70,7 +70,8 @@ def in_flags() -> Iterator[None]:
     """Let a message that suggests `missing=[-99]` suggest `--missing -99`."""
 
     def flag(found: re.Match[str]) -> str:
-        value = re.sub(r"""[][{}'"]|True""", "", found[2] or "").replace("...", "a,b,c")
+        value = (found[2] or "").replace("], [", f" --{found[1]} ").replace("...", "a,b,c")
+        value = re.sub(r"""[][{}'"]|True""", "", value)
         return f"--{found[1]} {value.replace(', ', ',').replace(': ', '=')}".rstrip()
 
     try:
@@ -136,6 +137,9 @@ class Data:
             measured = [name for name in waves if name]
             if len(self.waves) > 1:
                 waves = [[name or None for name in split([each])] for each in self.waves]
+        times = split(self.times)
+        if not all(isinstance(_value(word), str) for word in times):
+            times = numbers("times", self.times)  # A typing slip must not turn them into names.
         ranked, levels = _assignments(self.ordered)
         ordered: dict[str, Any] = dict.fromkeys(ranked, ()) | levels
         covariates, unordered, numeric = map(split, (self.covariates, self.unordered, self.numeric))
@@ -148,7 +152,7 @@ class Data:
             wave=self.wave,
             indicators=indicators,
             waves=waves,
-            times=[*map(_value, split(self.times))] or None,
+            times=times or None,
             categories=_by_column(self.categories, []),
             covariates=covariates,
             ordered=ordered,

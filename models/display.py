@@ -4,6 +4,7 @@ from collections.abc import Callable
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .indices import INDICES
@@ -15,6 +16,13 @@ PROBABILITY: Format = "{:.3f}".format
 def number(value: float) -> str:
     """Three decimals, or two digits where the units make a value very small."""
     return f"{value:.3f}" if value == 0 or abs(value) >= 0.01 else f"{value:#.2g}"
+
+
+def label(value: Any) -> str:
+    """Name a wave, a person or a category: 2 for 2.0, and a date without its midnight."""
+    if isinstance(value, np.datetime64 | pd.Timestamp):
+        return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
 def p_value(value: float) -> str:
@@ -33,7 +41,7 @@ def rounded(table: pd.DataFrame, every: Format | None = None) -> pd.DataFrame:
     """Turn each cell into text. A column's name picks its format, unless `every` is given."""
 
     def text(column: pd.Series) -> pd.Series:
-        form = (every or FORMATS.get(column.name, number)) if column.dtype.kind == "f" else str
+        form = (every or FORMATS.get(column.name, number)) if column.dtype.kind == "f" else label
         return column.astype(object).map(lambda cell: "" if pd.isna(cell) else form(cell))
 
     return table.apply(text)

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..models.align import align
+from ..models.display import label
 from ..models.panel import Panel
 from ..models.read import read_covariates
 from . import fit_plots
@@ -43,7 +44,7 @@ def data_section(panel: Panel, y: Any, covariates: pd.DataFrame | None, *, plot:
         items.append(Table("dropped", "Everyone who was dropped.", table, "file"))
 
     names = [
-        f"{name}" + (f" (wave {wave})" if n_waves > 1 else "")
+        f"{name}" + (f" (wave {label(wave)})" if n_waves > 1 else "")
         for name in panel.indicators
         for wave in panel.waves
     ]
@@ -76,10 +77,8 @@ def count(n: int, noun: str, plural: str | None = None) -> str:
 
 
 def listed(values: Any) -> str:
-    shown = [
-        f"{each:.12g}" if isinstance(each, float) else str(each) for each in values[:MAX_LISTED]
-    ]
-    return ", ".join(shown) + f" and {len(values) - MAX_LISTED:,} more" * (len(values) > MAX_LISTED)
+    shown, more = ", ".join(map(label, values[:MAX_LISTED])), len(values) - MAX_LISTED
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _descriptives(numbers: pd.DataFrame) -> pd.DataFrame:

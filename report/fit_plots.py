@@ -89,7 +89,7 @@ def _profiles(
             points = (places, profile) if across else (profile, places)
             axes.plot(*points, label=f"Class {k + 1} ({shares[k]:.0%})", **series(k))
         if len(values) > 1:
-            axes.set_title(wrapped(f"Wave {wave}", 16))
+            axes.set_title("Wave " + wrapped(wave, 12))
         if across:
             axes.set(xlim=(-0.4, len(names) - 0.6), ylabel=label, ylim=limits)
             axes.set_xticks(places, [wrapped(name, 22, 4) for name in names])

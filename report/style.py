@@ -8,6 +8,8 @@ import textwrap
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..models.display import label
+
 WIDTH = 6.5  # inches: the text width of a manuscript
 # Okabe and Ito's palette, with the faint yellow last.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#333333", "#D9C722")
@@ -46,10 +48,10 @@ def series(position: int) -> dict[str, Any]:
 def wrapped(text: Any, width: int, lines: int = 3) -> str:
     """Break a label into lines. One that is still too long keeps its ends, where names differ."""
     # textwrap breaks after hyphens but not after underscores, so lend each underscore a space.
-    pieces = textwrap.wrap(str(text).replace("_", "_ "), width)
+    pieces = textwrap.wrap(label(text).replace("_", "_ "), width)
     pieces = [piece.replace("_ ", "_") for piece in pieces]
     if len(pieces) > lines:
-        pieces[lines - 1 :] = ["…" + str(text)[1 - width :]]
+        pieces[lines - 1 :] = ["…" + label(text)[1 - width :]]
     return "\n".join(pieces)
 
 
