@@ -77,16 +77,16 @@ def toy(**changes):
     return {"seed": 5, "replications": 20, "factors": {"n": [4, 9], "shrink": [1.0, 0.5]}} | changes
 
 
-def start_driver(study, path, options="workers=2", **popen):
+def start_driver(study, path, options="workers=2", prelude=""):
     """Run a study from a plain script, which has no `__main__` guard."""
     script = Path(path).parent / "script.py"
     script.write_text(
         f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
         "import latentcube as lc, toy_study\n"
         "from latentcube.pipeline.slurm import SlurmJobs\n"
-        f"lc.run_study({study!r}, {str(path)!r}, kind=toy_study.TOY, {options})\n"
+        f"{prelude}\nlc.run_study({study!r}, {str(path)!r}, kind=toy_study.TOY, {options})\n"
     )
-    return subprocess.Popen([sys.executable, script], stderr=subprocess.PIPE, text=True, **popen)
+    return subprocess.Popen([sys.executable, script], stderr=subprocess.PIPE, text=True)
 
 
 def wait_for(condition, seconds=90):
