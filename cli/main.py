@@ -1,5 +1,6 @@
 """The `latentcube` command. Command modules import the heavy libraries only when they run."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -29,6 +30,8 @@ app.command(fit.indices)
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A fault of the input or the machine ends in one message, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A batch job's locale may be plain ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments)
     except KeyboardInterrupt:

@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -152,11 +153,14 @@ def read_design(source: Source) -> Design:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"A study file may hold at most {MAX_FILE_BYTES:,} bytes.")
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise ValueError("It is not UTF-8 text; save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"It is not valid TOML: {error}.") from None
+        # Escapes show what the eye misses, such as a curly quote or a no-break space.
+        at = re.search(r"line (\d+)", str(error))
+        line = ": " + ascii(text.split("\n")[int(at[1]) - 1])[:120] if at else ""
+        raise ValueError(f"It is not valid TOML: {error}{line}.") from None
     return validate(Design, {"name": path.stem} | content)
 
 

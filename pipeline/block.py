@@ -9,11 +9,10 @@ import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
@@ -116,8 +115,8 @@ class Recipe:
 
 
 def run_block(recipe: bytes, start: int, stop: int, budget: float) -> list[Block]:
-    """The Dask task. The recipe comes pickled, so that it is unpacked once a worker."""
-    return [_unpack(recipe).run(start, stop, budget)]
+    """The Dask task. The recipe comes pickled, so that the scheduler need not import it."""
+    return [pickle.loads(recipe).run(start, stop, budget)]
 
 
 def run_shielded(recipe: bytes, start: int, stop: int, budget: float) -> list[Block]:
@@ -140,14 +139,16 @@ def run_shielded(recipe: bytes, start: int, stop: int, budget: float) -> list[Bl
     # SLURM ends a job with SIGTERM, which is no fault of the replication.
     if None not in blocks and code not in (-signal.SIGTERM, -signal.SIGINT):
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        blocks.append(_unpack(recipe).failed(start + len(blocks), f"Its process died: {cause}"))
+        blocks.append(
+            pickle.loads(recipe).failed(start + len(blocks), f"Its process died: {cause}")
+        )
     return [block for block in blocks if block is not None and block.start < stop]
 
 
 def _serve() -> None:
     """Be the child of `run_shielded`: write a block for each replication, and None at the end."""
     packed, start, stop, budget = pickle.load(sys.stdin.buffer)
-    recipe = _unpack(packed)
+    recipe = pickle.loads(packed)
     with Path(sys.argv[1]).open("wb", buffering=0) as file:
         for replication in range(start, stop):
             block = recipe.run(replication, replication + 1)
@@ -155,11 +156,6 @@ def _serve() -> None:
             if (budget := budget - block.seconds) < 0:
                 break
         file.write(pickle.dumps(None))
-
-
-@lru_cache(maxsize=256)
-def _unpack(recipe: bytes) -> Recipe:
-    return cloudpickle.loads(recipe)
 
 
 def _brief(reason: object) -> str:

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,10 +28,6 @@ class Lane:
     recipe: Recipe
     left: int  # replications that are not finished, whether handed out or not
     seconds: float = 0.0  # for one replication in the latest block; 0 until measured
-    packed: bytes = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.packed = cloudpickle.dumps(self.recipe)
 
     @cached_property
     def longest_block(self) -> int:
@@ -107,9 +103,10 @@ class Feeder:
     def _submit(self, client: Client) -> None:
         span = self._waiting.popleft()
         lane = span.lane
-        seconds = max(BLOCK_SECONDS, self.threads / BLOCKS_PER_SECOND)
+        paced = self.threads / BLOCKS_PER_SECOND
         # Blocks shrink towards the end, so that the workers finish together.
-        seconds = np.clip(self.work / (4 * max(1, self.threads)), SHORTEST_BLOCK, seconds)
+        share = self.work / (4 * max(1, self.threads))
+        seconds = np.clip(share, max(SHORTEST_BLOCK, paced / 4), max(BLOCK_SECONDS, paced))
         each = lane.seconds or self._typical or np.inf
         stop = min(span.stop, span.start + int(np.clip(seconds / each, 1, lane.longest_block)))
         if stop < span.stop:
@@ -119,7 +116,7 @@ class Feeder:
         self._submitted += 1
         future = client.submit(
             run_shielded if span.deaths else run_block,
-            *(lane.packed, span.start, stop, 2 * float(seconds)),
+            *(cloudpickle.dumps(lane.recipe), span.start, stop, 2 * float(seconds)),
             key=(name, self._token, self._submitted),
         )
         self._running[future] = replace(span, stop=stop)

@@ -50,7 +50,7 @@ def run_study(
     if workers is not None and not hasattr(workers, "network"):
         check_count("workers", workers, high=1024)
     loaded = load_study(study, kind=kind, replications=replications, where=where)
-    path = Path(path).expanduser()
+    path = Path(path).expanduser().resolve()
     with _full_disk(path), _deferred_signals() as caught, ExitStack() as stack:
         layout, writer = stack.enter_context(open_writer(path, loaded))
         feeder = Feeder(loaded.design.name, layout.recipes, writer.done(), loaded.replications)

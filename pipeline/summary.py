@@ -1,11 +1,14 @@
 """Summaries of a cube over its replications, each with its Monte Carlo standard error."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.sparse import csr_array
 
 from ..conditions.tables import suggest
 from .block import CANDIDATE_FAILED, FAILED
@@ -103,16 +106,16 @@ class Pool:
             values = cube[name].to_numpy()
             codes, self._levels[name] = pd.factorize(values, sort=values.dtype.kind in "bif")
             group = group * len(self._levels[name]) + codes
-        groups = np.arange(np.prod([len(levels) for levels in self._levels.values()], dtype=int))
+        n_groups = math.prod(len(levels) for levels in self._levels.values())
         # Conditions of a group that share data sets form one unit, summed within a replication.
         stream = cube["stream"].to_numpy() if "stream" in cube else np.zeros_like(group)
         units, unit = np.unique(np.c_[group, stream], axis=0, return_inverse=True)
-        self._members = _indicator(groups, group, ("_group", "condition"))
-        self._units = _indicator(np.arange(len(units)), unit.ravel(), ("_unit", "condition"))
-        self._unit_members = _indicator(groups, units[:, 0], ("_group", "_unit"))
+        self._to_groups = _adder("condition", "_group", group, n_groups)
+        self._to_units = _adder("condition", "_unit", unit.ravel(), len(units))
+        self._units_to_groups = _adder("_unit", "_group", units[:, 0], n_groups)
 
     def total(self, values: Any) -> Any:
-        return values if self._by is None else _sum_over(self._members, values)
+        return values if self._by is None else self._to_groups(values)
 
     def mean(self, values: Any, is_share: bool) -> tuple[Any, Any]:
         """Return the mean over the cells that are not NaN, and its standard error."""
@@ -124,8 +127,7 @@ class Pool:
         if self._by is None:
             variance = (deviation**2).sum("replication")
         else:
-            by_unit = _sum_over(self._units, deviation) ** 2
-            variance = _sum_over(self._unit_members, by_unit.sum("replication"))
+            variance = self._units_to_groups((self._to_units(deviation) ** 2).sum("replication"))
         cells = self.total(count).where(lambda cells: cells > 0)
         mcse = (np.sqrt(variance) / cells).where(self.total(count > 1) > 0)
         return self.total(total) / cells, mcse
@@ -142,12 +144,15 @@ class Pool:
         return xr.Dataset(spread, {**result.coords, **self._levels}).transpose(*sizes, ...)
 
 
-def _indicator(groups: Any, group: Any, dims: tuple[str, str]) -> xr.DataArray:
-    return xr.DataArray((groups[:, None] == group).astype(float), dims=dims)
-
-
-def _sum_over(members: xr.DataArray, values: Any) -> Any:
-    """Sum values into groups. An infinite one spoils its own group, and no other."""
-    finite, dim = np.isfinite(values), str(members.dims[1])
-    total = xr.dot(members, values.where(finite, 0), dim=dim, optimize=True)
-    return total.where(xr.dot(members, ~finite, dim=dim, optimize=True) == 0)
+def _adder(source: str, target: str, group: Any, size: int) -> Callable[[Any], Any]:
+    """Return a function that sums the dimension `source` into its groups along `target`."""
+    members = csr_array((np.ones(len(group)), (np.arange(len(group)), group)), (len(group), size))
+    return partial(
+        xr.apply_ufunc,
+        lambda x: (x.reshape(-1, len(group)) @ members).reshape(*x.shape[:-1], size),
+        input_core_dims=[[source]],
+        output_core_dims=[[target]],
+        dask="parallelized",
+        output_dtypes=[float],
+        dask_gufunc_kwargs={"output_sizes": {target: size}},
+    )

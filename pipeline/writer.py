@@ -121,7 +121,7 @@ def _create(path: Path, study: Study) -> Layout:
     # Built aside and renamed, so that a kill never leaves half a cube.
     shutil.rmtree(draft := folder / "draft", ignore_errors=True)
     layout.write(draft)
-    draft.replace(path.resolve())
+    draft.replace(path)
     return layout
 
 

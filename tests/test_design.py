@@ -109,12 +109,12 @@ def test_fixed_sds_are_used_as_given():
         ("[62, 45, 40]", "[62, nan, 40]", "population.means[1][1] is nan"),
         ('kind = "lta"', 'kind = "LTA"', "Did you mean lta"),
         ('kind = "lta"', "", "kind is missing"),
-        ("seed = 1", "seed = 1,5", "line 3"),
+        ("seed = 1", "seed =\N{NO-BREAK SPACE}1", r"(at line 3, column 7): 'seed =\xa01'"),
     ],
 )
 def test_errors_name_the_key(tmp_path, old, new, message):
     assert old in LTA
-    (path := tmp_path / "mine.toml").write_text(LTA.replace(old, new))
+    (path := tmp_path / "mine.toml").write_text(LTA.replace(old, new), encoding="utf-8")
     with pytest.raises(ValueError, match=rf"mine\.toml: .*{re.escape(message)}"):
         load_study(path)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import shutil
 import signal
 import subprocess
 import sys
@@ -106,6 +107,13 @@ def test_a_different_study_is_refused_and_the_cube_left_alone(run, tmp_path):
     with pytest.raises(ValueError, match="generate and analyse"):
         run(toy(), kind=dataclasses.replace(TOY, generate=lambda p, rng: rng.random(p.n)))
     assert contents(tmp_path / "cube.zarr") == before
+
+
+def test_a_cube_of_the_first_format_opens_and_grows(run, tmp_path, reference):
+    shutil.unpack_archive(reference / "cube-format-1.zip", tmp_path / "cube.zarr")
+    assert_array_equal(lc.summary(tmp_path / "cube.zarr").replications, [20] * 4)
+    assert set(read_failures(tmp_path / "cube.zarr").reason) == {"no rival"}
+    xr.testing.assert_allclose(*(run(toy(), n, replications=25) for n in ("cube.zarr", "new.zarr")))
 
 
 def test_a_folder_that_is_no_cube_is_left_alone(run, tmp_path):

@@ -1,4 +1,7 @@
-"""A cheap study kind whose answers theory gives, and helpers for running it in a process."""
+"""A cheap study kind whose answers theory gives, and helpers for running it in a process.
+
+reference/cube-format-1.zip holds `toy()`; it resumes only while generate and analyse stay the same.
+"""
 
 import os
 import signal
