@@ -177,11 +177,14 @@ class Sample:
         return work.information
 
 
-def prepare(panel: Panel, times: Any, degree: int, residuals: str) -> Sample:
-    """Check that the waves identify the model, and put both into working units."""
+def prepare(panel: Panel, times: Any, degree: int, residuals: str, random: bool = True) -> Sample:
+    """Check that the waves identify the model, and put both into working units.
+
+    Without `random` coefficients the factors have no variances to identify.
+    """
     check_count("degree", degree, 0, len(FACTORS) - 1)
     check_choice("residuals", residuals, RESIDUALS)
-    _check_shape(panel, degree)
+    _check_shape(panel, degree, random)
     times = _time_scores(panel, times, degree)
     y = np.ascontiguousarray(panel.values[:, :, 0].T)
     missing = np.isnan(y)
@@ -203,12 +206,12 @@ def prepare(panel: Panel, times: Any, degree: int, residuals: str) -> Sample:
     model = _model(loadings, observed, residuals)
     curve = Curve(panel.waves.tolist(), times, residuals, model, basis, origin, scale)
     sample = Sample(curve, y, starts, rows)
-    if not model.closed:
+    if random and not model.closed:
         _check_identified(sample)
     return sample
 
 
-def _check_shape(panel: Panel, degree: int) -> None:
+def _check_shape(panel: Panel, degree: int, random: bool) -> None:
     _, waves, indicators = panel.values.shape
     if indicators > 1:
         raise ValueError(
@@ -220,7 +223,7 @@ def _check_shape(panel: Panel, degree: int) -> None:
             f"The data have {waves:,} waves, and the limit is {MAX_WAVES}. "
             "Rows must be persons and columns waves."
         )
-    if waves < degree + 2:
+    if random and waves < degree + 2:
         raise ValueError(
             f"A curve of degree {degree} is not identified by {waves} wave(s): it takes "
             f"{degree + 2} to tell residual variance from the variances of the growth factors."

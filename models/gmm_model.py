@@ -39,7 +39,7 @@ class GmmModel(Mixture):
     ) -> None:
         self.panel, self.n_classes, self.options = panel, n_classes, options
         self.random = options.factor_covariance != "none"
-        self.sample = prepare(panel, options.times, options.degree, options.residuals)
+        self.sample = prepare(panel, options.times, options.degree, options.residuals, self.random)
         self.curve = curve = self.sample.curve
         self.offset = self.sample.loglik_shift
 

@@ -105,3 +105,11 @@ def test_a_class_of_identical_persons_is_never_chosen():
     fit = lc.fit_gmm(y, 2, factor_covariance="none", class_residuals=True)
     assert fit.starts.n_discarded > 0
     assert fit.residual_variances.min() > 0.01
+
+
+def test_without_factor_variances_a_saturated_curve_is_a_profile_analysis():
+    y = draw_gmm(200, times=(0, 1, 2), missing=0.1)
+    curves = lc.fit_gmm(y, 2, degree=2, factor_covariance="none", **FEW)
+    profiles = lc.fit_lta(y, 2, variances="equal", **FEW)
+    assert curves.loglik == pytest.approx(profiles.loglik, abs=1e-6)
+    assert curves.n_parameters == profiles.n_parameters

@@ -10,7 +10,7 @@ from ...models.curve import FACTORS, parameter_names
 from ...models.gmm import GmmFit, fit_gmm
 from ...models.indices import INDICES
 from ..kind import Kind, Variable
-from ..recovery import CLASSIFICATION, classification, confusion, match_labels
+from ..recovery import CLASSIFICATION, CURVES, classification, confusion, match_labels
 from ..significance import TESTED, MixtureAnalysis, choose, compare_and_test
 
 VARIABLES = {
@@ -34,14 +34,7 @@ VARIABLES = {
     "improper": Variable(
         "1 if the fit has a negative variance or the like", ("n_classes",), "int8", mean=True
     ),
-    "estimate": Variable(
-        "Estimate in the class matched to the subgroup, where the number of classes is right",
-        ("fit_index", "subgroup", "parameter"),
-        truth="true_parameter",
-    ),
-    "true_parameter": Variable(
-        "Value in the population", ("subgroup", "parameter"), per_condition=True
-    ),
+    **CURVES,
 }
 
 

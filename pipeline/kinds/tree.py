@@ -13,7 +13,7 @@ from ...models.indices import INDICES
 from ...models.tree import fit_tree, focus_positions
 from ...models.tree_fit import Tree
 from ..kind import SELECTION, Kind, Variable
-from ..recovery import CLASSIFICATION, classification, match_labels
+from ..recovery import CLASSIFICATION, CURVES, classification, match_labels
 
 VARIABLES = {
     **SELECTION,
@@ -40,14 +40,7 @@ VARIABLES = {
         "int8",
         mean=True,
     ),
-    "estimate": Variable(
-        "Estimate in the leaf matched to the subgroup, where the number of leaves is right",
-        ("fit_index", "subgroup", "parameter"),
-        truth="true_parameter",
-    ),
-    "true_parameter": Variable(
-        "Value in the population", ("subgroup", "parameter"), per_condition=True
-    ),
+    **CURVES,
 }
 
 
