@@ -50,7 +50,9 @@ class Reporter:
         elif not feeder.threads:
             text += ", waiting for workers"
         elif feeder.work:
-            text += f", {clock(feeder.work / feeder.threads)} left on {feeder.threads} cores"
+            text += f", {clock(feeder.work / feeder.threads)} left (workers: {feeder.threads})"
+        else:
+            text += ", starting (a first run also compiles)"
         if self._live:
             self._bar.update(
                 self._task, description=text, completed=done, total=feeder.total, refresh=True

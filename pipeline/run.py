@@ -22,7 +22,7 @@ from .progress import Reporter
 from .study import load_study
 from .writer import Writer, open_writer
 
-POLL_SECONDS = 0.02
+POLL_SECONDS = 0.04
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")  # The last is SLURM's walltime warning.
 
 
@@ -116,7 +116,6 @@ def _full_disk(path: Path) -> Iterator[None]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise OSError(
-            error.errno,
             f"There is no room to write {path} ({error.strerror}). "
-            "What it holds is intact: free some space, and run again to resume",
+            "What it holds is intact: free some space, and run again to resume."
         ) from error
