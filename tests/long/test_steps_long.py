@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client
 from scipy.optimize import linear_sum_assignment
 
 import latentcube as lc
@@ -63,9 +62,9 @@ def generate(population, rng):
 
 
 def naive_log_odds(treated, classes, target, reference):
-    odds = [np.sum(classes[treated == arm] == target) for arm in (0, 1)]
-    odds = np.divide(odds, [np.sum(classes[treated == arm] == reference) for arm in (0, 1)])
-    return np.log(odds[1] / odds[0])
+    """Half a person in each cell keeps it finite in the rare sample where one is empty."""
+    cells = [np.sum((treated == x) & (classes == k)) for x in (0, 1) for k in (reference, target)]
+    return np.log(np.add(cells, 0.5)) @ [1, -1, -1, 1]
 
 
 def analyse(data, population, analysis, rng):
@@ -127,8 +126,7 @@ KIND = Kind(
 @pytest.mark.parametrize("model", ["profiles", "profiles in schools", "growth", "transitions"])
 def test_bias_and_coverage(model, tmp_path):
     study = {"seed": 1, "replications": REPLICATIONS, "population": {"model": model}}
-    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None) as pool:
-        cube = lc.run_study(study, tmp_path / "steps.zarr", kind=KIND, client=pool, progress=False)
+    cube = lc.run_study(study, tmp_path / "steps.zarr", kind=KIND, workers=1, progress=False)
     summary = lc.summary(cube).isel(condition=0)
     terms = summary[["estimate_bias", "estimate_bias_mcse", "covered", "naive_bias"]]
     terms = terms.to_dataframe().dropna()
