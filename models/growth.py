@@ -12,6 +12,7 @@ from ..kernels.growth import workspace
 from ..kernels.jit import Floats, Ints
 from .align import cluster_codes
 from .curve import Curve, Sample, prepare
+from .display import notebook, rounded
 from .errors import check_choice
 from .goodness import goodness_of_fit
 from .indices import fit_indices
@@ -97,6 +98,11 @@ class GrowthFit:
 
     def _working_scores(self) -> Floats:
         return self.sample.scores(self.theta, workspace(self.curve.model)).T
+
+    def _repr_html_(self) -> str:
+        head, _, rest = repr(self).partition("\n\n")
+        remarks = rest.splitlines()[1 + len(self.estimates) :]
+        return notebook(head, rounded(self.estimates), *remarks)
 
     def __repr__(self) -> str:
         fit = self.goodness

@@ -10,6 +10,7 @@ import pandas as pd
 from ..kernels.jit import Floats, Ints
 from .align import as_table
 from .covariates import Split
+from .display import notebook, rounded
 from .errors import check_choice
 from .growth import GrowthFit, describe
 from .indices import INDICES, fit_indices
@@ -162,6 +163,11 @@ class Tree:
             nodes.append(replace(node, id=len(nodes) + 1, parent=parent))
             waiting += [(child, len(nodes)) for child in children.get(node.id, [])]
         return replace(self, nodes=nodes)
+
+    def _repr_html_(self) -> str:
+        head, branches, *_, rules = repr(self).split("\n\n")
+        table = self.estimates["estimate"].unstack("node", sort=False)
+        return notebook(head, branches, rounded(table), rules)
 
     def __repr__(self) -> str:
         root = self.nodes[0].root

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from html import unescape
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -131,6 +132,18 @@ def test_every_kind_of_indicator_is_tabulated_and_drawn():
     assert report.tables["probabilities"].loc[(3, 1, 0), "class 2"] == chance
     lines = report.plots["probabilities"].figure().axes[1].lines
     assert lines[1].get_ydata()[1] == chance
+
+
+def test_curves_and_trees_display_their_estimates_and_faults():
+    rng = np.random.default_rng(1)
+    group = np.arange(200) % 2
+    y = rng.standard_normal((200, 4)) + 5 * group[:, None]
+    tree = lc.fit_tree(y, pd.DataFrame({NAMES[0]: group}))
+    assert NAMES[0] not in tree._repr_html_()
+    leaf = next(each.fit for each in tree.leaves if each.fit.improper)
+    for html in (tree._repr_html_(), leaf._repr_html_()):
+        assert f"<td>{leaf.estimates.estimate['residual(0)']:.3f}</td>" in html
+        assert leaf.improper[0] in unescape(html)
 
 
 def test_transitions_out_of_an_empty_class_are_blank():
