@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal
 
@@ -57,8 +58,18 @@ class Effort:
     seed: Any
     threads: int | None
 
-    def secure(self, fit: MixtureFit, smaller: MixtureFit | None) -> tuple[MixtureFit, int]:
-        """Search on until the fit beats the smaller one and has recurred; count all starts."""
+    def finals_for(self, starts: int) -> int:
+        return -(-starts * self.finals // self.starts)
+
+    def fit(self, estimate: Callable[..., MixtureFit], smaller: MixtureFit | None) -> MixtureFit:
+        """Search on until a fit is admissible, beats the smaller one and has recurred."""
+        options = {"seed": self.seed, "threads": self.threads}
+        try:
+            fit = estimate(starts=self.starts, finals=self.finals, **options)
+        except FitError:
+            fit = estimate(
+                starts=self.max_starts, finals=self.finals_for(self.max_starts), **options
+            )
         # A child stream, since the seed's own would repeat the first starts.
         rng, drawn = np.random.default_rng(self.seed).spawn(1)[0], fit.starts.n_drawn
         if smaller is not None and fit.loglik < smaller.loglik - ROUNDING:
@@ -68,12 +79,16 @@ class Effort:
         while fit.n_classes > 1 and fit.starts.n_at_best == 1 and drawn < self.max_starts:
             more = min(drawn, self.max_starts - drawn)
             log.info("%d classes: not replicated, so %d more starts", fit.n_classes, more)
-            finals, drawn = -(-more * self.finals // self.starts), drawn + more
+            drawn += more
             # The best so far joins the finals, where it stands for the one start that found it.
-            search = more, finals, rng, self.threads, fit.theta[None]
+            search = more, self.finals_for(more), rng, self.threads, fit.theta[None]
             with suppress(FitError):
                 fit = _better(fit, fit.search(fit.model, *search, cluster=fit.cluster))
-        return fit, drawn
+        # The bootstrap reads the effort here, and must search its draws as hard.
+        drawn = min(drawn, MAX_STARTS)
+        return replace(
+            fit, starts=replace(fit.starts, n_drawn=drawn, n_finals=self.finals_for(drawn))
+        )
 
 
 def compare(
@@ -96,7 +111,8 @@ def compare(
         tests: "lmr" and "bootstrap" test each model against the one with a class fewer;
             "invariance" tests an LTA against its twin with `invariant=False`.
         max_starts: while only one start has reached a model's best log-likelihood, the starts
-            are doubled, up to this many in all. The default is eight times `starts`.
+            are doubled, up to this many in all; a model with no admissible start gets this many
+            at once. The default is eight times `starts`.
         draws: the most data sets that the bootstrap draws for one test.
         options: those of `fit_lta` or `fit_gmm`.
 
@@ -110,7 +126,7 @@ def compare(
     check_count("max_starts", cap, starts, MAX_STARTS)
     counts, wanted = _counts(classes), _tests(tests, model, options)
     effort = Effort(starts, finals, cap, seed, threads)
-    options |= {"starts": starts, "finals": finals, "seed": seed, "threads": threads}
+    estimate = partial(ESTIMATORS[model], y, **options)
 
     fits: dict[int, MixtureFit] = {}
     rows: dict[int, dict[str, Any]] = {}
@@ -119,14 +135,14 @@ def compare(
         log.info("Fitting %d classes", k)
         smaller = fits[max(fits)] if fits else None
         try:
-            fit, drawn = effort.secure(ESTIMATORS[model](y, k, **options), smaller)
+            fit = effort.fit(partial(estimate, k), smaller)
         except (FitError, ValueError) as error:
             # Bad data or options show in the first model; later ones can only outgrow a limit.
             if k == counts[0] and isinstance(error, ValueError):
                 raise
             rows[k], notes[k] = {}, [f"Failed. {error}"]
             continue
-        fits[k], rows[k], notes[k] = fit, _row(fit, drawn), fit.flags
+        fits[k], rows[k], notes[k] = fit, _row(fit), fit.flags
         if smaller is not None and fit.loglik < smaller.loglik - ROUNDING:
             notes[k].append("It fits worse than a smaller model, even after a second search.")
     if not fits:
@@ -134,8 +150,8 @@ def compare(
 
     def run(test: str, fit: Any) -> Any:
         if test == "invariance":
-            free: Any = ESTIMATORS[model](y, fit.n_classes, **options | {"invariant": False})
-            return invariance_test(fit, effort.secure(free, None)[0])  # type: ignore[arg-type]
+            free: Any = effort.fit(partial(estimate, fit.n_classes, invariant=False), None)
+            return invariance_test(fit, free)
         if (smaller := fits.get(fit.n_classes - 1)) is None:
             raise FitError("There is no fit with one class fewer.")
         if test == "lmr":
@@ -153,7 +169,7 @@ def compare(
                 continue
             rows[k] |= {column: getattr(result, name) for column, name in TESTS[test].items()}
 
-    columns = [*_row(fits[min(fits)], 0), *(name for test in wanted for name in TESTS[test])]
+    columns = [*_row(fits[min(fits)]), *(name for test in wanted for name in TESTS[test])]
     table = pd.DataFrame(list(rows.values()), pd.Index(counts, name="classes"), columns, float)
     table = table.astype(dict.fromkeys(["parameters", "at_best", "starts"], "Int64"))
     table["note"] = [" ".join(notes[k]) for k in counts]
@@ -186,7 +202,7 @@ def _tests(tests: Any, model: str, options: dict[str, Any]) -> list[str]:
     return [test for test in TESTS if test in asked]
 
 
-def _row(fit: MixtureFit, drawn: int) -> dict[str, Any]:
+def _row(fit: MixtureFit) -> dict[str, Any]:
     return {
         "loglik": fit.loglik,
         "parameters": fit.n_parameters,
@@ -194,7 +210,7 @@ def _row(fit: MixtureFit, drawn: int) -> dict[str, Any]:
         "entropy": fit.entropy,
         "smallest": fit.smallest_class,
         "at_best": fit.starts.n_at_best,
-        "starts": drawn,
+        "starts": fit.starts.n_drawn,
     }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..kernels.jit import Floats
+from .inference import NOBODY
 from .lta_model import LtaModel
 from .mixture import MixtureFit
 
@@ -77,6 +78,16 @@ class LtaFit(MixtureFit):
     def shares(self) -> xr.DataArray:
         """(wave, class): the mean posterior."""
         return self.posterior.mean("person")
+
+    @property
+    def flags(self) -> list[str]:
+        counts, model = self.casewise[0].sum(axis=0)[:-1], self.model
+        empty = np.argwhere(counts < NOBODY) if model.n_matrices == len(counts) else []
+        return super().flags + [
+            f"Nobody is in class {k + 1} at wave {model.panel.waves[wave]}, so the transitions "
+            "out of it are arbitrary."
+            for wave, k in empty
+        ]
 
     @cached_property
     def paths(self) -> xr.DataArray:

@@ -108,13 +108,14 @@ class MixtureFit:
     @property
     def flags(self) -> list[str]:
         """Reasons for caution, as sentences."""
+        units = max(self.casewise[0].shape[:2])  # persons, or the waves of one long series
         checks = {
             "The best start did not converge.": not self.converged,
             "Only one start reached the best log-likelihood; run more starts.": (
                 self.n_classes > 1 and self.starts.n_at_best == 1
             ),
             f"The smallest class is tiny: {self.smallest_class:.1%} of persons.": (
-                self.smallest_class < max(TINY_CLASS, 5 / self.n) and self.n_classes > 1
+                self.smallest_class < max(TINY_CLASS, 5 / units) and self.n_classes > 1
             ),
         }
         return [sentence for sentence, holds in checks.items() if holds]

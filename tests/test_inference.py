@@ -27,7 +27,8 @@ def observed_classes(n=300, seed=0):
 
 def test_known_classes_give_textbook_errors_and_boundaries_are_held():
     states, y = observed_classes()
-    table = lc.fit_lta(y, 3).estimates
+    fit = lc.fit_lta(y, 3)
+    table = fit.estimates
     members, left = y[states == 1], states[states[:, 0] == 0, 1]
     p = np.mean(left == 2)
     want = {
@@ -39,6 +40,7 @@ def test_known_classes_give_textbook_errors_and_boundaries_are_held():
     held = [f"transition(3 to {k}) wave {wave}" for wave in (1, 2) for k in (1, 2, 3)]
     assert table.index[table["boundary"]].tolist() == ["initial(3)", *held]
     assert_array_equal(table["se_robust"].isna(), table["boundary"])
+    assert [flag[:30] for flag in fit.flags] == ["Nobody is in class 3 at wave 0"]
 
 
 def test_copies_of_a_person_in_one_cluster_add_no_information():
