@@ -58,7 +58,8 @@ def generate(population, rng):
         classes = np.column_stack(path)
         y = rng.normal(np.array(profiles.means)[classes], profiles.sds[classes])
     table = pd.DataFrame({"treated": treated, "noise": rng.normal(size=N)[school]})
-    return y, table.assign(later=path[-1] + chance(rng.normal)), school if schools else None
+    table["later"] = path[-1] + chance(rng.normal)
+    return y, table, school if schools else None, np.column_stack(path)
 
 
 def naive_log_odds(treated, classes, target, reference):
@@ -68,13 +69,14 @@ def naive_log_odds(treated, classes, target, reference):
 
 
 def analyse(data, population, analysis, rng):
-    y, table, school = data
+    y, table, school, classes = data
     if population.model == "growth":
-        fit, centres = lc.fit_gmm(y, 3, residuals="equal", seed=rng, **SEARCH), CURVES
+        fit = lc.fit_gmm(y, 3, residuals="equal", seed=rng, **SEARCH)
     else:
-        fit, centres = lc.fit_lta(y, 4, cluster=school, seed=rng, **SEARCH), np.array(LTA["means"])
-    distances = np.sum((centres[:, None] - fit.means.to_numpy()) ** 2, axis=2)
-    first, second, third = (linear_sum_assignment(distances)[1][:3] + 1).tolist()
+        fit = lc.fit_lta(y, 4, cluster=school, seed=rng, **SEARCH)
+    # Match by shared members. By distance between means, a sliver can take a large class's name.
+    shared = np.einsum("ntj,ntk->jk", np.eye(fit.n_classes)[classes], fit.casewise[0])
+    first, second, third = (linear_sum_assignment(shared, maximize=True)[1][:3] + 1).tolist()
     modal, treated = fit.casewise[0].argmax(axis=2) + 1, table["treated"].to_numpy()
 
     result = lc.fit_predictors(fit, table["treated"], reference=first)
