@@ -13,6 +13,7 @@ from cyclopts import App, Group, Parameter
 
 from ..models.errors import check_count
 from .fit_options import Data, Listed, Output, counts, in_flags, numbers, split
+from .fit_steps import Steps, step_sections
 
 app = App(name="fit", help="Fit a model to your own data file.")
 MODEL = Group("Model", sort_key=2)
@@ -104,7 +105,7 @@ class Tree(Growth):
     """Test only these parameters, such as mean or mean(slope)."""
 
 
-DATA, OUTPUT, SEARCH = Data(), Output(), Search()
+DATA, OUTPUT, SEARCH, STEPS = Data(), Output(), Search(), Steps()
 LTA, GROWTH, GMM, TREE = Lta(), Growth(), Gmm(), Tree()
 
 
@@ -116,15 +117,19 @@ def lta(
     data: Data = DATA,
     model: Lta = LTA,
     search: Search = SEARCH,
+    steps: Steps = STEPS,
     out: Output = OUTPUT,
 ) -> None:
     """Latent transition analysis; with one wave, latent profile or class analysis."""
     with _session(out):
-        y, covariates, cluster = data.read(file)
+        y, covariates, cluster = steps.needs(data).read(file)
+        later = steps.plan(covariates, y["wave"].to_numpy().tolist(), max(counts(search.classes)))
         names = split(model.categorical)
         options = asdict(model) | {"categorical": names == ["all"] or names}
         result = search.compare(y, "lta", cluster=cluster, **options)
-        out.deliver(_report(file, result, y, covariates, search.show, data, model, search))
+        report = _report(file, result, y, covariates, search.show, data, model, search, steps)
+        report.sections.extend(step_sections(later, result, search.show))
+        out.deliver(report)
 
 
 @app.command
@@ -135,13 +140,17 @@ def gmm(
     data: Data = DATA,
     model: Gmm = GMM,
     search: Search = SEARCH,
+    steps: Steps = STEPS,
     out: Output = OUTPUT,
 ) -> None:
     """Growth mixture: hidden classes, each with its own trajectory."""
     with _session(out):
-        y, covariates, cluster = _read_outcome(data, file)
+        y, covariates, cluster = _read_outcome(steps.needs(data), file)
+        later = steps.plan(covariates, [], max(counts(search.classes)))
         result = search.compare(y, "gmm", cluster=cluster, **asdict(model))
-        out.deliver(_report(file, result, y, covariates, search.show, data, model, search))
+        report = _report(file, result, y, covariates, search.show, data, model, search, steps)
+        report.sections.extend(step_sections(later, result, search.show))
+        out.deliver(report)
 
 
 @app.command

@@ -24,7 +24,7 @@ def split(texts: Iterable[str]) -> list[str]:
 
 
 def numbers(option: str, texts: Iterable[str]) -> list[Any]:
-    values = [_value(word) for word in split(texts)]
+    values = [typed(word) for word in split(texts)]
     for value in values:
         if isinstance(value, str):
             raise ValueError(f"--{option} takes numbers with commas between them, not {value!r}.")
@@ -40,7 +40,7 @@ def counts(text: str) -> Iterator[int]:
         yield from range(int(span[1]), int(span[2] or span[1]) + 1)
 
 
-def _value(word: str) -> Any:
+def typed(word: str) -> Any:
     for kind in (int, float):
         with suppress(ValueError):
             return kind(word.replace("\u2212", "-"))
@@ -138,7 +138,7 @@ class Data:
             if len(self.waves) > 1:
                 waves = [[name or None for name in split([each])] for each in self.waves]
         times = split(self.times)
-        if not all(isinstance(_value(word), str) for word in times):
+        if not all(isinstance(typed(word), str) for word in times):
             times = numbers("times", self.times)  # A typing slip must not turn them into names.
         ranked, levels = _assignments(self.ordered)
         ordered: dict[str, Any] = dict.fromkeys(ranked, ()) | levels
@@ -159,7 +159,7 @@ class Data:
             unordered=unordered + extra,
             numeric=numeric,
             missing=_by_column(self.missing, columns),
-            real=_by_column(self.real, columns, _value),
+            real=_by_column(self.real, columns, typed),
             listwise=self.listwise,
             names=split(self.names) or None,
             sheet=self.sheet,

@@ -94,9 +94,7 @@ def fit_distal(
     tests, out_of_range, n_clusters = {}, [], np.inf
     for name, column in table.items():
         used = seen & column.notna().to_numpy()
-        if not used.any():
-            raise ValueError(f"Outcome {name!r} has no values for the persons who have a class.")
-        parts = columns(variable(name, column[used], "Outcome"))
+        parts = outcome_columns(name, column[used])
         values = np.array(list(parts.values()))
         # Those who have the outcome tend to have more data, and so an error table of their own.
         assignment = Assignment(fit, present & used, present & used)
@@ -128,6 +126,12 @@ def fit_distal(
         pairwise=pd.concat(pairwise, names=["outcome", "class", "other_class"]),
         out_of_range=out_of_range,
     )
+
+
+def outcome_columns(name: Any, column: pd.Series) -> dict[str, Floats]:
+    if column.empty:
+        raise ValueError(f"Outcome {name!r} has no values for the persons who have a class.")
+    return columns(variable(name, column, "Outcome"))
 
 
 def _class_means(assignment: Assignment, values: Floats, cluster: Ints | None) -> Estimates:

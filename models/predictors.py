@@ -52,11 +52,7 @@ def fit_predictors(
     table = align(predictors, fit.model.panel, "predictors")
     missing = table.isna()
     used = ~missing.any(axis=1).to_numpy()
-    if table.shape[1] == 0:
-        raise ValueError("predictors has no columns.")
-    if not used.any():
-        raise ValueError(f"Nobody has every predictor; {missing.sum().idxmax()!r} lacks the most.")
-    terms, n_clusters = Terms.of(table[used]), count_clusters(codes, used)
+    terms, n_clusters = Terms.of(table), count_clusters(codes, used)
     initial, transitions = fit.model.chain(fit.theta)
     start = np.vstack([initial, *transitions[: fit.model.n_matrices]])
     size = (start.size - len(start)) * len(terms.names)

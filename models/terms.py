@@ -51,9 +51,16 @@ class Terms:
     names: list[str]
     owners: list[Any]  # each term's predictor
     values: Floats  # (term, person)
+    basis: Floats  # `basis @ values` is orthonormal
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "Terms":
+        """Code the persons who have every predictor."""
+        if table.shape[1] == 0:
+            raise ValueError("predictors has no columns.")
+        scarcest, table = table.count().idxmin(), table.dropna()
+        if table.empty:
+            raise ValueError(f"Nobody has every predictor; {scarcest!r} lacks the most values.")
         predictors = {name: variable(name, column, "Predictor") for name, column in table.items()}
         terms: list[tuple[str, Any, Floats]] = [(INTERCEPT, INTERCEPT, np.ones(len(table)))]
         for name, coded in predictors.items():
@@ -64,29 +71,12 @@ class Terms:
                     f"The predictors up to {name!r} make {len(terms)} terms with the intercept; "
                     f"with {len(table):,} persons who have them all, the limit is {limit}."
                 )
-        names, owners, values = zip(*terms, strict=True)
-        return cls(predictors, list(names), list(owners), np.array(values))
+        names, owners, rows = map(list, zip(*terms, strict=True))
+        values = np.array(rows)
+        return cls(predictors, names, owners, values, _basis(values, names))
 
     def of_predictor(self, name: Any) -> list[int]:
         return [i for i, owner in enumerate(self.owners) if i and owner == name]
-
-    @cached_property
-    def basis(self) -> Floats:
-        """Return the matrix that makes `values` orthonormal, so that no result rests on units."""
-        centre, scale = self.values.mean(axis=1), self.values.std(axis=1)
-        centre[0], scale[0] = 0, 1
-        z = (self.values.T - centre) / scale
-        r: Any = np.linalg.qr(z / np.sqrt(len(z)), mode="r")
-        for j in np.flatnonzero(np.abs(np.diag(r)) < COLLINEAR)[:1]:
-            weights = np.linalg.solve(r[:j, :j], r[:j, j])
-            others = [self.names[i] for i in np.flatnonzero(np.abs(weights) > 100 * COLLINEAR)]
-            raise ValueError(
-                f"Predictor {self.names[j]!r} is collinear with {', '.join(map(repr, others))}: "
-                "their effects cannot be told apart. Leave one of them out."
-            )
-        standardise = np.diag(1 / scale)
-        standardise[:, 0] -= centre / scale
-        return np.linalg.solve(r.T * np.sign(np.diag(r)), standardise)
 
     @cached_property
     def units(self) -> Floats:
@@ -114,3 +104,21 @@ class Terms:
             value = np.eye(len(coded.levels))[coded.levels.tolist().index(value), 1:, None]
         values[self.of_predictor(name)] = value
         return self.basis @ values
+
+
+def _basis(values: Floats, names: list[str]) -> Floats:
+    """Return the matrix that makes `values` orthonormal, so that no result rests on units."""
+    centre, scale = values.mean(axis=1), values.std(axis=1)
+    centre[0], scale[0] = 0, 1
+    z = (values.T - centre) / scale
+    r: Any = np.linalg.qr(z / np.sqrt(len(z)), mode="r")
+    for j in np.flatnonzero(np.abs(np.diag(r)) < COLLINEAR)[:1]:
+        weights = np.linalg.solve(r[:j, :j], r[:j, j])
+        others = [names[i] for i in np.flatnonzero(np.abs(weights) > 100 * COLLINEAR)]
+        raise ValueError(
+            f"Predictor {names[j]!r} is collinear with {', '.join(map(repr, others))}: "
+            "their effects cannot be told apart. Leave one of them out."
+        )
+    standardise = np.diag(1 / scale)
+    standardise[:, 0] -= centre / scale
+    return np.linalg.solve(r.T * np.sign(np.diag(r)), standardise)

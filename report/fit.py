@@ -1,5 +1,6 @@
 """From a user's fit to its report."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,10 +11,12 @@ from ..models.errors import check_choice
 from ..models.gmm import GmmFit
 from ..models.growth import GrowthFit
 from ..models.mixture import MixtureFit
+from ..models.steps import Step
 from ..models.tree_fit import Tree
 from .fit_data import data_section
 from .fit_growth import growth_sections, tree_sections
 from .fit_mixture import enumeration_section, mixture_sections
+from .fit_steps import step_section
 from .page import Report
 
 
@@ -23,6 +26,7 @@ def results(
     *,
     covariates: pd.DataFrame | None = None,
     classes: int | None = None,
+    steps: Sequence[Step] = (),
 ) -> Report:
     """Gather the tables and figures of a fit, a tree or a comparison.
 
@@ -31,15 +35,16 @@ def results(
             A comparison remembers its own.
         covariates: those to describe, in place of the panel's.
         classes: which of a comparison's models to show in detail; by default its suggestion.
+        steps: results of `fit_predictors` and `fit_distal` for that model.
     """
     if classes is not None and not isinstance(result, Comparison):
         raise ValueError("classes= picks a model from the result of compare; this is not one.")
+    detailed = shown_fit(result, classes) if isinstance(result, Comparison) else result
+    if any(step.fit is not detailed for step in steps):
+        raise ValueError("steps must come from the fit that is shown, or their classes differ.")
     if isinstance(result, Comparison):
-        shown = result.suggested if classes is None else classes
-        check_choice("classes", shown, result.table.index)
-        shown = shown if shown in result.fits else result.suggested  # The table says why it failed.
-        y, fit = result.data if y is None else y, result.fits[shown]
-        sections = [enumeration_section(result, shown), *mixture_sections(fit)]
+        y, fit = result.data if y is None else y, shown_fit(result, classes)
+        sections = [enumeration_section(result, fit.n_classes), *mixture_sections(fit)]
         title, panel = _title(fit), fit.model.panel
     elif isinstance(result, Enumeration):
         return Report("Fit indices", [enumeration_section(result)])
@@ -54,7 +59,14 @@ def results(
     else:
         raise ValueError(f"Pass a fit, a tree or a comparison, not {type(result).__name__}.")
     data = data_section(panel, y, covariates, plot=isinstance(result, GrowthFit | Tree))
-    return Report(title, [data, *sections])
+    return Report(title, [data, *sections, *map(step_section, steps)])
+
+
+def shown_fit(result: Comparison, classes: int | None) -> Any:
+    """Return the model asked for, or the suggested one. The table says why one failed."""
+    if classes is not None:
+        check_choice("classes", classes, result.table.index)
+    return result.fits[classes if classes in result.fits else result.suggested]
 
 
 def _title(fit: MixtureFit) -> str:
