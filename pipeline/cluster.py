@@ -26,8 +26,10 @@ LOOPBACK = "127.0.0.1"
 QUIET = {  # Dask's own bookkeeping would take a few percent of each core.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
 }
 SCHEDULER = QUIET | {
+    "distributed.scheduler.active-memory-manager.start": False,
     "distributed.scheduler.allowed-failures": 0,  # The feeder finds the culprit in one retry.
 }
 FRUITLESS_DEATHS = 4  # of each local worker, with no replication finished in between

@@ -79,7 +79,8 @@ class Feeder:
         blocks = []
         for future, result in self._finished.next_batch(block=False):
             blocks += self._receive(future, result)
-        if time.monotonic() > self._surveyed + 0.25 or (blocks and not self._typical):
+        # Asking the scheduler is the driver's main cost while it waits.
+        if time.monotonic() > self._surveyed + 1 or (blocks and not self._typical):
             self._survey(client)
         # The first replication runs alone and fills the cache of compiled code for the rest.
         self._compiled |= bool(blocks) or 0 < self._alone_until < time.monotonic()
