@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from .. import __version__
-from . import cube, fit, run
+from . import cube, fit, report, run
 
 app = App(
     name="latentcube",
@@ -23,6 +23,7 @@ app = App(
 app.command(run.run)
 app.command(cube.status)
 app.command(cube.summary)
+app.command(report.report)
 app.command(cube.replay)
 app.command(fit.app)
 app.command(fit.indices)

@@ -1,6 +1,7 @@
 """Write results so that a spreadsheet runs nothing in them and nobody's files are lost."""
 
 import json
+import re
 import tempfile
 from collections.abc import Mapping
 from os import PathLike
@@ -11,6 +12,15 @@ import numpy as np
 import pandas as pd
 
 FORMULA = ("=", "+", "-", "@")
+CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
+# A number, with any mark, standard error and count after it.
+NUMERIC = re.compile(r"<?-?[\d.]+(e[+-]\d+)?%?([* ]| \(\S+\)( \[\d+\])?)?| ?")
+LATEX = str.maketrans(
+    {char: f"\\{char}" for char in "&%$#_{}"}
+    | {char: f"{{{char}}}" for char in "[]*"}  # At the start of a row, `\\` would take these.
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
+)
 MANIFEST = ".latentcube-files"  # the names of the files that we wrote in a folder
 
 
@@ -32,6 +42,27 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 
 def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA) else cell
+
+
+def latex_bytes(cells: pd.DataFrame, caption: str) -> bytes:
+    """Set a table of text for the packages booktabs and longtable; nothing in it is a command."""
+
+    def text(cell: str) -> str:
+        escaped = CONTROL.sub(" ", cell).translate(LATEX)
+        return "$-$" + escaped[1:] if cell[:1] == "-" and NUMERIC.fullmatch(cell) else escaped
+
+    rows = cells.to_numpy()
+    head, *body = (" & ".join(map(text, row)) + r" \\" for row in [cells.columns, *rows])
+    align = "".join("r" if all(map(NUMERIC.fullmatch, column)) else "l" for column in rows.T)
+    top = [r"\toprule", head, r"\midrule"]
+    lines = [
+        rf"\begin{{longtable}}{{{align}}}",
+        rf"\caption{{{text(caption)}}} \\",
+        *(*top, r"\endfirsthead", *top, r"\endhead", r"\bottomrule", r"\endfoot"),
+        *body,
+        r"\end{longtable}",
+    ]
+    return "\n".join([*lines, ""]).encode()
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -1,7 +1,6 @@
 """A report is a list of titled sections, which print, display and save themselves."""
 
 import base64
-import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,12 +14,12 @@ import pandas as pd
 from .. import __version__
 from ..models.display import Format, rounded
 from ..models.errors import check_choice
-from .files import csv_bytes, flat, json_bytes, records, write_folder
+from .files import CONTROL, NUMERIC, csv_bytes, flat, json_bytes, latex_bytes, records, write_folder
 from .style import Draw, figure, render
 
 FIGURE_FORMATS = ("svg", "png", "pdf")
 PAGE_ROWS, TEXT_ROWS = 300, 60
-NUMERIC = re.compile(r"<?-?[\d.]+(e[+-]\d+)?%?[* ]?| ?")
+PAGE_CELLS, OPEN_ROWS, MAX_PARTS = 60_000, 45, 12  # of a table that has a view
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,26 @@ class Table:
     reach: Literal["text", "page", "file"] = "text"
     every: Format | None = None  # one format for all numbers
     show: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # in place of plain rounding
+    view: pd.DataFrame | None = None  # as text, arranged for reading; also saved as LaTeX
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.frame if self.view is None else self.view)
+
+    def parts(self) -> list[tuple[str, pd.DataFrame]]:
+        """What the page shows. A long view is folded under titles, by its first column."""
+        cells = self.cells(PAGE_ROWS if self.view is None else PAGE_CELLS // self.view.shape[1])
+        if self.view is None or len(cells) <= OPEN_ROWS:
+            return [("", cells)]
+        groups = cells.groupby(cells.iloc[:, 0].to_numpy(), sort=False)
+        if not 1 < groups.ngroups <= MAX_PARTS:
+            return [(f"{len(cells):,} rows", cells)]
+        return [(f"{cells.columns[0]} = {level}", part.iloc[:, 1:]) for level, part in groups]
 
     def cells(self, limit: int) -> pd.DataFrame:
         """The first rows, as text."""
+        if self.view is not None:
+            return self.view.head(limit)
         head = self.frame.head(limit)
         return flat(self.show(head) if self.show else rounded(head, self.every)).astype(str)
 
@@ -82,9 +98,14 @@ class Report:
     title: str
     sections: list[Section]
     about: dict[str, Any] = field(default_factory=dict)  # how it was made, for the page and JSON
+    json: bool = True  # whether `save` repeats the notes and tables in one JSON file
 
     def _all(self, kind: type[Item]) -> Iterator[Item]:
         return (item for each in self.sections for item in each.items if isinstance(item, kind))
+
+    @property
+    def notes(self) -> list[Note]:
+        return list(self._all(Note))
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -101,23 +122,31 @@ class Report:
         formats: Iterable[str] = ("svg", "png"),
         overwrite: bool = False,
     ) -> Path:
-        """Write the page, the JSON, each table as CSV and each figure; return the page's path."""
+        """Write the page, the JSON, the tables and the figures; return the page's path."""
         formats = check_formats(formats)
         drawn = {name: plot.render({"svg": 0, **formats}) for name, plot in self.plots.items()}
+        written = {
+            "report.html": self._html(drawn, whole=True).encode(),
+            **({"results.json": self._json()} if self.json else {}),
+            **{f"{name}.csv": csv_bytes(table) for name, table in self.tables.items()},
+            **{
+                f"{table.name}.tex": latex_bytes(table.view, table.caption)
+                for table in self._all(Table)
+                if table.view is not None
+            },
+            **{f"{name}.{kind}": drawn[name][kind] for name in drawn for kind in formats},
+        }
+        return write_folder(folder, written, overwrite) / "report.html"
+
+    def _json(self) -> bytes:
         content = {
             "title": self.title,
             "version": __version__,
             "about": self.about,
-            "notes": list(map(str, self._all(Note))),
+            "notes": list(map(str, self.notes)),
             "tables": {name: records(table) for name, table in self.tables.items()},
         }
-        written = {
-            "report.html": self._html(drawn, whole=True).encode(),
-            "results.json": json_bytes(content),
-            **{f"{name}.csv": csv_bytes(table) for name, table in self.tables.items()},
-            **{f"{name}.{kind}": drawn[name][kind] for name in drawn for kind in formats},
-        }
-        return write_folder(folder, written, overwrite) / "report.html"
+        return json_bytes(content)
 
     def _html(self, drawn: dict[str, dict[str, bytes]], whole: bool) -> str:
         import jinja2  # Only a page needs it.
@@ -128,7 +157,6 @@ class Report:
             report=self,
             whole=whole,
             version=__version__,
-            limit=PAGE_ROWS,
             numeric=lambda cells: [all(map(NUMERIC.fullmatch, each)) for each in cells.values.T],
             images={name: base64.b64encode(each["svg"]).decode() for name, each in drawn.items()},
         )
@@ -143,7 +171,7 @@ class Report:
                 body = "\n".join(parts).strip("\n").replace("\n\n\n", "\n\n")
                 blocks.append(f"{section.title}\n{'-' * len(section.title)}\n{body}")
         # A name in a data file must not be able to steer the terminal.
-        return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", "\n\n".join(blocks))
+        return CONTROL.sub(" ", "\n\n".join(blocks))
 
 
 def check_formats(formats: Iterable[str]) -> dict[str, None]:
@@ -159,7 +187,7 @@ def _text(item: Note | Table | Plot) -> str:
         return textwrap.fill(str(item), 100, subsequent_indent="  ", break_on_hyphens=False)
     if isinstance(item, Plot) or item.reach != "text":
         return ""
-    cells, more = item.cells(TEXT_ROWS), len(item.frame) - TEXT_ROWS
+    cells, more = item.cells(TEXT_ROWS), item.n_rows - TEXT_ROWS
     columns = []
     for name, column in cells.items():
         width = max(map(len, [str(name), *column]))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..models.display import label
+from .files import CONTROL
 
 WIDTH = 6.5  # inches: the text width of a manuscript
 # Okabe and Ito's palette, with the faint yellow last.
@@ -47,11 +48,12 @@ def series(position: int) -> dict[str, Any]:
 
 def wrapped(text: Any, width: int, lines: int = 3) -> str:
     """Break a label into lines. One that is still too long keeps its ends, where names differ."""
+    text = CONTROL.sub(" ", label(text))  # An SVG file cannot hold these.
     # textwrap breaks after hyphens but not after underscores, so lend each underscore a space.
-    pieces = textwrap.wrap(label(text).replace("_", "_ "), width)
+    pieces = textwrap.wrap(text.replace("_", "_ "), width)
     pieces = [piece.replace("_ ", "_") for piece in pieces]
     if len(pieces) > lines:
-        pieces[lines - 1 :] = ["…" + label(text)[1 - width :]]
+        pieces[lines - 1 :] = ["…" + text[1 - width :]]
     return "\n".join(pieces)
 
 

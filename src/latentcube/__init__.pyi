@@ -18,5 +18,6 @@ from .models.tree import fit_tree as fit_tree
 from .pipeline.run import run_study as run_study
 from .pipeline.summary import summary as summary
 from .report.fit import results as results
+from .report.study import cube_report as cube_report
 
 __version__: str
