@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11
   - bokeh>=3.1
+  - cloudpickle>=3
   - cryptography>=42
   - cyclopts>=4
   - dask-core>=2025.1
@@ -23,6 +24,7 @@ dependencies:
   - pyarrow>=16
   - pydantic>=2.7
   - pyreadstat>=1.2
+  - pyyaml>=6
   - rich>=13.7
   - scipy>=1.13
   - xarray>=2025.7
