@@ -65,10 +65,10 @@ class Estimates:
         """Return the `others` to keep apart in at most `limit` groups; options are pooled first."""
         kept, streams = list(self.others), self.cube["stream"].to_numpy()
         shapes_data = self.conditions.groupby(streams).nunique().max() <= 1
-        for name in sorted(self.others[::-1], key=lambda name: shapes_data[name]):
-            if len(self.levels(kept)) > limit:
-                kept.remove(name)
-        return kept
+        kept.sort(key=lambda name: not shapes_data[name])
+        while len(self.levels(kept)) > limit:
+            kept.pop()
+        return [name for name in self.others if name in kept]
 
     def tidy(self, *measures: str, kept: list[str] | None = None) -> pd.DataFrame:
         """Give a row to each estimate of one variable's measures, pooling the others not kept."""

@@ -258,7 +258,7 @@ def _variables(estimates: Estimates, names: list[str], figures: int = MAX_FIGURE
 def _beside(cube: xr.Dataset, other: xr.Dataset) -> Items:
     joined = pair(cube, other)
     estimates, (first, second) = Estimates(joined), joined.indexes[STUDY]
-    count = joined["done"].groupby("stream").any().sum()
+    count = joined["done"].to_pandas().groupby(joined["stream"].to_numpy()).any().to_numpy().sum()
     yield Note(
         f"{first} and {second} on the {int(count):,} data sets that both have done. A replication "
         f"that failed counts as wrong; the report of {second} shows its own failures."
