@@ -107,15 +107,16 @@ class GmmModel(Mixture):
         curve, loadings, shape = self.curve, self.core.loadings, (count, self.n_classes)
         (a, b), first = curve.factor_pairs.T, self.n_factors
         curves = np.zeros((*shape, curve.n_parameters))
+        shrinkage = start_shrinkage(rng, (*shape, 1), self.n_factors)
         if self.random:
             single = self.sample.fit(growth.workspace(curve.model))[0]
             values, vectors = np.linalg.eigh(curve.factor_covariance(single))
             spread = (vectors * values.clip(0)) @ vectors.T
-            curves[..., first : first + len(a)] = spread[a, b] * start_shrinkage(rng, (*shape, 1))
+            curves[..., first : first + len(a)] = spread[a, b] * shrinkage
             residuals = single[first + len(a) :]
             curves[..., first + len(a) :] = residuals.clip(0.1 * np.abs(residuals).mean())
         else:
-            curves[..., first + len(a) :] = start_shrinkage(rng, (*shape, 1))
+            curves[..., first + len(a) :] = shrinkage
         seeds = self.sample.y.T[rng.integers(len(self.sample), size=shape)] @ loadings
         curves[..., :first] = seeds + 0.05 * rng.standard_normal(seeds.shape)
         return self._from_curves(np.full(shape, self.n_classes**-0.5), curves)

@@ -118,13 +118,14 @@ def draw_categories(probabilities: Floats, rng: np.random.Generator) -> Ints:
     return np.sum(chance > probabilities.cumsum(axis=-1)[..., :-1], axis=-1)
 
 
-def start_shrinkage(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+def start_shrinkage(rng: np.random.Generator, shape: tuple[int, ...], dimensions: int) -> Floats:
     """Draw each starting class's share of the sample's variance.
 
     Classes that start with unequal spreads find small, tight classes that equal ones miss: at N
     of 50 to 200 with a class too many, this halved the searches that fell short of the best known.
+    In many dimensions the range narrows, or a tight class would hold only its own seed.
     """
-    return np.exp(rng.uniform(np.log(0.05), 0, shape))
+    return np.exp(rng.uniform(np.log(0.05) * 3 / max(3, dimensions), 0, shape))
 
 
 class Likelihood:

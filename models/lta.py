@@ -97,6 +97,8 @@ def _levels(panel: Panel, categorical: Any) -> dict[int, Floats]:
     if isinstance(categorical, bool):
         categorical = names if categorical else []
     chosen = [categorical] if isinstance(categorical, str) else list(categorical)
+    if any(isinstance(name, bool | np.bool_) for name in chosen):
+        raise ValueError("categorical takes the indicators' names or positions, not a mask.")
     for name in chosen:
         check_choice("A name in categorical", name, names)
     levels = {}

@@ -147,7 +147,7 @@ class LtaModel(Mixture):
         means = (seeds[..., self.continuous] - self.centre) / self.scale
         noise = rng.standard_normal(means.shape)
         parts.means[:] = np.where(np.isnan(means), noise, means + 0.1 * noise)
-        parts.spreads[:] = start_shrinkage(rng, (count, 1, self.shapes[4][1], 1))
+        parts.spreads[:] = start_shrinkage(rng, (count, 1, self.shapes[4][1], 1), means.shape[-1])
         parts.spreads[:] *= self.pairs[0] == self.pairs[1]
         for item, (d, levels) in enumerate(self.levels.items()):
             weights = rng.uniform(0.2, 1, (*shape, len(levels))) + (seeds[..., [d]] == levels)
