@@ -7,39 +7,37 @@ import pandas as pd
 from pydantic import Field
 
 from ...conditions.lta import LtaPopulation
-from ...conditions.tables import Table
 from ...kernels.jit import Floats, Ints
-from ...models.indices import INDICES
 from ...models.lta import fit_lta
-from ..choice import CHOICE, Candidates, compare_candidates
 from ..kind import Kind, Variable
+from ..lta_recovery import RECOVERY, recover, true_parameters
+from ..significance import TESTED, MixtureAnalysis, compare_and_test
 
 Data = tuple[Floats, Ints]  # scores (person, wave, indicator) and true classes (person, wave)
 
 
-class LtaAnalysis(Table):
-    """The candidates and the waves to analyse; the other keys are options of `fit_lta`."""
+class LtaAnalysis(MixtureAnalysis):
+    """The waves to analyse; the other keys are options of `fit_lta`."""
 
-    classes: Candidates
     waves: int | None = Field(default=None, ge=1)
     variances: Literal["class", "equal", "wave"] = "class"
     covariances: bool = False
     transitions: Literal["free", "stationary"] = "free"
     invariant: bool = True
-    starts: int = Field(default=400, ge=1)
-    finals: int = Field(default=100, ge=1)
 
 
 def analyse(
     data: Data, population: LtaPopulation, analysis: LtaAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
-    y = data[0][:, : analysis.waves]
-    options = analysis.model_dump(exclude={"classes", "waves"})
+    y, paths = data[0][:, : analysis.waves], data[1][:, : analysis.waves]
+    options = analysis.model_dump(exclude={"classes", "tests", "alpha", "draws", "waves"})
 
     def fit(n_classes: int, seed: list[int]) -> Any:
         return fit_lta(y, n_classes, seed=seed, threads=1, **options)
 
-    return compare_candidates(fit, analysis.classes, rng)[0]
+    result, fits = compare_and_test(fit, analysis, rng)
+    right = fits.get(len(population.initial))
+    return result | (recover(right, y, paths, population) if right else {})
 
 
 def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
@@ -47,16 +45,23 @@ def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
         raise ValueError(
             f"analysis.waves is {analysis.waves}, but the population has {population.waves}."
         )
-    return {
-        "fit_index": INDICES,
-        "n_classes": analysis.classes,
-        "profile": range(1, len(population.means) + 1),
+    waves = range(1, (analysis.waves or population.waves) + 1)
+    profiles = range(1, len(population.initial) + 1)
+    return analysis.labels | {
+        "wave": waves,
+        "to_wave": waves[1:],
+        **dict.fromkeys(("profile", "origin", "target"), profiles),
         "indicator": range(1, len(population.means[0]) + 1),
     }
 
 
 def truth(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
-    return {"true_classes": len(population.means), "true_sd": population.sds}
+    parameters = true_parameters(population, analysis.waves or population.waves)
+    return {
+        "true_classes": len(population.initial),
+        "true_sd": population.sds,
+        **{f"true_{name}": values for name, values in parameters.items()},
+    }
 
 
 def table(data: Data) -> pd.DataFrame:
@@ -72,7 +77,7 @@ KIND = Kind(
     "lta",
     LtaPopulation.draw,
     analyse,
-    CHOICE | {"true_sd": TRUE_SD},
+    TESTED | RECOVERY | {"true_sd": TRUE_SD},
     population=LtaPopulation,
     analysis=LtaAnalysis,
     labels=labels,
