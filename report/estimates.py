@@ -85,8 +85,14 @@ class Estimates:
 
     def dims(self, measure: str) -> list[str]:
         source = self._source(measure)
-        variable = self.cube["selected" if source in ("accuracy", "calibration") else source]
-        dims = [*variable.dims, *self.cube.get(variable.attrs.get("truth"), variable).dims]
+        if source in (CHOICES, DECIDED, FAILURES):
+            dims = () if source == FAILURES else self.cube["selected"].dims
+        else:
+            variable = self.cube[source]
+            dims = (
+                variable.dims
+                + self.cube[source if source == measure else variable.attrs["truth"]].dims
+            )
         return [str(dim) for dim in dict.fromkeys(dims) if dim not in ("condition", "replication")]
 
     def table(self, measure: str, caption: str) -> Table:
@@ -106,10 +112,10 @@ class Estimates:
         # Indices are easiest to compare down a column.
         across = list(max(fitting, key=lambda k: (k != ("fit_index",), sizes[k]), default=()))
         down = [key for key in (*self.others, *self.x, *dims) if key not in across]
-        if across == self.x:
+        if across in (self.x, []):
             heads = self.levels(across)
         else:
-            heads = self.cube[across].coords.to_index().to_frame() if across else self.levels([])
+            heads = self.cube[across].coords.to_index().to_frame()
             heads = heads[heads.isin(frame[across].to_dict("list")).all(axis=1)]
         row, column = (
             frame.groupby(down, sort=False, dropna=False).ngroup() if down else 0 * frame.index,
@@ -123,23 +129,23 @@ class Estimates:
             for cell, count, full in zip(cells, counts, most[row], strict=True)
         ]
         stubs = frame[down].iloc[np.unique(row, return_index=True)[1]].astype(object).map(label)
-        names = [*down, "R", *(map(", ".join, described(heads)) if across else [name])]
-        return pd.DataFrame(np.c_[stubs, most.astype(str), body], columns=names)
+        index = pd.MultiIndex.from_arrays(np.c_[stubs, most.astype(str)].T, names=[*down, "R"])
+        return pd.DataFrame(body, index, [", ".join(each) or name for each in described(heads)])
 
-    def _source(self, measure: str) -> str:
-        """Name the variable behind a measure, or the measure that stands for its family."""
-        for source, family in ("accuracy", CHOICES), ("calibration", DECIDED), ("status", FAILURES):
-            if measure in family and "summary" not in self.cube.get(measure, self.cube).attrs:
-                return source
-        return measure if measure in self.cube else measure.rpartition("_")[0]
+    def _source(self, measure: str) -> Any:
+        """Return the variable behind a measure, or the measure's family if it is a standard one."""
+        if measure in self.cube.data_vars:
+            return measure
+        families = (each for each in (CHOICES, DECIDED, FAILURES) if measure in each)
+        return next(families, measure.rpartition("_")[0])
 
-    def _part(self, source: str) -> xr.Dataset:
+    def _part(self, source: Any) -> xr.Dataset:
         """Cut out one variable, done only where it has a value, so that those are counted."""
         cube, names = self.cube, ["done", "status", "stream"]
-        if source in ("accuracy", "calibration"):
+        if source in (CHOICES, DECIDED):
             part = bounded(cube[[*names, "selected", "true_classes"]])
-            held = part["selected"] >= 0 if source == "calibration" else cube.get(OFFERED, True)
-        elif source == "status":
+            held = part["selected"] >= 0 if source == DECIDED else cube.get(OFFERED, True)
+        elif source == FAILURES:
             return cube[names]
         else:
             part = bounded(cube[list({*names, source, cube[source].attrs.get("truth", source)})])

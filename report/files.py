@@ -21,6 +21,7 @@ LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
 )
+LATEX_COLUMNS = 5
 MANIFEST = ".latentcube-files"  # the names of the files that we wrote in a folder
 
 
@@ -45,24 +46,39 @@ def _inert(cell: Any) -> Any:
 
 
 def latex_bytes(cells: pd.DataFrame, caption: str) -> bytes:
-    """Set a table of text for the packages booktabs and longtable; nothing in it is a command."""
+    """Set a table of text for the packages booktabs and longtable; nothing in it is a command.
 
+    A wide table becomes several, which each repeat its index.
+    """
+    count = -(-cells.shape[1] // LATEX_COLUMNS)
+    lines = [r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt}"]
+    for part, columns in enumerate(np.array_split(np.arange(cells.shape[1]), count), 1):
+        title = caption + f" Part {part} of {count}." * (count > 1)
+        lines += _longtable(flat(cells.iloc[:, columns]), title)
+    return "\n".join([*lines, r"\endgroup", ""]).encode()
+
+
+def _longtable(cells: pd.DataFrame, caption: str) -> list[str]:
     def text(cell: str) -> str:
         escaped = CONTROL.sub(" ", cell).translate(LATEX)
         return "$-$" + escaped[1:] if cell[:1] == "-" and NUMERIC.fullmatch(cell) else escaped
 
-    rows = cells.to_numpy()
-    head, *body = (" & ".join(map(text, row)) + r" \\" for row in [cells.columns, *rows])
-    align = "".join("r" if all(map(NUMERIC.fullmatch, column)) else "l" for column in rows.T)
+    rows = np.vstack([cells.columns, cells])
+    head, *body = (" & ".join(map(text, row)) + r" \\" for row in rows)
+    wraps = [max(map(len, column)) > 24 for column in rows.T]
+    paragraph = rf"p{{{0.65 / max(2, sum(wraps)):.2f}\linewidth}}"
+    align = "".join(
+        paragraph if wrap else "r" if all(map(NUMERIC.fullmatch, column[1:])) else "l"
+        for wrap, column in zip(wraps, rows.T, strict=True)
+    )
     top = [r"\toprule", head, r"\midrule"]
-    lines = [
+    return [
         rf"\begin{{longtable}}{{{align}}}",
         rf"\caption{{{text(caption)}}} \\",
         *(*top, r"\endfirsthead", *top, r"\endhead", r"\bottomrule", r"\endfoot"),
         *body,
         r"\end{longtable}",
     ]
-    return "\n".join([*lines, ""]).encode()
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from .style import Draw, figure, render
 
 FIGURE_FORMATS = ("svg", "png", "pdf")
 PAGE_ROWS, TEXT_ROWS = 300, 60
-PAGE_CELLS, OPEN_ROWS, MAX_PARTS = 60_000, 45, 12  # of a table that has a view
+PAGE_CELLS, OPEN_ROWS, PART_ROWS, MAX_PARTS = 60_000, 12, 45, 12  # of a table that has a view
 
 
 @dataclass(frozen=True)
@@ -49,18 +49,18 @@ class Table:
 
     def parts(self) -> list[tuple[str, pd.DataFrame]]:
         """What the page shows. A long view is folded under titles, by its first column."""
-        cells = self.cells(PAGE_ROWS if self.view is None else PAGE_CELLS // self.view.shape[1])
-        if self.view is None or len(cells) <= OPEN_ROWS:
+        cells = self.cells(PAGE_ROWS if self.view is None else PAGE_CELLS // self.cells(0).shape[1])
+        if self.view is None or len(cells) <= (PART_ROWS if self.reach == "text" else OPEN_ROWS):
             return [("", cells)]
         groups = cells.groupby(cells.iloc[:, 0].to_numpy(), sort=False)
-        if not 1 < groups.ngroups <= MAX_PARTS:
-            return [(f"{len(cells):,} rows", cells)]
+        if len(cells) <= PART_ROWS or not 1 < groups.ngroups <= MAX_PARTS:
+            return [(f"Show the {len(cells):,} rows", cells)]
         return [(f"{cells.columns[0]} = {level}", part.iloc[:, 1:]) for level, part in groups]
 
     def cells(self, limit: int) -> pd.DataFrame:
         """The first rows, as text."""
         if self.view is not None:
-            return self.view.head(limit)
+            return flat(self.view.head(limit))
         head = self.frame.head(limit)
         return flat(self.show(head) if self.show else rounded(head, self.every)).astype(str)
 

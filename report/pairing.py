@@ -91,7 +91,7 @@ def pair(first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:
             name: derived(both([values_of(cube, name) for cube in cubes]), first[name].long_name)
             for name in measures
         },
-        attrs=first.attrs,
+        attrs=first.attrs | {"code": first.attrs["code"] or second.attrs["code"]},
     )
     own = [name for name in factors_of(second) if name not in alike]
     return joined.assign_coords({f"{name} ({names[1]})": second[name].variable for name in own})

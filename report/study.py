@@ -1,7 +1,6 @@
 """The report of a study: what was run, what each index chose, and what went wrong."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -69,7 +68,7 @@ def cube_report(
         "Population": POPULATIONS[design.kind](conditions) if conditions else (),
         "Choosing the number": _choice(estimates) if chooses else (),
         "Estimates": _variables(estimates, [name for name in declared if name not in DIAGNOSTICS]),
-        "On the same data sets": () if other is None else _beside(cube, other),
+        "On the same data sets": () if other is None else _beside(pair(cube, other)),
         "Failures and searches": _trouble(estimates, source, declared),
     }
     taken: set[tuple[type, str]] = set()
@@ -95,8 +94,11 @@ def _open(source: CubePath | xr.Dataset) -> xr.Dataset:
             "replication. Select with lists, as in cube.sel(condition=[3]), or pass where=."
         )
     cube = cube.assign({name: cube[name].compute() for name in ("status", "stream")})
+    if "selected" in cube:  # The standard measures keep their names.
+        cube = cube.rename({name: f"own_{name}" for name in MEANINGS if name in cube})
     if "starts_at_best" in cube:
-        starts = values_of(cube, "starts_at_best")
+        # One class has one optimum, so it needs only one start.
+        starts = values_of(cube, "starts_at_best").where(cube.get("n_classes", 0) != 1)
         meaning = "1 if no second start reached the best fit, which may then be a local optimum"
         cube["unreplicated"] = derived((starts <= 1).where(starts.notnull()), meaning)
     if "fit_index" in cube.dims and (conditions := _resolved(cube)):
@@ -255,15 +257,14 @@ def _variables(estimates: Estimates, names: list[str], figures: int = MAX_FIGURE
             yield replace(table, reach="file", view=None) if redundant else table
 
 
-def _beside(cube: xr.Dataset, other: xr.Dataset) -> Items:
-    joined = pair(cube, other)
+def _beside(joined: xr.Dataset) -> Items:
     estimates, (first, second) = Estimates(joined), joined.indexes[STUDY]
-    count = joined["done"].to_pandas().groupby(joined["stream"].to_numpy()).any().to_numpy().sum()
+    count = joined["done"].groupby(joined["stream"]).any().sum()
     yield Note(
         f"{first} and {second} on the {int(count):,} data sets that both have done. A replication "
         f"that failed counts as wrong; the report of {second} shows its own failures."
     )
-    if cube.attrs["code"] or other.attrs["code"]:
+    if joined.attrs["code"]:
         yield Note("The data sets are the same only if both kinds generate them alike.", True)
     names = sorted(str(name) for name, each in joined.data_vars.items() if "summary" in each.attrs)
     names.remove(DIFFERENCE)
@@ -300,10 +301,10 @@ def _trouble(estimates: Estimates, source: CubePath | None, declared: list[str])
 
 
 def _as_file(item: Note | Table | Plot, taken: set[tuple[type, str]]) -> Note | Table | Plot:
-    """Name an item so that any file system takes it, and no two share a file."""
+    """Keep two items from sharing a file, also where the file system ignores case."""
     if isinstance(item, Note):
         return item
-    name = re.sub(r"\W", "_", item.name)[:60]
+    name = item.name
     while (type(item), name.casefold()) in taken:
         name += "_"
     taken.add((type(item), name.casefold()))

@@ -33,6 +33,7 @@ def lines(
 ) -> list[Plot]:
     """Draw a measure along `x`, with a line for each label of its dimensions, if they are few."""
     dims, kept = estimates.dims(measure), estimates.kept(panels)
+    dims.sort(key=lambda dim: (dim == "fit_index", estimates.cube.sizes[dim]))  # Last is colour.
     if math.prod(estimates.cube.sizes[dim] for dim in dims) > MAX_LINES:
         return []
     frame, xs = estimates.tidy(measure, kept=kept), estimates.levels(estimates.x)
@@ -113,7 +114,7 @@ def choices(estimates: Estimates) -> list[Plot]:
             axes.set(xlim=(0, 1), ylim=(len(bars) - 0.5, -0.5), yticks=[], title=wrapped(index, 11))
             axes.set_xticks([0, 0.5, 1], ["0", ".5", "1"], size=7.5)
             axes.spines["left"].set_visible(False)
-        grid[0].set_yticks(range(len(bars)), _joined(bars, " / ", 36, 1), size=7.5)
+        grid[0].set_yticks(range(len(bars)), _joined(bars, " / ", 18, 1), size=7.5)
         grid[0].tick_params(axis="y", length=0)
         figure.supylabel(wrapped(" / ".join(bars), max(24, 2 * len(bars)), 2), size=9)
         figure.supxlabel("Share of replications", size=9)
@@ -163,7 +164,7 @@ def _ticks(grid: list[Any], xs: pd.DataFrame) -> None:
     longest = max(len(part) for each in labels for part in each.split("\n"))
     crowded = (longest + 1) * len(labels) * grid[0].get_gridspec().ncols > 96
     if crowded:
-        labels = _joined(xs, " / ", 24, 1)[::step]
+        labels = _joined(xs, " / ", 18, 1)[::step]
     grid[0].set(xticks=range(0, len(xs), step), xticklabels=labels, xlim=(-0.5, len(xs) - 0.5))
     for axes in grid:
         axes.tick_params(labelsize=7.5)
@@ -190,7 +191,6 @@ def _named(dim: str, value: Any) -> str:
 
 
 def _joined(levels: pd.DataFrame, joint: str, width: int, lines: int) -> list[str]:
-    width = max(8, width // levels.shape[1]) if lines == 1 and levels.shape[1] else width
     rows = levels.astype(object).to_numpy()
     return [joint.join(wrapped(value, width, lines) for value in row) for row in rows]
 
