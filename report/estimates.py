@@ -10,6 +10,7 @@ import xarray as xr
 from ..models.display import label, number
 from ..pipeline.block import FAILED
 from ..pipeline.cube import factors_of
+from ..pipeline.layout import CELL
 from ..pipeline.summary import CHUNK_BYTES, LAZY_BYTES, summary
 from .page import Table
 
@@ -93,7 +94,7 @@ class Estimates:
                 variable.dims
                 + self.cube[source if source == measure else variable.attrs["truth"]].dims
             )
-        return [str(dim) for dim in dict.fromkeys(dims) if dim not in ("condition", "replication")]
+        return [str(dim) for dim in dict.fromkeys(dims) if dim not in CELL]
 
     def table(self, measure: str, caption: str) -> Table:
         frame = self.tidy(measure)

@@ -21,9 +21,9 @@ Panels = list[tuple[list[str], Any]]  # each population that differs, with its t
 def lta(conditions: list[Condition]) -> Iterator[Plot]:
     yield from _plot(
         "profiles",
-        "The profiles' means on each indicator.",
+        "The profiles' means on each indicator, at the first wave.",
         _profiles,
-        conditions,
+        [each for each in conditions if each.population.means],
         lambda each: each.means,
     )
     yield from _plot(
@@ -59,6 +59,8 @@ def _plot(
     name: str, caption: str, draw: Any, conditions: list[Condition], key: Callable[[Any], Any]
 ) -> Iterator[Plot]:
     """Give a panel to each value of `key`, titled by the levels at which it holds."""
+    if not conditions:
+        return
     groups: dict[str, list[Condition]] = {}
     for each in conditions:
         groups.setdefault(repr(key(each.population)), []).append(each)
@@ -83,8 +85,9 @@ def _plot(
 def _profiles(figure: Any, panels: Panels) -> None:
     grid, handles = wrap_panels(figure, [title for title, _ in panels]), {}
     for axes, (_, population) in zip(grid, panels, strict=True):
-        places = np.arange(len(population.means[0])) + 1
-        for k, means in enumerate(population.means):
+        first = np.array(population.means, ndmin=3)[0]
+        places = np.arange(first.shape[1]) + 1
+        for k, means in enumerate(first):
             handles[f"Profile {k + 1}"] = axes.plot(places, means, **series(k))[0]
         axes.set(xticks=places[:: -(-len(places) // 12)], xlim=(0.7, len(places) + 0.3))
     figure.supxlabel("Indicator", size=9)

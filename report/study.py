@@ -18,8 +18,10 @@ from ..models.display import label
 from ..pipeline.block import CANDIDATE_FAILED, FAILED
 from ..pipeline.cube import REASONS, CubePath, design_of, open_cube
 from ..pipeline.kind import find_kind
+from ..pipeline.layout import CELL
 from . import study_plots
 from .estimates import OFFERED, Estimates, derived, values_of, with_error
+from .overall import recovery
 from .page import Note, Plot, Report, Section, Table
 from .pairing import DIFFERENCE, STUDY, pair
 from .populations import POPULATIONS
@@ -63,11 +65,14 @@ def cube_report(
     order = list(find_kind(design.kind).variables) if conditions else []
     declared.sort(key=lambda name: (order.index(name) if name in order else len(order), name))
     chooses = "selected" in cube and "true_classes" in cube
+    measured = [name for name in declared if name not in DIAGNOSTICS]
+    is_lta = bool(conditions) and design.kind == "lta"
     parts: dict[str, Any] = {
         "Study": _overview(estimates),
         "Population": POPULATIONS[design.kind](conditions) if conditions else (),
         "Choosing the number": _choice(estimates) if chooses else (),
-        "Estimates": _variables(estimates, [name for name in declared if name not in DIAGNOSTICS]),
+        "Recovery": recovery(cube) if is_lta else (),
+        "Estimates": _variables(estimates, measured, 3 if is_lta else MAX_FIGURES),
         "On the same data sets": () if other is None else _beside(pair(cube, other)),
         "Failures and searches": _trouble(estimates, source, declared),
     }
@@ -88,7 +93,7 @@ def cube_report(
 
 def _open(source: CubePath | xr.Dataset) -> xr.Dataset:
     cube = open_cube(source)
-    if "study" not in cube.attrs or cube["done"].dims != ("condition", "replication"):
+    if "study" not in cube.attrs or cube["done"].dims != CELL:
         raise ValueError(
             "A report needs a cube with its attributes and both its dimensions condition and "
             "replication. Select with lists, as in cube.sel(condition=[3]), or pass where=."
@@ -239,7 +244,7 @@ def _guideline(estimates: Estimates) -> Table:
     return Table("guideline", caption, frame.rename(columns={"fit_index": "best index"}), view=view)
 
 
-def _variables(estimates: Estimates, names: list[str], figures: int = MAX_FIGURES) -> Items:
+def _variables(estimates: Estimates, names: list[str], figures: int) -> Items:
     for name in names:
         attrs = estimates.cube[name].attrs
         measures = {name: "mean"}

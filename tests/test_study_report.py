@@ -226,6 +226,12 @@ def test_listed_conditions_share_an_axis_and_optima_are_counted(tmp_path):
     assert [each.get_text() for each in panels[-1].get_xticklabels()] == ["200\n0.1", "1000\n0"]
     assert len(report.plots["profiles"].figure().axes) == 5
     assert {"penalties", "transitions", "calibration", "choices"} <= report.plots.keys()
+    first = cube.isel(condition=0)
+    squares = (first.mean_estimate - first.true_mean) ** 2
+    overall = report.tables["overall_mean_rmse"].overall_mean_rmse[0]
+    assert overall == pytest.approx(np.sqrt(np.nanmean(squares)))
+    coverage = report.tables["overall_coverage"].overall_coverage[0]
+    assert coverage == pytest.approx(first.mean_coverage.values.mean())
     table, lone = report.tables["unreplicated"], int((starts == 1).sum())
     assert (table.unreplicated * table.replications).sum() == pytest.approx(lone)
     assert f"In {lone} of {starts.size} fits" in str(report)
