@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from .. import __version__
-from . import cube, fit, report, run
+from . import cube, fit, init, plan, report, run
 
 app = App(
     name="latentcube",
@@ -20,6 +20,7 @@ app = App(
 )
 
 # One line for each command: a function, or an App for a group of them.
+app.command(init.init)
 app.command(run.run)
 app.command(cube.status)
 app.command(cube.summary)
@@ -27,6 +28,7 @@ app.command(report.report)
 app.command(cube.replay)
 app.command(fit.app)
 app.command(fit.indices)
+app.command(plan.app)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

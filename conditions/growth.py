@@ -10,7 +10,8 @@ from scipy import special
 
 from ..kernels.jit import Floats, Ints
 from ..models.curve import FACTORS, MAX_WAVES, parameter_names
-from .tables import Table, suggest
+from .departures import Departures
+from .tables import Numbers, Table, depth, suggest
 
 MAX_VALUES = 100_000_000
 Level = int | str
@@ -94,9 +95,12 @@ class Covariate(Table):
 
 
 class Subgroup(Table):
-    shift: list[float]  # (factor,): how far the means move, in units of the effect size
+    shift: list[float] | None = None  # (factor,): how far the means move, in effect sizes
     weight: float = Field(default=1.0, gt=0)  # Sizes are in proportion to this.
     where: dict[str, Rule] = Field(default={})
+    means: list[float] | None = None  # These three replace the population's.
+    covariance: list[list[float]] | None = None
+    residual: Numbers | None = None
 
 
 def _columns(waves: int) -> list[str]:
@@ -117,37 +121,35 @@ class GrowthData(NamedTuple):
         )
 
 
-class GrowthPopulation(Table):
-    """Polynomial growth. Subgroups differ in their factor means and share everything else."""
+class GrowthPopulation(Departures):
+    """Polynomial growth in subgroups, which share whatever they do not set for themselves."""
 
     n: int = Field(ge=2)
     times: list[float] = Field(min_length=2, max_length=MAX_WAVES)
     means: list[float] = Field(min_length=1, max_length=len(FACTORS))  # (factor,)
     covariance: list[list[float]]  # (factor, factor)
-    residual: float | list[float]  # one variance, or one for each wave
+    residual: Numbers  # one variance, or one for each wave
     subgroups: list[Subgroup] = Field(min_length=1)
     covariates: dict[str, Covariate] = Field(default={})
     effect_size: float = 1.0  # in standard deviations of each factor
     effect_decimals: int | None = None  # The effect, in the outcome's units, is rounded to these.
     shared_draws: bool = False  # Every subgroup reuses the same draws of the factors.
+    random_sizes: bool = False  # Each person's subgroup is drawn, so that their sizes vary.
+    improper: bool = False  # Only the outcomes' covariance need be positive definite, as in a fit.
     attrition: float = Field(default=0.0, ge=0, lt=1)  # share of n that leaves at each later wave
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        factors, waves = len(self.means), len(self.times)
-        if [len(row) for row in self.covariance] != [factors] * factors:
-            raise ValueError(f"covariance must have {factors} rows of {factors}, as means has.")
-        covariance = np.array(self.covariance)
-        values = np.linalg.eigvalsh(covariance)
-        if not np.array_equal(covariance, covariance.T) or values[0] < -1e-12 * values[-1]:
-            raise ValueError("covariance must be symmetric and positive semi-definite.")
-        if np.shape(self.residual) not in ((), (waves,)) or np.min(self.residual) <= 0:
-            raise ValueError(f"residual must be one positive variance, or {waves} of them.")
+        waves = len(self.times)
+        self._check_spread("", self.covariance, self.residual)
+        self.check_missing(len(self.subgroups), waves, 1)
+        if self.improper and (self.skew or self.shared_draws):
+            raise ValueError("With improper no factors are drawn, so drop skew and shared_draws.")
         if self.attrition * (waves - 1) >= 1:
             raise ValueError(f"attrition is {self.attrition}, so nobody stays to the last wave.")
         if self.n * (waves + len(self.covariates)) > MAX_VALUES:
             raise ValueError(f"n is {self.n:,}, but a data set may hold {MAX_VALUES:,} values.")
-        if not self.sizes.all():
+        if not self.random_sizes and not self.sizes.all():
             raise ValueError(f"n is {self.n}, which leaves a subgroup empty.")
         if taken := self.covariates.keys() & {"id", "true_class", *_columns(waves)}:
             raise ValueError(f"{min(taken)} names a column of the data; rename that covariate.")
@@ -155,9 +157,27 @@ class GrowthPopulation(Table):
             self._check_subgroup(f"subgroups[{number}]", subgroup)
         return self
 
+    def _check_spread(self, key: str, covariance: list[list[float]], residual: Any) -> None:
+        factors, waves = len(self.means), len(self.times)
+        if [len(row) for row in covariance] != [factors] * factors:
+            raise ValueError(
+                f"{key}covariance must have {factors} rows of {factors}, as means has."
+            )
+        values = np.linalg.eigvalsh(covariance)
+        proper = self.improper or values[0] >= -1e-12 * values[-1]
+        if not np.array_equal(covariance, np.transpose(covariance)) or not proper:
+            raise ValueError(f"{key}covariance must be symmetric and positive semi-definite.")
+        shaped = depth(residual) < 2 and np.shape(residual) in ((), (waves,))
+        if not shaped or (np.min(residual) <= 0 and not self.improper):
+            raise ValueError(f"{key}residual must be one positive variance, or {waves} of them.")
+        if self.improper and np.linalg.eigvalsh(self._implied(covariance, residual))[0] <= 0:
+            raise ValueError(f"{key}covariance and residual give the outcomes a negative variance.")
+
     def _check_subgroup(self, key: str, subgroup: Subgroup) -> None:
-        if len(subgroup.shift) != len(self.means):
-            raise ValueError(f"{key}.shift must hold {len(self.means)} values, as means does.")
+        for name, values in {"shift": subgroup.shift, "means": subgroup.means}.items():
+            if values is not None and len(values) != len(self.means):
+                raise ValueError(f"{key}.{name} must hold {len(self.means)} values, as means does.")
+        self._check_spread(f"{key}.", *self._spread(subgroup))
         if unknown := subgroup.where.keys() - self.covariates.keys():
             hint = suggest(min(unknown), self.covariates)
             raise ValueError(f"{key}.where names {min(unknown)}, which is no covariate. {hint}")
@@ -167,6 +187,20 @@ class GrowthPopulation(Table):
             except ValueError as error:
                 raise ValueError(f"for {name} in {key}, {error}") from None
 
+    def _spread(self, subgroup: Subgroup) -> tuple[Any, Any]:
+        """Return a subgroup's factor covariance and residual variances."""
+        return (
+            self.covariance if subgroup.covariance is None else subgroup.covariance,
+            self.residual if subgroup.residual is None else subgroup.residual,
+        )
+
+    def _implied(self, covariance: Any, residual: Any) -> Floats:
+        return self._loadings @ covariance @ self._loadings.T + np.eye(len(self.times)) * residual
+
+    @property
+    def _loadings(self) -> Floats:
+        return np.vander(self.times, len(self.means), increasing=True)
+
     @property
     def sizes(self) -> Ints:
         bounds = np.cumsum([0, *(subgroup.weight for subgroup in self.subgroups)])
@@ -175,30 +209,36 @@ class GrowthPopulation(Table):
     @cached_property
     def factor_means(self) -> Floats:
         """(subgroup, factor)."""
-        effect = self.effect_size * np.sqrt(np.diag(self.covariance))
+        effect = self.effect_size * np.sqrt(np.diag(self.covariance).clip(0))
         if self.effect_decimals is not None:
             effect = effect.round(self.effect_decimals)
-        return self.means + effect * [subgroup.shift for subgroup in self.subgroups]
+        return np.array([(g.means or self.means) + effect * (g.shift or 0) for g in self.subgroups])
 
     @cached_property
     def classes(self) -> Ints:
         """Number each subgroup's class from 0. Those with one curve, as at no effect, are one."""
-        curves = pd.Series([tuple(means) for means in self.factor_means])
-        return pd.factorize(curves)[0]
+        return pd.factorize(pd.Series(map(tuple, self._values)))[0]
 
     @property
     def true_classes(self) -> int:
         return int(self.classes.max()) + 1
 
+    @cached_property
+    def _values(self) -> Floats:
+        """(subgroup, parameter), with a residual variance for each wave."""
+        pairs, waves = np.triu_indices(len(self.means), 1), len(self.times)
+        spreads = [
+            [*np.diag(covariance), *np.array(covariance)[pairs], *np.broadcast_to(residual, waves)]
+            for covariance, residual in map(self._spread, self.subgroups)
+        ]
+        return np.column_stack([self.factor_means, spreads])
+
     def parameters(self, names: list[str]) -> Floats:
         """Return (subgroup, name) true values; NaN for a parameter that the population lacks."""
-        factors, waves = len(self.means), len(self.times)
-        covariance = np.array(self.covariance)
-        shared = [*np.diag(covariance), *covariance[np.triu_indices(factors, 1)]]
-        shared += [*np.broadcast_to(self.residual, waves)]
-        values = np.column_stack([self.factor_means, np.tile(shared, (len(self.subgroups), 1))])
-        table = pd.DataFrame(values, columns=parameter_names(factors - 1, "wave", range(waves)))
-        table["residual"] = shared[-1] if np.ptp(self.residual) == 0 else np.nan
+        waves = len(self.times)
+        columns = parameter_names(len(self.means) - 1, "wave", range(waves))
+        table, residuals = pd.DataFrame(self._values, columns=columns), self._values[:, -waves:]
+        table["residual"] = np.where(np.ptp(residuals, axis=1) == 0, residuals[:, 0], np.nan)
         return table.reindex(columns=names).to_numpy()
 
     def rules(self, name: str) -> list[Rule]:
@@ -207,18 +247,15 @@ class GrowthPopulation(Table):
 
     def draw(self, rng: np.random.Generator) -> GrowthData:
         sizes, waves = self.sizes, len(self.times)
+        if self.random_sizes:
+            weights = np.array([each.weight for each in self.subgroups])
+            sizes = rng.multinomial(self.n, weights / weights.sum())
         subgroup = np.repeat(np.arange(len(sizes)), sizes)
-        deviations = rng.standard_normal((self.n, len(self.means)))
-        if self.shared_draws:
-            deviations = np.concatenate([deviations[:size] for size in sizes])
-        values, vectors = np.linalg.eigh(self.covariance)
-        root = vectors * np.sqrt(values.clip(0)) @ vectors.T  # Unique, whatever LAPACK's signs.
-        factors = self.factor_means[subgroup] + deviations @ root
-        y = factors @ np.vander(self.times, len(self.means), increasing=True).T
-        y += np.sqrt(self.residual) * rng.standard_normal(y.shape)
+        y = self._outcomes(sizes, rng)
         if self.attrition:
             leaving = np.rint(self.attrition * self.n * np.arange(waves))
             y[rng.permutation(self.n)[:, None] < leaving] = np.nan
+        self.blank(y, np.broadcast_to(subgroup[:, None], y.shape), rng)
         # By name, because the order of a table's keys does not identify a stream.
         drawn = {
             name: self.covariates[name].draw(self.rules(name), sizes, rng)
@@ -226,3 +263,19 @@ class GrowthPopulation(Table):
         }
         columns = {name: drawn[name] for name in self.covariates}
         return GrowthData(y, pd.DataFrame(columns, range(self.n), copy=False), subgroup)
+
+    def _outcomes(self, sizes: Ints, rng: np.random.Generator) -> Floats:
+        factors = self.skewed(rng.standard_normal((self.n, len(self.means))))
+        y = self.skewed(rng.standard_normal((self.n, len(self.times))))
+        groups = zip(self.subgroups, self.factor_means, sizes, sizes.cumsum(), strict=True)
+        for subgroup, means, size, end in groups:
+            (covariance, residual), rows = self._spread(subgroup), slice(end - size, end)
+            if self.improper:
+                root = np.linalg.cholesky(self._implied(covariance, residual))
+                y[rows] = self._loadings @ means + y[rows] @ root.T
+                continue
+            values, vectors = np.linalg.eigh(covariance)
+            root = vectors * np.sqrt(values.clip(0)) @ vectors.T  # Unique, whatever LAPACK's signs.
+            own = factors[:size] if self.shared_draws else factors[rows]
+            y[rows] = (means + own @ root) @ self._loadings.T + np.sqrt(residual) * y[rows]
+        return y

@@ -2,9 +2,10 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from functools import cache
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 
 class Table(BaseModel):
@@ -20,6 +21,24 @@ class OpenTable(Table):
     model_config = ConfigDict(extra="allow")
 
 
+def depth(value: Any) -> int:
+    """Count the lists around the first number."""
+    count = 0
+    while isinstance(value, list):
+        value, count = value[0] if value else None, count + 1
+    return count
+
+
+@cache
+def _nested(levels: int) -> TypeAdapter[Any]:
+    kind: Any = float
+    for _ in range(levels):
+        kind = list[kind]
+    return TypeAdapter(kind, config=Table.model_config)
+
+
+# A number, or lists of numbers up to four deep. A union would report a fault once for each depth.
+Numbers = Annotated[Any, AfterValidator(lambda x: _nested(min(depth(x), 4)).validate_python(x))]
 AnyTable = TypeVar("AnyTable", bound=BaseModel)
 
 

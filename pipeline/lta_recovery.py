@@ -41,11 +41,11 @@ for name, dims in PARAMETERS.items():
 
 def true_parameters(population: LtaPopulation, waves: int) -> dict[str, Floats]:
     """Return each of PARAMETERS over the first waves."""
-    classes = len(population.initial)
-    shape = (waves, *population.sds.shape)
+    classes = population.true_classes
+    means, sds = (each[:waves, :, : population.n_continuous] for each in population.moments)
     return {
-        "mean": np.broadcast_to(population.means, shape),
-        "variance": np.broadcast_to(population.sds**2, shape),
+        "mean": means,
+        "variance": sds**2,
         "initial": np.array(population.initial),
         "transition": np.reshape(population.transitions, (-1, classes, classes))[: waves - 1],
     }
@@ -53,13 +53,14 @@ def true_parameters(population: LtaPopulation, waves: int) -> dict[str, Floats]:
 
 def recover(fit: LtaFit, y: Floats, paths: Ints, population: LtaPopulation) -> dict[str, Any]:
     """Return the variables of RECOVERY, given the analysed scores and their true profiles."""
-    seen = ~np.isnan(y).all(axis=2)
+    seen: Any = ~np.isnan(y).all(axis=2)
     kept = seen.any(axis=1)
     order, accuracy = _match(fit, paths[kept], seen[kept])
     result: dict[str, Any] = {"classification_accuracy": accuracy}
     truths = true_parameters(population, len(order))
-    for name, (estimate, low, high) in _estimates(fit, order).items():
+    for name, values in _estimates(fit, order).items():
         truth = truths[name]
+        estimate, low, high = values[..., : truth.shape[-1]]  # less items fitted as continuous
         covered = (low <= truth) & (truth <= high)
         # No interval on the logit scale can hold 0 or 1, so coverage means nothing there.
         moot = np.isin(truth, (0, 1)) & (name in ("initial", "transition"))

@@ -76,7 +76,8 @@ def analyse(
 
 
 def _recovery(fit: GmmFit, data: GrowthData, population: GrowthPopulation) -> dict[str, Any]:
-    true, shape = population.classes[data.subgroup], (population.true_classes, fit.n_classes)
+    true = population.classes[data.subgroup[fit.model.panel.persons]]
+    shape = population.true_classes, fit.n_classes
     counts = confusion(true, fit.classes.to_numpy() - 1, shape)
     estimate = np.full((len(population.subgroups), fit.curves.shape[1]), np.nan)
     if fit.n_classes == population.true_classes:

@@ -24,6 +24,7 @@ class LtaAnalysis(MixtureAnalysis):
     covariances: bool = False
     transitions: Literal["free", "stationary"] = "free"
     invariant: bool = True
+    categorical: bool = True  # If false, items and cut scores are fitted as continuous.
 
 
 def analyse(
@@ -31,12 +32,14 @@ def analyse(
 ) -> dict[str, Any]:
     y, paths = data[0][:, : analysis.waves], data[1][:, : analysis.waves]
     options = analysis.model_dump(exclude={"classes", "tests", "alpha", "draws", "waves"})
+    categorical = range(population.n_continuous, y.shape[2])
+    options["categorical"] = categorical if analysis.categorical else ()
 
     def fit(n_classes: int, seed: list[int]) -> Any:
         return fit_lta(y, n_classes, seed=seed, threads=1, **options)
 
     result, fits = compare_and_test(fit, analysis, rng)
-    right = fits.get(len(population.initial))
+    right = fits.get(population.true_classes)
     return result | (recover(right, y, paths, population) if right else {})
 
 
@@ -46,20 +49,20 @@ def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
             f"analysis.waves is {analysis.waves}, but the population has {population.waves}."
         )
     waves = range(1, (analysis.waves or population.waves) + 1)
-    profiles = range(1, len(population.initial) + 1)
+    profiles = range(1, population.true_classes + 1)
     return analysis.labels | {
         "wave": waves,
         "to_wave": waves[1:],
         **dict.fromkeys(("profile", "origin", "target"), profiles),
-        "indicator": range(1, len(population.means[0]) + 1),
+        "indicator": range(1, population.n_continuous + 1),
     }
 
 
 def truth(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
     parameters = true_parameters(population, analysis.waves or population.waves)
     return {
-        "true_classes": len(population.initial),
-        "true_sd": population.sds,
+        "true_classes": population.true_classes,
+        "true_sd": np.sqrt(parameters["variance"][0]),
         **{f"true_{name}": values for name, values in parameters.items()},
     }
 
@@ -72,7 +75,9 @@ def table(data: Data) -> pd.DataFrame:
     return pd.DataFrame({"id": person, "wave": wave, **scores, "true_class": paths.ravel() + 1})
 
 
-TRUE_SD = Variable("SD in the population", ("profile", "indicator"), per_condition=True)
+TRUE_SD = Variable(
+    "SD in the population, at the first wave", ("profile", "indicator"), per_condition=True
+)
 KIND = Kind(
     "lta",
     LtaPopulation.draw,

@@ -15,6 +15,7 @@ from .models.read import read_covariates as read_covariates
 from .models.read import read_panel as read_panel
 from .models.shapes import compare_growth as compare_growth
 from .models.tree import fit_tree as fit_tree
+from .pipeline.plan import plan as plan
 from .pipeline.run import run_study as run_study
 from .pipeline.summary import summary as summary
 from .report.fit import results as results
