@@ -82,7 +82,7 @@ class LtaFit(MixtureFit):
     @property
     def flags(self) -> list[str]:
         counts, model = self.casewise[0].sum(axis=0)[:-1], self.model
-        empty = np.argwhere(counts < NOBODY) if model.n_matrices == len(counts) else []
+        empty: Any = np.argwhere(counts < NOBODY) if model.n_matrices == len(counts) else []
         return super().flags + [
             f"Nobody is in class {k + 1} at wave {model.panel.waves[wave]}, so the transitions "
             "out of it are arbitrary."

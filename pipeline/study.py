@@ -12,7 +12,17 @@ from ..conditions.seeds import digest
 from ..models.errors import check_count
 from .kind import Kind, find_kind
 
-RESERVED = ("condition", "replication", "done", "status", "stream", "failure", "failures")
+RESERVED: tuple[str, ...] = (
+    "condition",
+    "replication",
+    "done",
+    "status",
+    "stream",
+    "failure",
+    "failures",
+)
+RESERVED += ("replications", "candidate_failed", "replication_failed")  # in every summary
+CHOICE_MEASURES = ("accuracy", "underfit", "overfit", "undecided", "mean_selected", "calibration")
 MAX_CELLS = 100_000_000
 Labels = dict[str, list[Any]]
 
@@ -84,9 +94,10 @@ def _union(by_condition: list[Mapping[str, Any]]) -> Labels:
 
 def _check_names(kind: Kind, condition: Condition, labels: Labels) -> None:
     names = [*RESERVED, *kind.variables, *labels, *condition.factors]
+    names += CHOICE_MEASURES if "selected" in kind.variables else ()
     for name in names:
         if names.count(name) > 1:
-            raise ValueError(f"The cube already has a variable or dimension {name}; rename one.")
+            raise ValueError(f"The cube or its summary already has a {name}; rename yours.")
         if not name.replace(".", "_").replace("-", "_").isidentifier() or name.startswith("_"):
             raise ValueError(f"The name {name!r} must be a letter, then letters, digits or _.")
     for name, variable in kind.variables.items():

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -135,3 +136,10 @@ def test_filters_take_text_and_refuse_what_is_absent():
 def test_too_many_conditions_are_refused_before_they_are_listed():
     with pytest.raises(ValueError, match="1,000,000,000 conditions"):
         streams(factors={name: list(range(1000)) for name in ("n", "mu", "shrink")})
+
+
+@pytest.mark.parametrize("name", ["done", "accuracy"])
+def test_a_variable_may_not_take_the_name_of_a_standard_one(name):
+    kind = replace(TOY, variables={**TOY.variables, name: TOY.variables["first"]})
+    with pytest.raises(ValueError, match=f"already has a {name}"):
+        load_study(toy(), kind=kind)
