@@ -58,13 +58,19 @@ class Run:
     """Data sets for each size; by default 200, or as a study file says."""
     where: Where = None
     workers: int | None = None
-    """Local processes. This option and those below are as for `latentcube run`."""
+    """Local processes. By default, one for each core."""
     slurm: Path | None = None
+    """Submit worker jobs to SLURM. This and the next four are as for `latentcube run`."""
     jobs: int | None = None
+    """How many worker jobs to keep going."""
     adapt: Switch = False
+    """Submit only as many as the work left can use."""
     allocation: Switch = False
+    """Start workers in the current SLURM allocation."""
     interface: str | None = None
+    """The network interface between its nodes."""
     dry_run: Switch = False
+    """Show the conditions and the estimated cost."""
 
     def answer(self, study: Any, accuracy: float) -> None:
         from ..pipeline.plan import Plan
@@ -87,10 +93,16 @@ QUESTION, RUN = Question(), Run()
 
 @app.default
 def from_study(study: str, /, *, question: Question = QUESTION, where_to: Run = RUN) -> None:
-    """Plan from a population or study file, or read the plan that a cube holds."""
+    """Plan from a population or study file, or read the plan that a cube holds.
+
+    Args:
+        study: A population or study file, or a cube to read. For a data file, use a command.
+    """
     from ..pipeline.plan import Plan, is_cube, plan_study
 
     options = question.options()
+    if Path(study).is_file() and Path(study).suffix.lower() != ".toml":
+        raise ValueError(f"{study} is no .toml file. For data, use plan lta FILE or plan gmm FILE.")
     if not is_cube(study):
         where_to.answer(plan_study(study, **options), question.accuracy)
     elif options or where_to != RUN:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import fill
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from .summary import summary
 MULTIPLES = (0.25, 0.5, 1, 2, 4)  # of the user's N, tried by default
 FEWEST = 20  # persons in a default size
 REPLICATIONS = 200
+RIVAL = "assumed"  # the factor whose levels are the fits
 LOSSES = {
     "candidate_failed": "lacked a candidate, which can hide overfit",
     "replication_failed": "failed, and count as wrong",
@@ -53,8 +55,10 @@ class Plan:
         if "n" not in factors or "accuracy" not in result:
             raise ValueError("A plan needs a study that chooses classes, with n as a factor.")
         names = ["true_classes", "replications", "accuracy", "underfit", "overfit", *LOSSES]
-        table = result[names].compute().to_dataframe(["condition", "fit_index"]).reset_index()
-        table = table[table["replications"] > 0].sort_values(["true_classes", "n"])
+        table = result[[*names, "undecided"]].to_dataframe(["condition", "fit_index"]).reset_index()
+        # An index that never chose, though nothing failed, is not one of that condition's.
+        table = table[(table["undecided"] < 1) | table[list(LOSSES)].gt(0).any(axis=1)]
+        table = table.sort_values(["true_classes", "n"])
         if table.empty:
             raise ValueError("No replication is done yet.")
         trials = zip(table["accuracy"], table["replications"], strict=True)
@@ -94,9 +98,11 @@ class Plan:
         ]
         closing = (
             "These figures hold only if your data come from that population. They cannot show "
-            f"that it is the right one: repeat the plan for each rival.\n{self.description}"
+            "that it is the right one: repeat the plan for each rival."
         )
-        return "\n\n".join([*parts, closing.strip()])
+        return "\n\n".join(
+            [*parts, *(fill(text, 100) for text in (self.description, closing) if text)]
+        )
 
     def _section(self, levels: dict[Any, Any]) -> str:
         table, needed = self.table.reset_index(), self.needed.reset_index().set_index("fit_index")
@@ -108,13 +114,15 @@ class Plan:
         rows = {"smallest_n": "Smallest N for", "assured_n": "... interval above"}
         for name, title in rows.items():
             shown.loc[f"{title} {self.target:g}"] = (
-                needed[name].astype("string").fillna("none tried")
+                needed[name].astype("string").fillna("not reached")
             )
         counts = " to ".join(map(str, dict.fromkeys(table["replications"].agg(["min", "max"]))))
+        levels.pop(RIVAL, None)
+        true = table["true_classes"].iloc[0]
+        truth = f"{true} class{'es' * int(true > 1)}" + (f", at {label(levels)}" if levels else "")
         lines = [
-            f"If the truth is {table['true_classes'].iloc[0]} classes"
-            + (f" ({label(levels)})" if levels else "")
-            + f": the share of {counts} data sets in which each index finds it [95% interval]",
+            f"If the truth is {truth}",
+            f"Share of {counts} data sets in which each index is right [95% interval]",
             shown.rename_axis(columns=None).to_string(),
         ]
         lines += [
@@ -227,7 +235,7 @@ def _from_fits(fits: Sequence[Any], sizes: list[int] | None, analysis: Any) -> d
         "name": "plan",
         "description": FITTED + (CLUSTERED if first.cluster is not None else ""),
         "replications": REPLICATIONS,
-        "factors": {"assumed": levels, "n": sorted({first.n, *(sizes or _around(first.n))})},
+        "factors": {RIVAL: levels, "n": sorted({first.n, *(sizes or _around(first.n))})},
     }
 
 
@@ -239,7 +247,7 @@ def _from_study(source: Source, sizes: list[int] | None, analysis: Any) -> dict[
         factors, own = study["factors"], design.population.get("n")
         if both := analysis.keys() & {key.removeprefix("analysis.") for key in factors}:
             raise ValueError(f"{min(both)} is a factor of the study; change it there.")
-        if sizes or "n" not in factors:
+        if sizes or not any("n" in each for each in [factors, *design.conditions]):
             if not (sizes or isinstance(own, int)):
                 raise ValueError("A plan needs sizes: give n, in the population or as a factor.")
             factors["n"] = sizes or _around(own)

@@ -133,7 +133,7 @@ def test_the_answer_is_read_off_the_cube():
     assert_allclose([stats.binom.sf(81, 100, row.low), stats.binom.cdf(82, 100, row.high)], 0.025)
     assert answer.table.loc[("rises", 400), "low"] == pytest.approx(0.025**0.01)
     for words in (
-        "none tried",
+        "not reached",
         "falls is under 0.8 again at N = 200",
         "7.0% at N = 100",
         "only if",
