@@ -60,7 +60,7 @@ def whole_start(n: int, count: int) -> None:
     seconds, logliks = timed(ours, repeats=5)
     starts = []
     for theta in thetas:
-        curves = np.array([model.curve.reported(each) for each in model.curves(theta)])
+        curves = model.curve.reported(model.curves(theta))
         covariance = model.curve.factor_covariance(curves[0])[np.triu_indices(3)]
         starts.append([*curves[:, :3].ravel(), *covariance, curves[0, -1]])
     with tempfile.TemporaryDirectory() as folder:

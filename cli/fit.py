@@ -145,7 +145,7 @@ def gmm(
 ) -> None:
     """Growth mixture: hidden classes, each with its own trajectory."""
     with _session(out):
-        y, covariates, cluster = _read_outcome(steps.needs(data), file)
+        y, covariates, cluster = read_outcome(steps.needs(data), file)
         later = steps.plan(covariates, [], max(counts(search.classes)))
         result = search.compare(y, "gmm", cluster=cluster, **asdict(model))
         report = _report(file, result, y, covariates, search.show, data, model, search, steps)
@@ -161,7 +161,7 @@ def growth(
     with _session(out):
         from ..models.growth import fit_growth
 
-        y, covariates, cluster = _read_outcome(data, file)
+        y, covariates, cluster = read_outcome(data, file)
         result = fit_growth(y, cluster=cluster, **asdict(model))
         out.deliver(_report(file, result, y, covariates, None, data, model))
 
@@ -172,7 +172,7 @@ def tree(file: Path, /, *, data: Data = DATA, model: Tree = TREE, out: Output = 
     with _session(out):
         from ..models.tree import fit_tree
 
-        y, covariates, cluster = _read_outcome(data, file)
+        y, covariates, cluster = read_outcome(data, file)
         if not covariates.shape[1]:
             raise ValueError("Name what to split on, with --covariates, --ordered or --unordered.")
         options: Any = asdict(model) | {"focus": split(model.focus) or None}
@@ -241,7 +241,7 @@ def _session(out: Output) -> Iterator[None]:
         gc.enable()
 
 
-def _read_outcome(data: Data, file: Path) -> tuple[Any, Any, Any]:
+def read_outcome(data: Data, file: Path) -> tuple[Any, Any, Any]:
     y, covariates, cluster = data.read(file)
     if y.sizes["indicator"] > 1:
         raise ValueError(

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
 
-from .fit import DATA, GMM, LTA, Gmm, Lta, Switch, _read_outcome
+from .fit import DATA, GMM, LTA, Gmm, Lta, Switch, read_outcome
 from .fit_options import Data, Listed, counts, in_flags, numbers, split
 from .options import Where
 from .run import run
@@ -143,7 +143,7 @@ def gmm(
 ) -> None:
     """Fit a growth mixture to your data file, and plan from that."""
     with in_flags():
-        study = _fitted(_read_outcome(data, file), "gmm", asdict(model), assume, question)
+        study = _fitted(read_outcome(data, file), "gmm", asdict(model), assume, question)
     where_to.answer(study, question.accuracy)
 
 

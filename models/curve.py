@@ -83,8 +83,8 @@ class Curve:
 
     def reported(self, theta: Floats) -> Floats:
         """Return the parameters in the user's units, in the order of `names`."""
-        estimates = self.jacobian @ theta
-        estimates[: len(self.origin)] += self.basis @ self.origin
+        estimates = theta @ self.jacobian.T
+        estimates[..., : len(self.origin)] += self.basis @ self.origin
         return estimates
 
     def factor_covariance(self, theta: Floats) -> Floats:

@@ -31,7 +31,7 @@ class GmmFit(MixtureFit):
     @cached_property
     def curves(self) -> Floats:
         """(class, parameter): each class's estimates, in the order of a growth curve's."""
-        return np.array([self.model.curve.reported(each) for each in self.model.curves(self.theta)])
+        return self.model.curve.reported(self.model.curves(self.theta))
 
     @property
     def times(self) -> Floats:

@@ -94,7 +94,7 @@ class GmmModel(Mixture):
 
     def curves(self, theta: Floats) -> Floats:
         """Return (class, parameter): each class's working parameters as a single curve."""
-        return np.append(theta[self.n_classes :], 0.0)[self.index]
+        return np.where(self.index < 0, 0.0, theta[..., self.n_classes + self.index])
 
     def _from_curves(self, roots: Floats, curves: Floats) -> Floats:
         """Undo `curves`, over any leading axes. The last class sets what is shared."""
@@ -123,7 +123,7 @@ class GmmModel(Mixture):
 
     def ordered(self, theta: Floats) -> Floats:
         """Relabel the classes by their mean intercept, lowest first."""
-        intercepts = [self.curve.reported(each)[0] for each in self.curves(theta)]
+        intercepts = self.curve.reported(self.curves(theta))[:, 0]
         return self.adopt(self, theta, np.argsort(intercepts)[None])
 
     def adopt(self, source: Self, theta: Floats, classes: Ints) -> Floats:
@@ -131,8 +131,8 @@ class GmmModel(Mixture):
         return self._from_curves(roots, source.curves(theta)[classes[0]])
 
     def reported(self, theta: Floats) -> Floats:
-        curves = np.array([self.curve.reported(each) for each in self.curves(theta)])
-        return self._from_curves(normalised(theta[: self.n_classes]), curves)
+        curves = self.curve.reported(self.curves(theta))
+        return self._from_curves(normalised(theta[..., : self.n_classes]), curves)
 
     def describe(self) -> dict[str, str]:
         names = {}

@@ -71,16 +71,14 @@ def tabulate(
 ) -> pd.DataFrame:
     kinds = model.describe()
     steps = STEP * np.eye(model.size)[inference.free]
-    jacobian = np.transpose([model.reported(theta + s) - model.reported(theta - s) for s in steps])
-    jacobian /= 2 * STEP
+    jacobian = (model.reported(theta + steps) - model.reported(theta - steps)).T / (2 * STEP)
     ml = inference.covariance
     robust = sandwich(ml, inference.scores, cluster)
-    table = estimates_table(list(kinds), model.reported(theta), ml, robust, jacobian)
-    is_probability = np.array(list(kinds.values())) == "probability"
     held = np.abs(jacobian).max(axis=1) < 10 * NOBODY / len(inference.scores)
-    table["boundary"] = is_probability & held
-    table.loc[table["boundary"], ["se", "se_robust"]] = np.nan
-    return table
+    held &= np.array(list(kinds.values())) == "probability"
+    jacobian[held] = np.nan
+    table = estimates_table(list(kinds), model.reported(theta), ml, robust, jacobian)
+    return table.assign(boundary=held)
 
 
 def intervals(
@@ -88,9 +86,9 @@ def intervals(
 ) -> pd.DataFrame:
     if not 0 < level < 1:
         raise ValueError(f"level is {level!r}, but it must lie between 0 and 1, as 0.95 does.")
-    value = estimates[["estimate"]].to_numpy()
-    reach = estimates[["se_robust" if robust else "se"]].to_numpy() * ndtri((1 + level) / 2)
-    reach, kind = reach * [-1, 1], np.array(list(kinds.values()))
+    value = estimates["estimate"].to_numpy()[:, None]
+    reach = estimates["se_robust" if robust else "se"].to_numpy() * ndtri((1 + level) / 2)
+    reach, kind = np.outer(reach, [-1, 1]), np.array(list(kinds.values()))
     ends = value + reach
     p, rows = value[kind == "probability"], kind == "probability"
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -50,7 +50,7 @@ class Mixture(ABC):
 
     @abstractmethod
     def reported(self, theta: Floats) -> Floats:
-        """Return the parameters in the data's units, in the order of `describe`."""
+        """Return the parameters in the data's units, in the order of `describe`; axes may lead."""
 
     @abstractmethod
     def describe(self) -> dict[str, str]:

@@ -212,7 +212,7 @@ class LtaModel(Mixture):
             parts.means * self.scale + self.centre,
             parts.spreads * self.scale[rows] * self.scale[columns],
         )
-        return np.concatenate([table.ravel() for table in tables])
+        return np.concatenate([table.reshape(*theta.shape[:-1], -1) for table in tables], axis=-1)
 
     def describe(self) -> dict[str, str]:
         waves, indicators = self.panel.waves, self.panel.indicators
