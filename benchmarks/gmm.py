@@ -70,10 +70,11 @@ def whole_start(n: int, count: int) -> None:
         np.savetxt(files[1], starts, delimiter=",")
         output = subprocess.check_output(["Rscript", Path(__file__).with_suffix(".R"), *files])
     peer, theirs = np.array(output.split(), float).reshape(-1, 2).T
+    whole = lc.fit_gmm(y, CLASSES, degree=2, residuals="equal").loglik - theirs.max()
     print(
         f"One start, N = {n}: {seconds / count * 1e3:.2f} ms, OpenMx {peer.mean():.1f} s: "
         f"{peer.sum() / seconds:,.0f}x; our best log-likelihood of {count} less its "
-        f"{logliks.max() - theirs.max():+.3f}"
+        f"{logliks.max() - theirs.max():+.3f}, and that of our whole search {whole:+.3f}"
     )
 
 
