@@ -12,9 +12,7 @@ from ..kernels.trajectories import Pooled, Separate
 from .curve import prepare
 from .likelihood import Mixture, normalised, start_shrinkage
 from .panel import Panel
-from .tiles import pack
-
-MAX_FEATURES = 400_000_000
+from .tiles import MAX_FEATURES, pack
 
 
 @dataclass(frozen=True)

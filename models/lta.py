@@ -17,13 +17,13 @@ from .lta_model import LtaModel, LtaOptions
 from .mixture import path_entropy
 from .panel import Panel, as_panel
 from .search import MAX_CLASSES, check_search
+from .tiles import MAX_FEATURES
 
 MAX_WAVES = 100_000
 MAX_INDICATORS = 200
 MAX_CORRELATED = 40
 MAX_CATEGORIES = 20
 MAX_PARAMETERS = 20_000
-MAX_FEATURES = 400_000_000  # in all; the fit needs about 25 bytes for each
 
 
 def fit_lta(

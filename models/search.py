@@ -16,6 +16,7 @@ FINISH = Rule(em_passes=0, max_passes=2000, tolerance=1e-4, exact=False)
 POLISH = Rule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
 SAME_OPTIMUM = 0.01
 MAX_STARTS = 100_000
+MAX_START_VALUES = 100_000_000  # starts x parameters
 MAX_CLASSES = 20
 
 
@@ -59,6 +60,7 @@ def search(
     """
     if model.n_classes == 1:  # There is one optimum.
         starts = 1
+    check_count("starts, for a model this large,", starts, high=MAX_START_VALUES // model.size)
     asked = finals
     thetas = model.draw(np.random.default_rng(seed), starts)
     logliks, outcomes, passes = _climb(model, thetas, threads, SCREEN)

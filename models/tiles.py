@@ -10,6 +10,7 @@ from ..kernels.jit import Floats, Ints
 from ..kernels.lanes import LANES, aligned_zeros
 
 NO_GROUP = -1  # An observation with nothing observed can stand beside any other.
+MAX_FEATURES = 400_000_000  # in all; a fit needs about 25 bytes for each
 
 
 @dataclass(frozen=True, eq=False)

@@ -187,6 +187,7 @@ def spoilt(where, value):
         (draw_lta(40), {"categorical": ["z"]}, "'z'"),
         (draw_lta(40), {"categorical": [False, True]}, "not a mask"),
         (draw_lta(40), {"categorical": True}, "at most 20 categories"),
+        (draw_lta(5, waves=1000), {"starts": 100_000}, "a model this large"),
         (draw_lta(5, continuous=201), {}, "indicators is 201"),
         (draw_lta(5, waves=5000), {"n_classes": 3}, "stationary"),
     ],
