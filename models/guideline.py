@@ -51,7 +51,9 @@ def guideline(
         advice += " Under attrition at high entropy, shift the weight toward AIC."
     by_entropy = "large" in sizes and not short
     caveats = {
-        "N is below the guideline's 100. At N = 50 no index was right even half the time.": n < 100,
+        "N is below the guideline's 100. At N = 50 only AIC was right over half the time.": n < 100,
+        "In our replication aBIC chose too many classes in most data sets at N = 100, though not "
+        "at 200.": n < 200,
         "N counts persons, and with so few aBIC rewards parameters: ignore it.": n <= 22,
         "The guideline has no cell for N of 201 to 499; both neighbours are used.": len(sizes) > 1,
         "N is above the 1,000 that the paper studied; its largest cell is used. AIC and AIC3 do "

@@ -93,7 +93,7 @@ def test_bad_options_are_errors_and_not_failed_models(y, options, message):
 @pytest.mark.parametrize(
     ("facts", "indices", "caveat"),
     [
-        ((150, 0.75, 3), ("AIC", "aBIC"), None),
+        ((150, 0.75, 3), ("AIC", "aBIC"), "aBIC chose too many"),
         ((200, 0.87, 3), ("AIC", "aBIC"), None),
         ((500, 0.82, 3), ("aBIC", "AIC3"), "entropy rows"),
         ((1000, 0.87, 3), ("AIC", "AIC3"), "entropy rows"),
