@@ -67,6 +67,10 @@ class Lta:
     categorical: Listed = ()
     """The categorical indicators, or all."""
 
+    def options(self) -> dict[str, Any]:
+        names = split(self.categorical)
+        return asdict(self) | {"categorical": names == ["all"] or names}
+
 
 @Parameter(name="*", group=MODEL)
 @dataclass(frozen=True, kw_only=True)
@@ -124,9 +128,7 @@ def lta(
     with _session(out):
         y, covariates, cluster = steps.needs(data).read(file)
         later = steps.plan(covariates, y["wave"].to_numpy().tolist(), max(counts(search.classes)))
-        names = split(model.categorical)
-        options = asdict(model) | {"categorical": names == ["all"] or names}
-        result = search.compare(y, "lta", cluster=cluster, **options)
+        result = search.compare(y, "lta", cluster=cluster, **model.options())
         report = _report(file, result, y, covariates, search.show, data, model, search, steps)
         report.sections.extend(step_sections(later, result, search.show))
         out.deliver(report)

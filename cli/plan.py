@@ -123,10 +123,8 @@ def lta(
     where_to: Run = RUN,
 ) -> None:
     """Fit a latent transition model to your data file, and plan from that."""
-    names = split(model.categorical)
-    options = asdict(model) | {"categorical": names == ["all"] or names}
     with in_flags():
-        study = _fitted(data.read(file), "lta", options, assume, question)
+        study = _fitted(data.read(file), "lta", model.options(), assume, question)
     where_to.answer(study, question.accuracy)
 
 

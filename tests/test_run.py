@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 from toy_study import TOY, assert_same, n_done, start_driver, toy, wait_for
 
@@ -24,14 +23,6 @@ from latentcube.pipeline.cube import read_failures
 from latentcube.pipeline.kind import Kind, Variable
 from latentcube.pipeline.replay import replay
 from latentcube.pipeline.study import load_study
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": "127.0.0.1:0"}
-    options |= {"protocol": "tcp", "host": "127.0.0.1"}
-    with Client(processes=False, set_as_default=False, **options) as client:
-        yield client
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from distributed import Client
 from numpy.testing import assert_allclose
 from toy_study import TOY, toy
 
@@ -26,14 +25,6 @@ from latentcube.report.files import latex_bytes
 from latentcube.report.populations import branches
 
 HOSTILE = ["=1+1", "<script>alert(1)</script>", "[$\\input{x}_%&\x1b", "long " * 80]
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    options |= {"protocol": "tcp", "host": "127.0.0.1"}
-    with Client(processes=False, set_as_default=False, **options) as client:
-        yield client
 
 
 @pytest.fixture(scope="module")
