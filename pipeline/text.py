@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..models.spreadsheet import inert
 from .block import CANDIDATE_FAILED, FAILED
 from .cube import CubePath, design_of, factors_of, open_cube, read_failures
 from .replay import Replay
@@ -33,8 +34,7 @@ def summary(result: xr.Dataset) -> str:
 def summary_csv(result: xr.Dataset) -> str:
     frame = _frame(result)
     for name in frame.select_dtypes(exclude=["number", "bool"]):
-        # A spreadsheet would take such a label for a formula.
-        frame[name] = frame[name].astype(str).str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
+        frame[name] = frame[name].astype(str).map(inert)
     return frame.to_csv(index=False).rstrip()
 
 

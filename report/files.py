@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-FORMULA = ("=", "+", "-", "@")
+from ..models.spreadsheet import inert
+
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 # A number, with any mark, standard error and count after it.
 NUMERIC = re.compile(r"<?-?[\d.]+(e[+-]\d+)?%?([* ]| \(\S+\)( \[\d+\])?)?| ?")
@@ -33,16 +34,12 @@ def flat(table: pd.DataFrame) -> pd.DataFrame:
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
     """Return CSV in which text that a spreadsheet would run starts with an apostrophe."""
-    table = flat(table).rename(columns=_inert)
+    table = flat(table).rename(columns=inert)
     for place, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biuf":
-            table.isetitem(place, table.iloc[:, place].astype(object).map(_inert))
+            table.isetitem(place, table.iloc[:, place].astype(object).map(inert))
     text = table.to_csv(index=False, lineterminator="\r\n")
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark.
-
-
-def _inert(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA) else cell
 
 
 def latex_bytes(cells: pd.DataFrame, caption: str) -> bytes:
