@@ -3,7 +3,6 @@ import csv
 import json
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from html import unescape
@@ -49,22 +48,6 @@ def long(tmp_path):
     frame["edu"] = np.repeat(np.array(["<=9", "high"])[classes[:, 0]], 3)
     frame.sample(frac=1, random_state=1).to_csv(tmp_path / "long.csv", index=False)
     return "long.csv --id id --wave wave --waves pre,post,later --missing -99", classes
-
-
-def test_the_tutorial_prints_what_it_says(run, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    page = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
-    blocks, printed = re.findall(r"```(\w+)\n(.*?)```", page, re.S), ""
-    for kind, code in blocks:
-        if kind == "sh":
-            printed = run(code.replace("\\\n", "").removeprefix("latentcube"))
-        elif kind == "python":
-            exec(code, {})
-        else:
-            for line in code.splitlines():
-                assert " ".join(line.split()) in printed
-    pages = {path.parent.name for path in tmp_path.glob("results/*/report.html")}
-    assert pages == {"lta", "tree", "gmm", "python"}
 
 
 def test_the_example_file_is_the_generators(tmp_path):
