@@ -8,7 +8,7 @@ import numpy as np
 from ..kernels.jit import Floats
 from ..models.gmm import GmmFit
 from ..models.lta_fit import LtaFit
-from .departures import count_patterns
+from .population import count_patterns
 
 Values = dict[str, Any]
 

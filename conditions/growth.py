@@ -10,10 +10,9 @@ from scipy import special
 
 from ..kernels.jit import Floats, Ints
 from ..models.curve import FACTORS, MAX_WAVES, parameter_names
-from .departures import Departures
+from .population import Population
 from .tables import Numbers, Table, depth, suggest
 
-MAX_VALUES = 100_000_000
 Level = int | str
 
 
@@ -121,10 +120,9 @@ class GrowthData(NamedTuple):
         )
 
 
-class GrowthPopulation(Departures):
+class GrowthPopulation(Population):
     """Polynomial growth in subgroups, which share whatever they do not set for themselves."""
 
-    n: int = Field(ge=2)
     times: list[float] = Field(min_length=2, max_length=MAX_WAVES)
     means: list[float] = Field(min_length=1, max_length=len(FACTORS))  # (factor,)
     covariance: list[list[float]]  # (factor, factor)
@@ -136,7 +134,6 @@ class GrowthPopulation(Departures):
     shared_draws: bool = False  # Every subgroup reuses the same draws of the factors.
     random_sizes: bool = False  # Each person's subgroup is drawn, so that their sizes vary.
     improper: bool = False  # Only the outcomes' covariance need be positive definite, as in a fit.
-    attrition: float = Field(default=0.0, ge=0, lt=1)  # share of n that leaves at each later wave
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -147,8 +144,7 @@ class GrowthPopulation(Departures):
             raise ValueError("With improper no factors are drawn, so drop skew and shared_draws.")
         if self.attrition * (waves - 1) >= 1:
             raise ValueError(f"attrition is {self.attrition}, so nobody stays to the last wave.")
-        if self.n * (waves + len(self.covariates)) > MAX_VALUES:
-            raise ValueError(f"n is {self.n:,}, but a data set may hold {MAX_VALUES:,} values.")
+        self.check_size(waves + len(self.covariates))
         if not self.random_sizes and not self.sizes.all():
             raise ValueError(f"n is {self.n}, which leaves a subgroup empty.")
         if taken := self.covariates.keys() & {"id", "true_class", *_columns(waves)}:

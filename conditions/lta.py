@@ -11,18 +11,16 @@ from scipy.special import ndtri
 from ..kernels.jit import Floats, Ints
 from ..models.likelihood import draw_categories
 from ..models.lta import MAX_CATEGORIES, entropy_at
-from .departures import Departures
+from .population import Population
 from .tables import Numbers, depth
 
 CALIBRATION_PERSONS = 50_000  # The entropy then has a standard error under .001.
-MAX_VALUES = 100_000_000
 OF_SCORES = {"sd", "entropy", "correlation", "drift", "categories", "skew"}
 
 
-class LtaPopulation(Departures):
+class LtaPopulation(Population):
     """Profiles of scores and of categorical items, and a Markov chain between them."""
 
-    n: int = Field(ge=2)
     initial: list[float] = Field(min_length=1)  # (class,)
     transitions: list[list[list[float]]] = Field(default=[])  # (wave - 1, origin, target)
     means: Numbers = Field(default=[])  # ([wave,] class, indicator)
@@ -34,7 +32,6 @@ class LtaPopulation(Departures):
     drift: float = 0.0  # Every mean rises by this many SDs at each later wave.
     categories: int = Field(default=0, ge=0, le=MAX_CATEGORIES)  # to cut each score into
     items: list[Numbers] = Field(default=[])  # each ([wave,] class, category)
-    attrition: float = Field(default=0.0, ge=0, lt=1)  # share of n that leaves at each later wave
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -55,8 +52,7 @@ class LtaPopulation(Departures):
                 f"attrition is {self.attrition}, which leaves nobody at the last wave."
             )
         indicators = self.n_scores + len(self.items)
-        if self.n * self.waves * indicators > MAX_VALUES:
-            raise ValueError(f"n is {self.n:,}, but a data set may hold {MAX_VALUES:,} values.")
+        self.check_size(self.waves * indicators)
         self.check_missing(classes, self.waves, indicators)
         if self.n_scores:
             self._check_scores()
@@ -163,10 +159,9 @@ class LtaPopulation(Departures):
 def _draw_paths(n: int, initial: Any, transitions: Any, rng: np.random.Generator) -> Ints:
     paths = np.zeros((n, len(transitions) + 1), dtype=np.int64)
     for wave, matrix in enumerate([[initial], *transitions]):
-        bounds = np.cumsum(matrix, axis=1)
-        bounds /= bounds[:, -1:]
-        origin = paths[:, max(0, wave - 1)]
-        paths[:, wave] = (rng.random((n, 1)) >= bounds[origin]).sum(axis=1)
+        # Shares sum to 1 only as closely as they were typed.
+        chances = matrix / np.sum(matrix, axis=1, keepdims=True)
+        paths[:, wave] = draw_categories(chances[paths[:, max(0, wave - 1)]], rng)
     return paths
 
 

@@ -5,19 +5,18 @@ import logging
 import os
 import shlex
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import dask
-from dask.system import CPU_COUNT
+import psutil
 from distributed import Client, Scheduler, Security, SpecCluster
 
 from .graph import Feeder
@@ -60,6 +59,7 @@ class Hub:
         ]
 
 
+@runtime_checkable
 class Workers(Protocol):
     """A way to start workers and to keep them going."""
 
@@ -105,7 +105,7 @@ class Local:
 
     def stop(self) -> None:
         for process in self._processes:
-            end(process, signal.SIGKILL)  # They hold nothing that is worth a slower end.
+            kill(process)  # They hold nothing that is worth a slower end.
 
 
 def launch(command: list[str], log: Path) -> subprocess.Popen[bytes]:
@@ -116,21 +116,21 @@ def launch(command: list[str], log: Path) -> subprocess.Popen[bytes]:
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,
-            start_new_session=True,  # Ctrl-C is for the driver, which saves first.
+            # Ctrl-C is for the driver, which saves first. The second line says so to Windows.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
 
-def end(process: subprocess.Popen[bytes], number: int) -> None:
+def kill(process: subprocess.Popen[bytes]) -> None:
+    """End a process at once, with those that it started."""
     if process.poll() is None:
-        os.killpg(process.pid, number)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
         process.wait()
-
-
-def local_cores(wanted: int | None) -> int:
-    """Return how many workers to start here: inside an allocation, at most its cores."""
-    if given := os.environ.get("SLURM_CPUS_ON_NODE"):
-        return min(wanted or CPU_COUNT, int(given))
-    return wanted or CPU_COUNT
 
 
 def worker_environment() -> dict[str, str]:
@@ -173,7 +173,8 @@ def _keys(security: Security, workers: Workers, folder: Path) -> Iterator[Path]:
         shutil.rmtree(stale)
     shared = None if isinstance(workers, Local) else folder
     with tempfile.TemporaryDirectory(prefix="keys-", dir=shared) as name:
-        if Path(name).stat().st_mode & 0o077:
+        # On Windows the mode means nothing, and the temporary folder is the user's own.
+        if os.name == "posix" and Path(name).stat().st_mode & 0o077:
             raise RuntimeError(f"The file system at {name} cannot keep a key from other users.")
         secrets = security.get_tls_config_for_role("worker")
         for file, content in {

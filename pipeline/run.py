@@ -14,7 +14,8 @@ from distributed import Client
 
 from ..conditions.design import Source
 from ..models.errors import check_count
-from .cluster import Local, Workers, dashboard_lines, local_cores, start_cluster
+from ..models.threads import count_threads
+from .cluster import Local, Workers, dashboard_lines, start_cluster
 from .cube import CubePath, open_cube, run_folder
 from .graph import Feeder
 from .kind import Kind
@@ -47,7 +48,7 @@ def run_study(
     """
     if client is not None and workers is not None:
         raise ValueError("Pass workers or client, not both: a client brings its own workers.")
-    if workers is not None and not hasattr(workers, "network"):
+    if workers is not None and not isinstance(workers, Workers):
         check_count("workers", workers, high=1024)
     loaded = load_study(study, kind=kind, replications=replications, where=where)
     path = Path(path).expanduser().resolve()
@@ -56,10 +57,9 @@ def run_study(
         feeder = Feeder(loaded.design.name, layout.recipes, writer.done(), loaded.replications)
         reporter = stack.enter_context(Reporter(progress))
         if feeder.left and not caught:
-            pool: Any = workers
+            pool = None
             if client is None:
-                if not hasattr(pool, "network"):
-                    pool = Local(min(feeder.left, local_cores(pool)))
+                pool = _pool(workers, feeder.left)
                 client = stack.enter_context(start_cluster(pool, run_folder(path), reporter.say))
             if client.dashboard_link:
                 reporter.say(dashboard_lines(client, own=pool is not None))
@@ -67,6 +67,12 @@ def run_study(
         if caught:
             reporter.say(f"Stopped. What is finished is in {path}; run again to resume.")
     return open_cube(path)
+
+
+def _pool(workers: int | Workers | None, replications: int) -> Workers:
+    if isinstance(workers, Workers):
+        return workers
+    return Local(min(replications, count_threads(workers)))
 
 
 def _drive(
@@ -96,8 +102,9 @@ def _deferred_signals() -> Iterator[list[int]]:
     caught: list[int] = []
     previous = {}
     if threading.current_thread() is threading.main_thread():
-        for number in (getattr(signal, name) for name in STOP_SIGNALS if hasattr(signal, name)):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+        for name in STOP_SIGNALS:
+            number = getattr(signal, name, None)  # Windows has only the first two.
+            if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # nohup
                 previous[number] = signal.signal(number, lambda number, _: caught.append(number))
     try:
         yield caught

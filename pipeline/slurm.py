@@ -9,7 +9,6 @@ import math
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -26,7 +25,7 @@ from distributed import Client
 from ..conditions.seeds import digest
 from ..conditions.tables import Table, validate
 from ..models.errors import check_count
-from .cluster import Hub, end, launch, log_tail, worker_environment
+from .cluster import Hub, launch, log_tail, worker_environment
 from .graph import Feeder
 
 REPLACEMENTS_PER_JOB = 3
@@ -231,7 +230,8 @@ class Allocation:
 
     def stop(self) -> None:
         if self._srun:
-            end(self._srun, signal.SIGTERM)  # srun then ends its tasks.
+            self._srun.terminate()  # srun then ends its tasks.
+            self._srun.wait()
 
 
 def check_accepted(script: str) -> None:

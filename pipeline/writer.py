@@ -121,6 +121,8 @@ def _create(path: Path, study: Study) -> Layout:
     # Built aside and renamed, so that a kill never leaves half a cube.
     shutil.rmtree(draft := folder / "draft", ignore_errors=True)
     layout.write(draft)
+    if path.exists():
+        path.rmdir()  # Windows renames nothing onto a folder, not even an empty one.
     draft.replace(path)
     return layout
 

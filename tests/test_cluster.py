@@ -11,11 +11,12 @@ import psutil
 import pytest
 from distributed import Client, Security
 from numpy.testing import assert_array_equal
-from toy_study import TOY, toy
+from toy_study import TOY, n_done, start_driver, toy
 
 import latentcube as lc
 from latentcube.kernels import jit
-from latentcube.pipeline.cluster import Local, local_cores, start_cluster
+from latentcube.models import threads
+from latentcube.pipeline.cluster import Local, start_cluster
 from latentcube.pipeline.cube import read_failures
 from latentcube.pipeline.slurm import read_settings
 
@@ -62,7 +63,26 @@ def test_a_replication_that_kills_its_worker_fails_alone(tmp_path):
 
 def test_a_local_run_keeps_to_its_allocation(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
-    assert local_cores(None) == local_cores(8) == 1
+    assert threads.count_threads(None) == threads.count_threads(8) == 1
+
+
+@pytest.mark.parametrize(
+    ("quota", "cores"), [("150000", 2), ("50000", 1), ("-1", None), ("max", None)]
+)
+def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, quota, cores):
+    (tmp_path / "cpu").mkdir()
+    (tmp_path / "cpu/cpu.cfs_quota_us").write_text(f"{quota}\n")
+    (tmp_path / "cpu/cpu.cfs_period_us").write_text("100000\n")
+    monkeypatch.setattr(threads, "CGROUPS", tmp_path)
+    assert threads._quota.__wrapped__() == cores
+
+
+def test_a_run_needs_no_process_groups_or_signals_that_windows_lacks(tmp_path):
+    prelude = "import os, signal; del os.killpg, signal.SIGHUP, signal.SIGUSR1"
+    (path := tmp_path / "cube.zarr").mkdir()
+    driver = start_driver(toy(), path, "workers=1", prelude)
+    log = driver.communicate(timeout=90)[1]
+    assert driver.returncode == 0 and n_done(path) == 80, log
 
 
 @pytest.mark.parametrize(

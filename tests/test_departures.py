@@ -11,9 +11,9 @@ from scipy import stats
 
 import latentcube as lc
 from latentcube.cli.main import main
-from latentcube.conditions.departures import count_patterns
 from latentcube.conditions.growth import GrowthPopulation
 from latentcube.conditions.lta import LtaPopulation
+from latentcube.conditions.population import count_patterns
 from latentcube.conditions.tables import validate
 from latentcube.pipeline.block import Recipe
 from latentcube.pipeline.study import load_study

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from latentcube.models.indices import INDICES
-from latentcube.pipeline.significance import MixtureAnalysis, choose
+from latentcube.pipeline.choice import MixtureAnalysis, choose
 from latentcube.pipeline.study import load_study
 
 NAN = np.nan

@@ -11,7 +11,7 @@ from scipy import stats
 
 import latentcube as lc
 from latentcube.cli.main import main
-from latentcube.conditions.departures import count_patterns
+from latentcube.conditions.population import count_patterns
 from latentcube.pipeline.plan import plan_study
 from latentcube.pipeline.study import load_study
 

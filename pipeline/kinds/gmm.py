@@ -1,5 +1,6 @@
 """The growth mixture study: are the subgroups found without the covariates' help?"""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,12 +10,12 @@ from ...conditions.growth import GrowthData, GrowthPopulation
 from ...models.curve import FACTORS, parameter_names
 from ...models.gmm import GmmFit, fit_gmm
 from ...models.indices import INDICES
+from ..choice import CHOICE, MixtureAnalysis, choose, compare_candidates
 from ..kind import Kind, Variable
 from ..recovery import CLASSIFICATION, CURVES, classification, confusion, match_labels
-from ..significance import TESTED, MixtureAnalysis, choose, compare_and_test
 
 VARIABLES = {
-    **TESTED,
+    **CHOICE,
     **CLASSIFICATION,
     "chosen": Variable(
         "1 for the candidate that the index chose", ("fit_index", "n_classes"), "int8", mean=True
@@ -50,12 +51,8 @@ class GmmAnalysis(MixtureAnalysis):
 def analyse(
     data: GrowthData, population: GrowthPopulation, analysis: GmmAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
-    options = analysis.model_dump(exclude={"classes", "tests", "alpha", "draws"})
-
-    def fit(n_classes: int, seed: list[int]) -> GmmFit:
-        return fit_gmm(data.y, n_classes, population.times, seed=seed, threads=1, **options)
-
-    result, fits = compare_and_test(fit, analysis, rng)
+    fit = partial(fit_gmm, data.y, times=population.times, **analysis.options())
+    result, fits = compare_candidates(fit, analysis, rng)
     classes, selected = np.array(analysis.classes), result["selected"]
     values = np.where(classes > 1, result["criterion"][: len(INDICES)], np.nan)
     without_one = choose(values, result["p_value"], analysis)[1]

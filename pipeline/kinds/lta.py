@@ -1,5 +1,6 @@
 """The latent transition study: which number of profiles does each fit index choose?"""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,9 +10,9 @@ from pydantic import Field
 from ...conditions.lta import LtaPopulation
 from ...kernels.jit import Floats, Ints
 from ...models.lta import fit_lta
+from ..choice import CHOICE, MixtureAnalysis, compare_candidates
 from ..kind import Kind, Variable
 from ..lta_recovery import RECOVERY, recover, true_parameters
-from ..significance import TESTED, MixtureAnalysis, compare_and_test
 
 Data = tuple[Floats, Ints]  # scores (person, wave, indicator) and true classes (person, wave)
 
@@ -31,14 +32,9 @@ def analyse(
     data: Data, population: LtaPopulation, analysis: LtaAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
     y, paths = data[0][:, : analysis.waves], data[1][:, : analysis.waves]
-    options = analysis.model_dump(exclude={"classes", "tests", "alpha", "draws", "waves"})
-    categorical = range(population.n_continuous, y.shape[2])
-    options["categorical"] = categorical if analysis.categorical else ()
-
-    def fit(n_classes: int, seed: list[int]) -> Any:
-        return fit_lta(y, n_classes, seed=seed, threads=1, **options)
-
-    result, fits = compare_and_test(fit, analysis, rng)
+    categorical = range(population.n_continuous, y.shape[2]) if analysis.categorical else ()
+    fit = partial(fit_lta, y, categorical=categorical, **analysis.options("waves", "categorical"))
+    result, fits = compare_candidates(fit, analysis, rng)
     right = fits.get(population.true_classes)
     return result | (recover(right, y, paths, population) if right else {})
 
@@ -82,7 +78,7 @@ KIND = Kind(
     "lta",
     LtaPopulation.draw,
     analyse,
-    TESTED | RECOVERY | {"true_sd": TRUE_SD},
+    CHOICE | RECOVERY | {"true_sd": TRUE_SD},
     population=LtaPopulation,
     analysis=LtaAnalysis,
     labels=labels,

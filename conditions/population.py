@@ -1,4 +1,4 @@
-"""What both populations share: skewed scores, and the ways in which values go missing."""
+"""What both populations share: a size, skewed scores, and the ways in which values go missing."""
 
 import re
 from functools import cached_property
@@ -11,15 +11,23 @@ from pydantic import Field
 from ..kernels.jit import Floats, Ints
 from .tables import Table
 
+MAX_VALUES = 100_000_000
 
-class Departures(Table):
-    """At their defaults these draw no random number."""
 
+class Population(Table):
+    """At their defaults, the departures from complete normal data draw no random number."""
+
+    n: int = Field(ge=2)
+    attrition: float = Field(default=0.0, ge=0, lt=1)  # share of n that leaves at each later wave
     skew: float = Field(default=0.0, ge=-20, le=20)
     # For each class, the chance that a member leaves for good before the next wave.
     dropout: list[Annotated[float, Field(ge=0, lt=1)]] = Field(default=[])
     # How often each pattern occurs: a word for each wave, with 1 for a value and 0 for none.
     patterns: dict[str, Annotated[float, Field(gt=0)]] = Field(default={})
+
+    def check_size(self, per_person: int) -> None:
+        if self.n * per_person > MAX_VALUES:
+            raise ValueError(f"n is {self.n:,}, but a data set may hold {MAX_VALUES:,} values.")
 
     def check_missing(self, classes: int, waves: int, indicators: int) -> None:
         if len(self.dropout) not in (0, classes):
