@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 
 from . import simplex
 from .chain import Chain, Scratch, Tiles, expect
-from .jit import Floats, Ints, inlined, inner, lean_kernel
+from .jit import Floats, Ints, inlined, inner, lean_kernel, tiny
+from .lanes import short_loops
 from .measure import coefficients, maximise
+from .rows import add_scaled, clear, dot, scale
 
 DEGENERATE, UNFINISHED, CONVERGED = -1, 0, 1
 MEMORY = 20  # past steps that shape the next
 MAX_BOOST = 6.0
+MAX_BLOCKED = 3  # steps that are inadmissible even at a 25th of their length
 THETA, STEP, GRADIENT = 0, 1, 2
 
 
@@ -29,7 +32,7 @@ class Data(NamedTuple):
 
 
 class Trail(NamedTuple):
-    """A climb's working memory. A point is its parameters, EM step and gradient."""
+    """A climb's working memory. A point is its parameters, EM step and gradient, padded."""
 
     here: Floats  # (3, parameter)
     trial: Floats  # (3, parameter)
@@ -37,7 +40,7 @@ class Trail(NamedTuple):
     curvature: Floats  # (MEMORY,)
     weights: Floats  # (MEMORY,)
     direction: Floats  # (parameter,)
-    values: Floats  # (parameter,): the trial, with probabilities in place of roots
+    values: Floats  # (parameter,), not padded: the trial, with probabilities in place of roots
     scales: Floats  # (set of probabilities,)
     bounds: Ints  # (set of probabilities + 1,)
 
@@ -51,21 +54,7 @@ class Rule(NamedTuple):
     exact: bool  # in double precision
 
 
-@inner
-def dot(a: Floats, b: Floats) -> float:
-    result = 0.0
-    for i in range(len(a)):
-        result += a[i] * b[i]
-    return result
-
-
-@inner
-def add_scaled(out: Floats, a: Floats, factor: float, b: Floats) -> None:
-    for i in range(len(out)):
-        out[i] = a[i] + factor * b[i]
-
-
-@inner
+@tiny
 def propose(trail: Trail, n_changes: int) -> float:
     """Set the limited-memory BFGS direction, and return the slope along it.
 
@@ -73,29 +62,27 @@ def propose(trail: Trail, n_changes: int) -> float:
     where the recursion multiplies gradients by its first guess of the inverse Hessian makes
     that guess the information, without ever forming it.
     """
+    short_loops()
     here, changes, direction, rest = trail.here, trail.changes, trail.direction, trail.trial[0]
-    size = len(direction)
-    for i in range(size):
-        direction[i], rest[i] = here[STEP, i], here[GRADIENT, i]
+    scale(direction, 1.0, here[STEP])
+    scale(rest, 1.0, here[GRADIENT])
     oldest = max(0, n_changes - MEMORY)
     for age in range(n_changes - 1, oldest - 1, -1):
         m = age % MEMORY
         weight = trail.weights[m] = dot(changes[m, THETA], rest) / trail.curvature[m]
-        for i in range(size):
-            rest[i] += weight * changes[m, GRADIENT, i]
-            direction[i] += weight * changes[m, STEP, i]
+        add_scaled(rest, rest, weight, changes[m, GRADIENT])
+        add_scaled(direction, direction, weight, changes[m, STEP])
     if n_changes:
         # EM steps fall short. Lengthening the first guess by what the last step showed saves a
         # quarter of the passes.
         m = (n_changes - 1) % MEMORY
         boost = trail.curvature[m] / dot(changes[m, STEP], changes[m, GRADIENT])
         if boost > 1.0:
-            add_scaled(direction, direction, min(boost, MAX_BOOST) - 1.0, direction)
+            scale(direction, min(boost, MAX_BOOST), direction)
     for age in range(oldest, n_changes):
         m = age % MEMORY
         weight = trail.weights[m] + dot(changes[m, GRADIENT], direction) / trail.curvature[m]
-        for i in range(size):
-            direction[i] += weight * changes[m, THETA, i]
+        add_scaled(direction, direction, weight, changes[m, THETA])
     return dot(direction, here[GRADIENT])
 
 
@@ -114,17 +101,17 @@ def reopen(here: Floats, n_roots: int, out: Floats) -> bool:
 def evaluate(measure: Any, data: Data, chain: Chain, trail: Trail, exact: bool) -> float:
     """Complete the trial from its parameters; return the log-likelihood, -inf if inadmissible."""
     theta, step, gradient = trail.trial[THETA], trail.trial[STEP], trail.trial[GRADIENT]
-    values, split = trail.values, chain.prob.size
+    values, own = trail.values, slice(chain.prob.size, len(trail.values))
     simplex.from_roots(theta, trail.bounds, values, trail.scales)
-    if not coefficients(measure, values[split:], chain.coef):
+    if not coefficients(measure, values[own], chain.coef):
         return -math.inf
-    for i in range(len(theta)):
-        step[i] = gradient[i] = 0.0
+    clear(step)
+    clear(gradient)
     if exact:
         loglik = expect(data.exact, chain, data.exact_scratch)
     else:
         loglik = expect(data.rough, chain, data.rough_scratch)
-    if not maximise(measure, values[split:], chain.stats, step[split:], gradient[split:]):
+    if not maximise(measure, values[own], chain.stats, step[own], gradient[own]):
         return -math.inf
     simplex.to_roots(theta, trail.bounds, values, trail.scales, step, gradient)
     return loglik if math.isfinite(loglik) else -math.inf
@@ -145,19 +132,23 @@ def climb(
 
     `chain` is left at the last point tried, and `trail.here` at the last one accepted.
     """
+    short_loops()
     here, trial, direction = trail.here, trail.trial, trail.direction
-    size = len(direction)
+    size = len(trail.values)
     noise = 1e-14 if rule.exact else 1e-8  # the log-likelihood's relative rounding error
     for start in range(len(thetas)):
-        add_scaled(trial[THETA], thetas[start], 0.0, thetas[start])
+        clear(trial[THETA])
+        for i in range(size):
+            trial[THETA, i] = thetas[start, i]
         loglik, outcome = -math.inf, UNFINISHED
-        passes = n_changes = reopened = 0
+        passes = n_changes = reopened = blocked = 0
         length, slope = 1.0, 0.0
         plain = True  # The trial is a start or an EM step, which is never refused.
         while passes < rule.max_passes:
             value = evaluate(measure, data, chain, trail, rule.exact)
             passes += 1
-            if plain and value == -math.inf:
+            # Where much is missing, EM creeps to the edge and would take for ever to cross it.
+            if value == -math.inf and (plain or blocked == MAX_BLOCKED):
                 loglik, outcome = value, DEGENERATE
                 break
             if not plain and value < loglik - noise * abs(loglik):
@@ -165,16 +156,15 @@ def climb(
                 length *= max(0.2, 0.5 * slope * length / (slope * length + loglik - value))
                 if length < 0.02:
                     plain, n_changes, length = True, 0, 1.0
+                    blocked += value == -math.inf
                 add_scaled(trial[THETA], here[THETA], length, here[STEP] if plain else direction)
                 continue
 
             stretch = 1.0
             change = trail.changes[n_changes % MEMORY]
             if passes > rule.em_passes and loglik > -math.inf:
-                curvature = 0.0
-                for i in range(size):
-                    moved = trial[THETA, i] - here[THETA, i]
-                    curvature += moved * (here[GRADIENT, i] - trial[GRADIENT, i])
+                add_scaled(direction, trial[THETA], -1.0, here[THETA])
+                curvature = dot(direction, here[GRADIENT]) - dot(direction, trial[GRADIENT])
                 if curvature > 0.01 * length * slope:
                     for part in range(3):
                         add_scaled(change[part], trial[part], -1.0, here[part])
@@ -183,14 +173,15 @@ def climb(
                 else:  # No bend yet, as on the way out of a saddle: take longer strides.
                     stretch = 2.0 * max(length, 1.0)
             for part in range(3):
-                add_scaled(here[part], trial[part], 0.0, trial[part])
+                scale(here[part], 1.0, trial[part])
             loglik, length = value, stretch
 
             slope = propose(trail, n_changes)
             em_slope = dot(here[STEP], here[GRADIENT])
             if not slope > 0.1 * em_slope:
                 n_changes, length = 0, 1.0
-                slope = propose(trail, n_changes)
+                slope = em_slope
+                scale(direction, 1.0, here[STEP])
             plain = n_changes == 0 and length == 1.0
             settled = max(slope * length, em_slope) < rule.tolerance
             if settled and passes > rule.em_passes + 2:
@@ -200,6 +191,7 @@ def climb(
                 loglik, plain, reopened = -math.inf, True, reopened + 1
             else:
                 add_scaled(trial[THETA], here[THETA], length, direction)
-        add_scaled(thetas[start], here[THETA], 0.0, here[THETA])
+        for i in range(size):
+            thetas[start, i] = here[THETA, i]
         logliks[start] = loglik
         outcomes[start, 0], outcomes[start, 1] = outcome, passes

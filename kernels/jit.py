@@ -27,18 +27,24 @@ OPTIONS: dict[str, Any] = {
 INNER_OPTIONS: dict[str, Any] = {**OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
 
 
+def processor() -> tuple[str, str]:
+    """Return the name and the features of the processor that numba compiles for."""
+    config: Any = numba.config
+    return (
+        config.CPU_NAME or llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten()
+        if config.CPU_FEATURES is None
+        else config.CPU_FEATURES,
+    )
+
+
 def cache_folder() -> Path | None:
     """Return a writable folder unique to these sources and this processor, if there is one.
 
     numba's own key misses a change to a callee in another file, and two processor types
     that compile at once on a shared file system can claim the same file.
     """
-    config: Any = numba.config
-    target = (
-        config.CPU_NAME or llvm.get_host_cpu_name(),
-        config.CPU_FEATURES or llvm.get_host_cpu_features().flatten(),
-    )
-    digest = hashlib.sha256(repr((numba.__version__, target)).encode())
+    digest = hashlib.sha256(repr((numba.__version__, processor())).encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("latentcube"))
@@ -73,6 +79,11 @@ def lean_kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Paste a step into its only caller, since each level of calls recompiles all below it."""
     return cast(Function, numba.njit(inline="always")(function))
+
+
+def tiny(function: Function) -> Function:
+    """Compile an inner step so short that a call would cost more than its work."""
+    return cast(Function, numba.njit(**INNER_OPTIONS, forceinline=True)(function))
 
 
 def inner(function: Function) -> Function:

@@ -1,4 +1,4 @@
-"""A numba type for 64 persons' values at once, so that vector code reads like scalar code.
+"""A numba type for many persons' values at once, so that vector code reads like scalar code.
 
 LLVM splits each operation over the registers of whatever processor it compiles for. Unlike an
 inner loop over persons, this keeps a running sum in registers while sizes known only at run time
@@ -17,22 +17,26 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
-LANES = 64
-FOLDED = 16  # A running sum keeps this many partial sums, added up once at the end.
+from .jit import processor
+
+# A running sum keeps one register of partial sums, added up once at the end.
+FOLDED = 16 if "+avx512f" in processor()[1] else 8
+LANES = 4 * FOLDED  # Fewer registers would wait for results, and more would not fit.
+CHUNK = 8  # neighbours in a row of doubles
 FLAGS = ("contract",)  # Named, or numba would add `reassoc` and undo the rounding in `exp2`.
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Float, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -60,6 +64,12 @@ def _row(context: Any, builder: Any, signature: Any, args: Any, width: int) -> A
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [offset])
 
 
+def _chunk(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    vector = ir.VectorType(ir.DoubleType(), CHUNK)
+    return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
+
+
 def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
     return builder.shuffle_vector(vector, vector, mask)
@@ -70,7 +80,8 @@ def _broadcast(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) 
         return value
     scalar = context.cast(builder, value, kind, lanes.dtype)
     empty = ir.Constant(context.get_value_type(lanes), None)
-    return _pick(builder, builder.insert_element(empty, scalar, ir.IntType(32)(0)), [0] * LANES)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return _pick(builder, first, [0] * lanes.count)
 
 
 def _same(vector: ir.VectorType, value: float) -> Any:
@@ -101,6 +112,19 @@ def _sum(builder: Any, vector: Any) -> Any:
 
 
 @_primitive
+def short_loops(_: Any) -> Any:
+    """Keep the calling function's loops rolled: they run over a few classes or features.
+
+    Unrolled ones would spend longer on choosing a path than on their work, and compile slowly.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.none(), build
+
+
+@_primitive
 def load(_: Any, array: Any, index: Any) -> Any:
     """Return `array[index]`, a row of LANES values in a C-ordered array."""
 
@@ -108,6 +132,31 @@ def load(_: Any, array: Any, index: Any) -> Any:
         return builder.load(_row(context, builder, signature, args, LANES), align=4)
 
     return Lanes(array.dtype)(array, index), build
+
+
+@_primitive
+def chunk(_: Any, row: Any, start: Any) -> Any:
+    """Return the CHUNK values of a contiguous row from `start` on."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_chunk(context, builder, signature, args), align=8)
+
+    return Lanes(row.dtype, CHUNK)(row, start), build
+
+
+@_primitive
+def blank(_: Any) -> Any:
+    """Return a chunk of zeros."""
+    zeros = _same(ir.VectorType(ir.DoubleType(), CHUNK), 0.0)
+    return Lanes(types.float64, CHUNK)(), lambda context, builder, signature, args: zeros
+
+
+@_primitive
+def put_chunk(_: Any, row: Any, start: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _chunk(context, builder, signature, args), align=8)
+
+    return types.none(row, start, value), build
 
 
 @_primitive

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from .growth import LOG_2PI
 from .jit import Floats, Ints, inner
+from .lanes import short_loops
 from .measure import EMPTY, VARIANCE_FLOOR, coefficients, implements, maximise
 
 
@@ -38,6 +39,7 @@ class Independent(NamedTuple):
 @inner
 def item_coefficients(layout: Layout, theta: Floats, coef: Floats) -> None:
     """Clear `coef`, and put in the items' log probabilities."""
+    short_loops()
     n_groups, n_classes, n_features = coef.shape
     for group in range(n_groups):
         for k in range(n_classes):
@@ -50,6 +52,7 @@ def item_coefficients(layout: Layout, theta: Floats, coef: Floats) -> None:
 @inner
 def item_gradient(layout: Layout, theta: Floats, stats: Floats, gradient: Floats) -> bool:
     """Put in the derivatives by the items' probabilities; return false if a class has emptied."""
+    short_loops()
     n_groups, n_classes, _ = stats.shape
     for which in range(layout.n_sets):
         for k in range(n_classes):
@@ -66,6 +69,7 @@ def item_gradient(layout: Layout, theta: Floats, stats: Floats, gradient: Floats
 
 @implements(coefficients, Independent)
 def _coefficients(measure: Independent, theta: Floats, coef: Floats) -> bool:
+    short_loops()
     layout, size = measure.layout, len(measure.mask)
     n_classes, n_categories = layout.spread_of.shape[1], layout.n_categories
     means = layout.n_sets * n_classes * n_categories
@@ -90,6 +94,7 @@ def _coefficients(measure: Independent, theta: Floats, coef: Floats) -> bool:
 def _maximise(
     measure: Independent, theta: Floats, stats: Floats, step: Floats, gradient: Floats
 ) -> bool:
+    short_loops()
     layout, size, counts = measure.layout, len(measure.mask), measure.counts
     n_classes, n_categories = layout.spread_of.shape[1], layout.n_categories
     means = layout.n_sets * n_classes * n_categories

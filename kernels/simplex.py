@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from .jit import Floats, Ints, inner
+from .lanes import short_loops
 
 TINY = 1e-12  # No path is impossible, so a forward step always has some mass to divide by.
 
@@ -18,11 +19,13 @@ TINY = 1e-12  # No path is impossible, so a forward step always has some mass to
 @inner
 def from_roots(theta: Floats, bounds: Ints, out: Floats, scales: Floats) -> None:
     """Copy `theta` to `out`, with probabilities in place of roots; keep each set's scale."""
-    for i in range(len(theta)):
-        out[i] = theta[i] * theta[i] + TINY if i < bounds[-1] else theta[i]
+    short_loops()
+    for i in range(np.uint64(bounds[-1]), np.uint64(len(out))):
+        out[i] = theta[i]
     for which in range(len(scales)):
         norm = 0.0
         for i in span(bounds, which):
+            out[i] = theta[i] * theta[i] + TINY
             norm += out[i]
         scale = scales[which] = 1 / norm
         for i in span(bounds, which):
@@ -34,6 +37,7 @@ def to_roots(
     theta: Floats, bounds: Ints, prob: Floats, scales: Floats, step: Floats, gradient: Floats
 ) -> None:
     """Turn derivatives by the probabilities into the roots' gradient, and give their EM step."""
+    short_loops()
     for which in range(len(scales)):
         count = 1e-300
         for i in span(bounds, which):

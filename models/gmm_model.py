@@ -1,13 +1,15 @@
 """The growth mixture model on one data set: its features, parameters and starting values."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from ..kernels import growth
+from ..kernels import growth, normal
 from ..kernels.jit import Floats, Ints
 from ..kernels.measure import VARIANCE_FLOOR
+from ..kernels.rows import padded
 from ..kernels.trajectories import Pooled, Separate
 from .curve import prepare
 from .likelihood import Mixture, normalised, start_shrinkage
@@ -59,7 +61,8 @@ class GmmModel(Mixture):
         self.pooled = pooled and shared
         self.core = curve.model._replace(
             slots=np.ascontiguousarray(self.index[:, curve.model.slots[0]]),
-            closed=curve.model.closed and shared and self.random,
+            closed=options.residuals == "equal" and shared and self.random,
+            observed=np.ones((1, len(curve.times)), dtype=bool),
         )
         self._tile()
 
@@ -76,19 +79,33 @@ class GmmModel(Mixture):
         sizes = np.diff(sample.starts)
         pattern = np.repeat(np.arange(len(sizes)), sizes)
         self.packed = pack(features[:, None], pattern[:, None], np.argsort(sample.rows))
-        seen, counts = self.core.observed[pattern], sizes @ self.core.observed
+        observed = self.curve.model.observed
+        seen, counts = observed[pattern], sizes @ observed
         centred = np.where(seen, y - y.sum(axis=0) / counts, 0) / np.sqrt(counts)
         self.covariance = centred.T @ centred
 
+    @cached_property
+    def products(self) -> Floats:
+        """Each pattern's summed products, as `Pooled` holds them."""
+        lower, waves = self.sample.moments[0, :, 1:, 1:], len(self.sample.y)
+        result = padded(len(lower), waves, self.n_classes + waves)
+        result[..., self.n_classes :][..., :waves] = lower + np.tril(lower, -1).transpose(0, 2, 1)
+        return result
+
     def measure(self) -> Any:
-        everyone = self.sample.moments[0]
-        moments = np.zeros((self.n_classes, *everyone.shape))
-        moments[0] = everyone
-        floor, work = VARIANCE_FLOOR * self.covariance, growth.workspace(self.core)
-        common = self.core, floor, work, moments, np.zeros(self.size - self.n_classes)
-        if self.pooled:
-            return Pooled(*common, everyone[:, 0, 0].copy(), np.zeros(everyone.shape[1:]))
-        return Separate(*common)
+        side = len(self.sample.y) + 1
+        common = (
+            self.core,
+            VARIANCE_FLOOR * self.covariance,
+            normal.workspace(self.curve.model.observed, self.n_classes if self.pooled else 1),
+            growth.workspace(self.core),
+            np.zeros((self.n_classes, 1, side, side)),
+            np.zeros(self.size - self.n_classes),
+        )
+        if not self.pooled:
+            return Separate(*common)
+        totals = np.diff(self.sample.starts).astype(float)
+        return Pooled(*common, totals, self.products, np.zeros((side, side)))
 
     def curves(self, theta: Floats) -> Floats:
         """Return (class, parameter): each class's working parameters as a single curve."""

@@ -11,6 +11,7 @@ from ..kernels.chain import LN2, Chain, Scratch, Tiles, sweep
 from ..kernels.climb import Rule
 from ..kernels.jit import Floats, Ints
 from ..kernels.lanes import FOLDED, LANES, aligned_zeros
+from ..kernels.rows import padded
 from .panel import Panel
 from .tiles import Packed
 
@@ -136,31 +137,32 @@ class Likelihood:
         k, n_features = model.n_classes, model.packed.exact.features.shape[2]
         point, memory = (3, model.size), climb.MEMORY
         self.trail = climb.Trail(
-            here=np.zeros(point),
-            trial=np.zeros(point),
-            changes=np.zeros((memory, *point)),
+            here=padded(*point),
+            trial=padded(*point),
+            changes=padded(memory, *point),
             curvature=np.zeros(memory),
             weights=np.zeros(memory),
-            direction=np.zeros(model.size),
+            direction=padded(model.size),
             values=np.zeros(model.size),
             scales=np.zeros(len(model.bounds) - 1),
             bounds=model.bounds,
         )
         self.chain = Chain(
-            coef=np.zeros((model.packed.n_groups, k, n_features)),
+            coef=padded(model.packed.n_groups, k, n_features),
             prob=self.trail.values[: model.chain_size].reshape(-1, k),
-            stats=np.zeros((model.packed.n_groups, k, n_features)),
+            stats=padded(model.packed.n_groups, k, n_features),
             slope=self.trail.trial[climb.GRADIENT, : model.chain_size].reshape(-1, k),
         )
         rough, exact = model.packed.rough, model.packed.exact
         self.data = climb.Data(rough, self._scratch(rough), exact, self._scratch(exact))
 
     def _scratch(self, tiles: Tiles) -> Scratch:
-        n_tiles, n_waves = tiles.slot.shape
-        coef, prob = (len(tiles.groups), *self.chain.coef.shape[1:]), self.chain.prob.shape
+        (n_tiles, n_waves, n_features, _), dtype = tiles.features.shape, tiles.features.dtype
+        coef, prob = (len(tiles.groups), self.model.n_classes, n_features), self.chain.prob.shape
         sums, lanes = ((*coef, FOLDED), (*prob, FOLDED)), (n_waves, prob[1], LANES)
-        shapes = coef, prob, *sums, lanes, lanes, (n_waves, LANES), (n_tiles, LANES)
-        return Scratch(*(aligned_zeros(shape, tiles.features.dtype) for shape in shapes))
+        shapes = coef, prob, *sums, lanes, lanes, (n_tiles if dtype == np.float64 else 0, LANES)
+        reference = np.zeros_like(tiles.groups), padded(len(tiles.groups), n_features)
+        return Scratch._make([*(aligned_zeros(shape, dtype) for shape in shapes), *reference])
 
     def climb(self, thetas: Floats, rule: Rule) -> tuple[Floats, Ints, Ints]:
         """Move each row of `thetas` uphill; return the log-likelihoods, outcomes and passes."""
@@ -179,7 +181,7 @@ class Likelihood:
         if self.at(theta) == -np.inf:
             return np.full_like(theta, np.nan), np.full(len(self.model.panel.persons), np.nan)
         casewise = self.data.exact_scratch.loglik.ravel()[self.model.packed.position] * LN2
-        return self.trail.here[climb.GRADIENT].copy(), casewise
+        return self.trail.here[climb.GRADIENT, : len(theta)].copy(), casewise
 
     def casewise(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return each person's posterior and evidence (see `Scratch`), as (person, wave, class)."""
@@ -194,5 +196,6 @@ class Likelihood:
             out[1, tile] = scratch.evidence.transpose(2, 0, 1)
         scratch.stats[:] = scratch.slope[:] = 0
         out = out.reshape(2, -1, *out.shape[3:])[:, self.model.packed.position]
+        out[1, :, 0] = out[0, :, 0] / self.chain.prob[0]
         out /= out.sum(axis=-1, keepdims=True)
         return out[0], out[1]

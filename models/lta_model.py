@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..kernels import growth
+from ..kernels import growth, normal
 from ..kernels.correlated import Correlated
 from ..kernels.jit import Floats, Ints
 from ..kernels.measure import VARIANCE_FLOOR
@@ -96,8 +96,9 @@ class LtaModel(Mixture):
         self.stage_of = np.arange(n_stages)
         if self.correlated:
             first, pattern = distinct_rows(seen[present])
-            keys, index = np.unique(pattern * n_stages + group[present], return_inverse=True)
-            self.observed, self.stage_of = seen[present][first][keys // n_stages], keys % n_stages
+            keys, index = np.unique(group[present] * len(first) + pattern, return_inverse=True)
+            self.stage_of, pattern = np.divmod(keys, len(first))
+            self.observed = seen[present][first][pattern]
             group = np.empty((n, n_waves), np.int64)
             group[present] = index
             flat = z.reshape(n * n_waves, -1) / np.sqrt(counts)
@@ -121,12 +122,21 @@ class LtaModel(Mixture):
         )
         if not self.correlated:
             return Independent(layout, self.mask, np.zeros(self.size - self.ends[2]))
-        size, cells = len(self.continuous), (n_stages, self.n_classes)
+        size = len(self.continuous)
         no_pairs, no_slots = np.zeros((0, 2), np.int64), np.zeros((1, 1), np.int64)
-        model = growth.Model(np.zeros((size, 0)), self.observed, no_pairs, no_slots, False)
-        memory = (size + 1, size + 1), cells, (*cells, size), (*cells, size, size)
-        work = growth.workspace(model)
-        return Correlated(layout, model, self.floor, work, *(np.zeros(each) for each in memory))
+        complete = np.ones((1, size), dtype=bool)
+        model = growth.Model(np.zeros((size, 0)), complete, no_pairs, no_slots, False)
+        return Correlated(
+            layout,
+            model,
+            self.floor,
+            first_group=np.searchsorted(self.stage_of, np.arange(n_stages + 1)),
+            normal=normal.workspace(self.observed, 1),
+            work=growth.workspace(model),
+            counts=np.zeros((n_stages, self.n_classes)),
+            residuals=np.zeros((n_stages, size)),
+            information=np.zeros((size, size)),
+        )
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Centre each class on a random observation, with even chances of every transition."""

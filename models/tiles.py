@@ -8,6 +8,7 @@ import numpy as np
 from ..kernels.chain import Tiles
 from ..kernels.jit import Floats, Ints
 from ..kernels.lanes import LANES, aligned_zeros
+from ..kernels.rows import padded
 
 NO_GROUP = -1  # An observation with nothing observed can stand beside any other.
 MAX_FEATURES = 400_000_000  # in all; a fit needs about 25 bytes for each
@@ -49,10 +50,13 @@ def pack(features: Floats, group: Ints, row_of: Ints | None = None) -> Packed:
 
     groups = np.full((n_tiles, n_waves, LANES), NO_GROUP)
     groups[tile, :, lane] = group
-    # The median of the lanes' groups is the majority's, if there is one.
+    # The median of the lanes' groups is the majority's; without one, the wave's commonest serves.
     ranked = np.sort(groups, axis=2)
     middle = (LANES - 1 + (ranked == NO_GROUP).sum(axis=2, keepdims=True)) // 2
-    common = np.take_along_axis(ranked, np.minimum(middle + 1, LANES - 1), axis=2).clip(0)
+    median = np.take_along_axis(ranked, np.minimum(middle + 1, LANES - 1), axis=2).clip(0)
+    usual = np.array([[np.bincount(each[each >= 0], minlength=1).argmax()] for each in group.T])
+    fits = [np.sum(groups == each, axis=2, keepdims=True) for each in (median, usual)]
+    common = np.where(fits[0] > fits[1], median, usual)
     slot_groups, slot = np.unique(common, return_inverse=True)
 
     tiled = aligned_zeros((n_tiles, n_waves, n_features, LANES), np.float64)
@@ -61,15 +65,19 @@ def pack(features: Floats, group: Ints, row_of: Ints | None = None) -> Packed:
     weight[tile, lane] = np.bincount(row_of)
 
     tile, wave, lane = np.nonzero((groups != common) & (groups != NO_GROUP))
-    loose_features = tiled[tile, wave, :, lane]
+    loose_features, totals = padded(len(tile), n_features), padded(len(slot_groups), n_features)
+    loose_features[:, :n_features] = tiled[tile, wave, :, lane]
     tiled[tile, wave, :, lane] = 0
+    slot = slot.reshape(n_tiles, n_waves)
+    np.add.at(totals[:, :n_features], slot, np.einsum("twfl,tl->twf", tiled, weight))
     tiles = Tiles(
         features=tiled,
         weight=weight,
-        slot=slot.reshape(n_tiles, n_waves),
+        slot=slot,
         groups=slot_groups,
+        totals=totals,
         loose_from=np.searchsorted(tile * n_waves + wave, np.arange(n_tiles * n_waves + 1)),
         loose=np.column_stack([lane, groups[tile, wave, lane]]),
-        loose_features=np.ascontiguousarray(loose_features),
+        loose_features=loose_features,
     )
     return Packed(tiles, place[row_of], int(group.max()) + 1)
