@@ -1,26 +1,32 @@
-"""What the pipeline costs: over a bare loop, in the driver's memory, and for each block.
+"""What the pipeline costs, and how it scales with workers and replications.
 
-python -m benchmarks.pipeline [million] [blocks] [lta[=REPLICATIONS]] [trees[=REPLICATIONS]]
+python -m benchmarks.pipeline [workers] [running] [reading] [blocks] [lta] [trees]
 """
 
-import resource
+import multiprocessing
+import re
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import zarr
 
 import latentcube as lc
-from latentcube.conditions.seeds import generators
 from latentcube.pipeline import graph
 from latentcube.pipeline.choice import CHOICE
-from latentcube.pipeline.kind import Kind
+from latentcube.pipeline.kind import CELL, Kind
+from latentcube.pipeline.layout import Layout
 from latentcube.pipeline.study import load_study
 
-REPLICATIONS = {"lta": 20, "trees": 100}
-CHEAP = Kind(  # next to no work, and as wide a cube as that of `lta`
+from .common import timed
+
+SIZES = 100_000, 1_000_000  # replications in all
+CHEAP = Kind(  # next to no work
     "cheap",
     lambda population, rng: rng.normal(size=3),
     lambda y, population, analysis, rng: {"loglik": y, "selected": np.full(5, 3 + y.argmax())},
@@ -30,76 +36,126 @@ CHEAP = Kind(  # next to no work, and as wide a cube as that of `lta`
 )
 
 
-def timed(function, *args, **options):
-    """Return the seconds on the clock, of this process and of its finished children."""
-
-    def now():
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        spent = children.ru_utime + children.ru_stime
-        return np.array([time.perf_counter(), time.process_time(), spent])
-
-    before = now()
-    function(*args, **options)
-    return now() - before
+def run(study, **options):
+    """Return the seconds that a study takes."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "cube.zarr")
+        return timed(lambda: lc.run_study(study, path, progress=False, **options))[0]
 
 
-def run(study, folder, **options):
-    path = tempfile.mkdtemp(dir=folder)
-    return timed(lc.run_study, study, path, progress=False, **options), Path(path)
+def starting(name):
+    """Return the seconds that a run of one replication takes, once all is compiled and imported."""
+    one = load_study(name).conditions[0].coordinates
+    return min(run(name, replications=1, where=one) for _ in range(2))
 
 
-def bare_loop(study, replications):
-    for condition in study.conditions:
-        for replication in range(replications):
-            first, second = generators(study.design.seed, condition.stream, replication)
-            data = study.kind.generate(condition.population, first)
-            study.kind.analyse(data, condition.population, condition.analysis, second)
-
-
-def overhead(folder, name, replications):
-    study = load_study(name)
-    bare_loop(study, 1)  # compiles
-    one = study.conditions[0].coordinates
-    run(name, folder, replications=1, where=one)  # imports
-    fixed, _ = run(name, folder, replications=1, where=one)
-    bare = timed(bare_loop, study, replications)
-    piped, _ = run(name, folder, replications=replications, workers=1)
-    print(f"{name}, {replications} replications, one worker; the bare loop takes {bare[0]:.1f} s")
-    for what, part in (("clock", slice(0, 1)), ("processor time", slice(1, 3))):
-        loop, total, start = (seconds[part].sum() for seconds in (bare, piped, fixed))
-        print(
-            f"  {what}: {total / loop - 1:+.1%} in all, "
-            f"{(total - start) / loop - 1:+.1%} less the {start:.1f} s of starting"
-        )
-
-
-def million(folder):
-    study = {"factors": {"n": list(range(100))}, "replications": 10_000}
-    seconds, path = run(study, folder, kind=CHEAP)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    files = sum(each.is_file() for each in path.rglob("*"))
-    print(f"1,000,000 replications: {seconds[0]:.0f} s, driver {peak:.0f} MB, {files} files")
-    print(f"  their summary: {timed(lambda: lc.summary(path).compute())[0]:.1f} s")
-
-
-def blocks(folder):
-    """Time the driver, scheduler included, on blocks of one replication."""
-    study = {"factors": {"n": list(range(30))}}
-    with mock.patch.object(graph, "MAX_BLOCK_BYTES", 1):
-        _, few, many = (run(study, folder, kind=CHEAP, replications=r)[0] for r in (1, 1, 101))
-    each = (many[1] - few[1]) / 3000
-    seconds = 1000 / graph.BLOCKS_PER_SECOND
+def workers(replications=8):
+    start = starting("lta")
+    one, two = (run("lta", replications=replications, workers=count) for count in (1, 2))
     print(
-        f"The driver spends {1000 * each:.1f} ms on a block. 1,000 workers, with blocks of "
-        f"{seconds:.0f} s, take {each * graph.BLOCKS_PER_SECOND:.0%} of its time."
+        f"lta, {replications} replications: {one:.1f} s on one worker, {two:.1f} s on two. "
+        f"Ratio {one / two:.2f}, or {(one - start) / (two - start):.2f} less the {start:.1f} s of "
+        "starting (target 1.8)"
     )
 
 
-if __name__ == "__main__":
+def overhead(name, replications):
+    recipes, start = Layout(load_study(name)).recipes, starting(name)
+    recipes[0].run(0, 1)  # loads the compiled code
+    bare = timed(lambda: [recipe.run(0, replications) for recipe in recipes])[0]
+    piped = run(name, replications=replications, workers=1)
+    print(
+        f"{name}, {replications} replications, one worker against a bare loop of {bare:.1f} s: "
+        f"{piped / bare - 1:+.1%}, or {(piped - start) / bare - 1:+.1%} less the {start:.1f} s "
+        "of starting"
+    )
+
+
+def blocks():
+    """Time the driver, scheduler included, on blocks of one replication."""
+    spent = []
+    with mock.patch.object(graph, "MAX_BLOCK_BYTES", 1):
+        for replications in 1, 1, 101:
+            began = time.process_time()
+            run({"factors": {"n": range(30)}}, kind=CHEAP, replications=replications)
+            spent.append(time.process_time() - began)
+    each = (spent[2] - spent[1]) / 3000
+    print(
+        f"The driver spends {1000 * each:.1f} ms on a block. 1,000 workers, with blocks of "
+        f"{1000 / graph.BLOCKS_PER_SECOND:.0f} s, take {each * graph.BLOCKS_PER_SECOND:.0%} of "
+        "its time."
+    )
+
+
+def running():
+    tenfold("A run of cheap replications", run_cheap, SIZES)
+
+
+def reading():
     with tempfile.TemporaryDirectory() as folder:
-        for part in sys.argv[1:] or ["million", "blocks", *REPLICATIONS]:
-            name, _, count = part.partition("=")
-            if name in REPLICATIONS:
-                overhead(folder, name, int(count or REPLICATIONS[name]))
-            else:
-                {"million": million, "blocks": blocks}[name](folder)
+        cubes = [filled(Path(folder, f"{size}.zarr"), size) for size in SIZES]
+        tenfold("The whole summary of an lta cube", summarise, cubes)
+        tenfold("Its report", report, cubes)
+
+
+def run_cheap(size):
+    run({"factors": {"n": range(100)}}, kind=CHEAP, replications=size // 100)
+
+
+def summarise(path):
+    lc.summary(path).compute()
+
+
+def report(path):
+    lc.cube_report(path).save(path.with_suffix(""), formats=())
+
+
+def filled(path, size):
+    """Lay out the cube of `lta`, and fill it with random values in place of fits."""
+    Layout(load_study("lta", replications=-(-size // 30))).write(path)
+    rng = np.random.default_rng(0)
+    for name, array in zarr.open_group(path).arrays():
+        if array.metadata.dimension_names[:2] == CELL:
+            low, high = {"done": (1, 2), "status": (0, 1), "selected": (3, 6)}.get(name, (0, 2))
+            shape = array.shape[1:]
+            values = rng.uniform(low, high, shape).astype(array.dtype)
+            array[:] = np.broadcast_to(values, array.shape)
+    return path
+
+
+def tenfold(what, job, arguments):
+    """Do a small job and a large one, each in a new process, so that each has its own peak."""
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+        small, large = np.array(list(pool.map(partial(measured, job), arguments)))
+    print(
+        f"{what}: {small[0]:.1f} s and {small[1]:.0f} MB for {SIZES[0]:,} replications, "
+        f"{large[0]:.1f} s and {large[1]:.0f} MB for {SIZES[1]:,}. Ratios "
+        f"{large[0] / small[0]:.1f} and {large[1] / small[1]:.1f} (target at most 12)"
+    )
+
+
+def measured(job, argument):
+    seconds = timed(lambda: job(argument))[0]
+    # Linux's own count, since getrusage would report the parent's peak if that is higher.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return seconds, int(peak[1]) / 1000
+
+
+CASES = {
+    "workers": workers,
+    "running": running,
+    "reading": reading,
+    "blocks": blocks,
+    "lta": partial(overhead, "lta", 6),
+    "trees": partial(overhead, "trees", 15),
+}
+
+
+def main(names=()):
+    for name in names or CASES:
+        CASES[name]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

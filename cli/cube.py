@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from .options import Where, parse_where
+from .options import Switch, Where, parse_where, split
 
 
 def status(cube: Path, /) -> None:
@@ -17,7 +17,7 @@ def status(cube: Path, /) -> None:
     print(text.status(cube, is_being_written(cube)))
 
 
-def summary(cube: Path, /, *, by: list[str] | None = None, csv: bool = False) -> None:
+def summary(cube: Path, /, *, by: list[str] | None = None, csv: Switch = False) -> None:
     """Print how often each fit index finds, underfits and overfits the true model.
 
     Parameters
@@ -30,7 +30,7 @@ def summary(cube: Path, /, *, by: list[str] | None = None, csv: bool = False) ->
     from ..pipeline import text
     from ..pipeline.summary import summary
 
-    result = summary(cube, by and [name.strip() for term in by for name in term.split(",")])
+    result = summary(cube, by and split(by))
     print(text.summary_csv(result) if csv else text.summary(result))
 
 
@@ -65,8 +65,8 @@ def replay(
 def print_outcome(path: Path) -> None:
     """End a run with its summary and its failures."""
     from ..pipeline import text
-    from ..pipeline.block import FAILED
     from ..pipeline.cube import open_cube
+    from ..pipeline.kind import FAILED
     from ..pipeline.summary import summary
 
     cube = open_cube(path)

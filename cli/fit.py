@@ -12,12 +12,12 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Group, Parameter
 
 from ..models.errors import check_count
-from .fit_options import Data, Listed, Output, counts, in_flags, numbers, split
+from .fit_options import Data, Output
 from .fit_steps import Steps, step_sections
+from .options import Listed, Switch, counts, in_flags, numbers, split
 
 app = App(name="fit", help="Fit a model to your own data file.")
 MODEL = Group("Model", sort_key=2)
-Switch = Annotated[bool, Parameter(show_default=False)]
 
 
 @Parameter(name="*", group=Group("Number of classes", sort_key=3))

@@ -1,50 +1,14 @@
-"""The options that the `fit` commands share, and their translation from typed text."""
+"""The options for reading a data file and for writing a fit's results."""
 
-import csv
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-# Lists are typed with commas, and may start with a minus sign.
-Listed = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)]
-KEYWORD = re.compile(
-    r"\b(categories|decimal|encoding|id|indicators|missing|names|numeric|ordered|overwrite|real"
-    r"|residuals|sheet|times|transitions|unordered|waves?)=(\[\[.*?\]\]|\[.*?\]|\{.*?\}|'.*?'|\".*?\"|True)?"
-)
-
-
-def split(texts: Iterable[str]) -> list[str]:
-    """Split at commas; double quotes protect a name that holds one."""
-    return [word.strip() for row in csv.reader(texts, skipinitialspace=True) for word in row]
-
-
-def numbers(option: str, texts: Iterable[str]) -> list[Any]:
-    values = [typed(word) for word in split(texts)]
-    for value in values:
-        if isinstance(value, str):
-            raise ValueError(f"--{option} takes numbers with commas between them, not {value!r}.")
-    return values
-
-
-def counts(text: str) -> Iterator[int]:
-    """Expand 1-3,5."""
-    for word in split([text]):
-        span = re.fullmatch(r"(\d{1,4})(?:\s*[-:\u2013]\s*(\d{1,4}))?", word)
-        if not span or int(span[1]) > int(span[2] or span[1]):
-            raise ValueError(f"--classes is {text!r}; write it as 4, 1-6 or 2,3,5.")
-        yield from range(int(span[1]), int(span[2] or span[1]) + 1)
-
-
-def typed(word: str) -> Any:
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(word.replace("\u2212", "-"))
-    return word
+from .options import Listed, Switch, numbers, split, typed
 
 
 def _assignments(texts: Iterable[str]) -> tuple[list[str], dict[str, list[str]]]:
@@ -63,22 +27,6 @@ def _by_column(texts: Iterable[str], columns: list[str], convert: Any = str) -> 
     plain, named = _assignments(texts)
     lists = {name: [*map(convert, plain + named.get(name, []))] for name in [*columns, *named]}
     return lists if named else [*map(convert, plain)]
-
-
-@contextmanager
-def in_flags() -> Iterator[None]:
-    """Let a message that suggests `missing=[-99]` suggest `--missing -99`."""
-
-    def flag(found: re.Match[str]) -> str:
-        value = (found[2] or "").replace("], [", f" --{found[1]} ").replace("...", "a,b,c")
-        value = re.sub(r"""[][{}'"]|True""", "", value)
-        return f"--{found[1]} {value.replace(', ', ',').replace(': ', '=')}".rstrip()
-
-    try:
-        yield
-    except (ValueError, RuntimeError, FileExistsError) as error:
-        error.args = (KEYWORD.sub(flag, str(error)),)
-        raise
 
 
 @Parameter(name="*", group=Group("Data", sort_key=1))
@@ -110,7 +58,7 @@ class Data:
     """Covariates that are numbers, whatever their value labels."""
     cluster: str | None = None
     """A column, such as the school, that robust errors and tests allow for."""
-    listwise: Annotated[bool, Parameter(show_default=False)] = False
+    listwise: Switch = False
     """Drop everyone who lacks any value."""
     names: Listed = ()
     """All the columns of a file with no header."""
@@ -177,7 +125,7 @@ class Output:
     """A new folder for the page, the figures, and the tables as CSV and JSON."""
     formats: str = "svg,png"
     """The figures' formats, from svg, png and pdf."""
-    overwrite: Annotated[bool, Parameter(show_default=False)] = False
+    overwrite: Switch = False
     """Replace the results that the folder holds."""
 
     def check(self) -> None:

@@ -7,7 +7,8 @@ from typing import Any, Literal
 from cyclopts import Group, Parameter
 
 from ..models.errors import FitError, check_choice, check_count
-from .fit_options import Data, Listed, split, typed
+from .fit_options import Data
+from .options import Listed, split, typed
 
 
 @Parameter(name="*", group=Group("Predictors and outcomes", sort_key=3.5))

@@ -4,6 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Literal
 
+from .options import Switch
+
 
 def init(
     file: Path = Path("study.toml"),
@@ -11,7 +13,7 @@ def init(
     *,
     kind: Literal["lta", "gmm", "tree"] | None = None,
     like: str | None = None,
-    overwrite: bool = False,
+    overwrite: Switch = False,
 ) -> None:
     """Write a commented study file, which runs as it is, for you to edit.
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
 
-from .fit import DATA, GMM, LTA, Gmm, Lta, Switch, read_outcome
-from .fit_options import Data, Listed, counts, in_flags, numbers, split
-from .options import Where
-from .run import run
+from .fit import DATA, GMM, LTA, Gmm, Lta, read_outcome
+from .fit_options import Data
+from .options import Listed, counts, in_flags, numbers, split
+from .run import RUN, Run
 
 app = App(name="plan", help="Find which index to trust for data like yours, and at what N.")
 TESTS = {"lmr": "LMR", "vlmr": "VLMR", "bootstrap": "BLRT", "blrt": "BLRT", "bic+lmr": "BIC+LMR"}
@@ -37,7 +37,7 @@ class Question:
 
     def options(self) -> dict[str, Any]:
         """Return the arguments of `plan_study` that were given."""
-        from ..pipeline.plan import check_target
+        from ..pipeline.answer import check_target
 
         check_target(self.accuracy)
         options = asdict(self) | {
@@ -49,37 +49,6 @@ class Question:
         return {name: value for name, value in options.items() if value not in (None, [])}
 
 
-@Parameter(name="*", group=Group("Run", sort_key=4))
-@dataclass(frozen=True, kw_only=True)
-class Run:
-    output: Annotated[Path, Parameter(alias="-o")] = Path("plan.zarr")
-    """The cube to fill or resume."""
-    replications: int | None = None
-    """Data sets for each size; by default 200, or as a study file says."""
-    where: Where = None
-    workers: int | None = None
-    """Local processes. By default, one for each core."""
-    slurm: Path | None = None
-    """Submit worker jobs to SLURM. This and the next four are as for `latentcube run`."""
-    jobs: int | None = None
-    """How many worker jobs to keep going."""
-    adapt: Switch = False
-    """Submit only as many as the work left can use."""
-    allocation: Switch = False
-    """Start workers in the current SLURM allocation."""
-    interface: str | None = None
-    """The network interface between its nodes."""
-    dry_run: Switch = False
-    """Show the conditions and the estimated cost."""
-
-    def answer(self, study: Any, accuracy: float) -> None:
-        from ..pipeline.plan import Plan
-
-        run(study, **asdict(self))
-        if not self.dry_run:
-            print(f"\n{Plan.of(self.output, accuracy)}")
-
-
 Assume = Annotated[
     str | None,
     Parameter(
@@ -88,7 +57,8 @@ Assume = Annotated[
         "By default the one that the indices suggest among 1 to 6.",
     ),
 ]
-QUESTION, RUN = Question(), Run()
+QUESTION = Question()
+CUBE = Path("plan.zarr")
 
 
 @app.default
@@ -98,13 +68,14 @@ def from_study(study: str, /, *, question: Question = QUESTION, where_to: Run = 
     Args:
         study: A population or study file, or a cube to read. For a data file, use a command.
     """
-    from ..pipeline.plan import Plan, is_cube, plan_study
+    from ..pipeline.answer import Plan
+    from ..pipeline.cube import is_cube
 
     options = question.options()
     if Path(study).is_file() and Path(study).suffix.lower() != ".toml":
         raise ValueError(f"{study} is no .toml file. For data, use plan lta FILE or plan gmm FILE.")
     if not is_cube(study):
-        where_to.answer(plan_study(study, **options), question.accuracy)
+        _answer(study, question, where_to, where_to.pool())
     elif options or where_to != RUN:
         raise ValueError("A cube takes only --accuracy. To extend it, repeat the first command.")
     else:
@@ -123,9 +94,10 @@ def lta(
     where_to: Run = RUN,
 ) -> None:
     """Fit a latent transition model to your data file, and plan from that."""
+    pool = where_to.pool()  # A fault here should not wait for the fits.
     with in_flags():
-        study = _fitted(data.read(file), "lta", model.options(), assume, question)
-    where_to.answer(study, question.accuracy)
+        fits = _fitted(data.read(file), "lta", model.options(), assume, question)
+    _answer(fits, question, where_to, pool)
 
 
 @app.command
@@ -140,14 +112,14 @@ def gmm(
     where_to: Run = RUN,
 ) -> None:
     """Fit a growth mixture to your data file, and plan from that."""
+    pool = where_to.pool()  # A fault here should not wait for the fits.
     with in_flags():
-        study = _fitted(read_outcome(data, file), "gmm", asdict(model), assume, question)
-    where_to.answer(study, question.accuracy)
+        fits = _fitted(read_outcome(data, file), "gmm", asdict(model), assume, question)
+    _answer(fits, question, where_to, pool)
 
 
 def _fitted(read: Any, kind: Any, model: Any, assume: str | None, question: Question) -> Any:
     from ..models.compare import compare
-    from ..pipeline.plan import plan_study
 
     (y, _, cluster), options = read, question.options()
     effort = {name: options[name] for name in ("starts", "finals") if name in options}
@@ -166,4 +138,14 @@ def _fitted(read: Any, kind: Any, model: Any, assume: str | None, question: Ques
             f"{fit.n_classes} classes, fitted to {fit.n} persons: log-likelihood {fit.loglik:.3f}"
         )
         print(*(f"Caution: {flag}\n" for flag in fit.flags), sep="", flush=True)
-    return plan_study(fits, **options)
+    return fits
+
+
+def _answer(source: Any, question: Question, where_to: Run, pool: Any) -> None:
+    from ..pipeline.answer import Plan
+    from ..pipeline.plan import plan_study
+
+    output = where_to.output or CUBE
+    where_to.start(plan_study(source, output, **question.options()), output, pool)
+    if not where_to.dry_run:
+        print(f"\n{Plan.of(output, question.accuracy)}")

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from .fit_options import in_flags, split
-from .options import Where, parse_where
+from .options import Switch, Where, in_flags, parse_where, split
 
 
 def report(
@@ -17,7 +16,7 @@ def report(
     beside: Path | None = None,
     where: Where = None,
     formats: str = "svg,png,pdf",
-    overwrite: Annotated[bool, Parameter(show_default=False)] = False,
+    overwrite: Switch = False,
 ) -> None:
     """Write a cube's page, with its figures and tables beside it.
 

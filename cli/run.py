@@ -1,80 +1,83 @@
-"""The command that runs a study."""
+"""The command that runs a study, and the options that `plan` shares with it."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from .cube import print_outcome
-from .options import Where, parse_where
+from .options import Switch, Where, parse_where
 
 
-def run(
-    study: str,
-    /,
-    *,
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
-    replications: int | None = None,
-    where: Where = None,
-    workers: int | None = None,
-    slurm: Path | None = None,
-    jobs: int | None = None,
-    adapt: bool = False,
-    allocation: bool = False,
-    interface: str | None = None,
-    dry_run: bool = False,
-) -> None:
+@Parameter(name="*", group=Group("Run", sort_key=4))
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    output: Annotated[Path | None, Parameter(alias="-o")] = None
+    """The cube to fill or resume. By default STUDY.zarr, or plan.zarr for a plan."""
+    replications: int | None = None
+    """How many for each condition. By default as the study says, or 200 in a plan from data."""
+    where: Where = None
+    workers: int | None = None
+    """Local processes. By default, one for each core."""
+    slurm: Path | None = None
+    """Submit worker jobs to SLURM, as this dask-jobqueue file describes them."""
+    jobs: int | None = None
+    """How many worker jobs to keep going. By default, one."""
+    adapt: Switch = False
+    """Submit only as many of those jobs as the work left can use."""
+    allocation: Switch = False
+    """Start a worker on each core of the current SLURM allocation, with srun."""
+    interface: str | None = None
+    """The network interface between the allocation's nodes, such as ib0."""
+    dry_run: Switch = False
+    """Show the conditions, the job script and the estimated cost, and run nothing else."""
+
+    def pool(self) -> Any:
+        """Return the `workers` of `run_study`."""
+        if (self.workers is not None) + (self.slurm is not None) + self.allocation > 1:
+            raise ValueError("Choose one of --workers, --slurm and --allocation.")
+        if not self.slurm and (self.adapt or self.jobs is not None):
+            raise ValueError("--jobs and --adapt need --slurm FILE.")
+        if self.interface and not self.allocation:
+            raise ValueError("--interface needs --allocation; with --slurm, set it in the file.")
+        from ..pipeline.slurm import Allocation, SlurmJobs
+
+        if self.slurm:
+            return SlurmJobs(self.slurm, 1 if self.jobs is None else self.jobs, adapt=self.adapt)
+        return Allocation(self.interface) if self.allocation and not self.dry_run else self.workers
+
+    def start(self, study: Any, output: Path, pool: Any) -> None:
+        from ..pipeline.run import run_study
+
+        part: dict[str, Any] = {"replications": self.replications, "where": parse_where(self.where)}
+        if self.dry_run:
+            _preview(study, part, output, pool if self.slurm else None)
+        else:
+            run_study(study, output, workers=pool, **part)
+            print_outcome(output)
+
+
+RUN = Run()
+
+
+def run(study: str, /, *, options: Run = RUN) -> None:
     """Run a study into a cube, or resume it, and print its summary.
 
     Parameters
     ----------
     study
         A study file, or a built-in name such as lta or trees.
-    output
-        The cube. By default, the study's name with .zarr.
-    replications
-        How many for each condition. By default, as the study says.
-    workers
-        Local processes. By default, one for each core.
-    slurm
-        Submit worker jobs to SLURM, as this dask-jobqueue file describes them.
-    jobs
-        How many worker jobs to keep going. By default, one.
-    adapt
-        Submit only as many of those jobs as the work left can use.
-    allocation
-        Start a worker on each core of the current SLURM allocation, with srun.
-    interface
-        The network interface between the allocation's nodes, such as ib0.
-    dry_run
-        Show the conditions, the job script and the estimated cost, and run nothing else.
     """
-    from ..pipeline.run import run_study
-    from ..pipeline.slurm import Allocation, SlurmJobs
-
-    if (workers is not None) + (slurm is not None) + allocation > 1:
-        raise ValueError("Choose one of --workers, --slurm and --allocation.")
-    if not slurm and (adapt or jobs is not None):
-        raise ValueError("--jobs and --adapt need --slurm FILE.")
-    if interface and not allocation:
-        raise ValueError("--interface needs --allocation; with --slurm, set it in the file.")
-    output = output or Path(f"{Path(study).stem}.zarr")
-    part: dict[str, Any] = {"replications": replications, "where": parse_where(where)}
-    pool: Any = SlurmJobs(slurm, 1 if jobs is None else jobs, adapt=adapt) if slurm else workers
-    if dry_run:
-        _preview(study, part, output, pool if slurm else None)
-    else:
-        pool = Allocation(interface) if allocation else pool
-        run_study(study, output, workers=pool, **part)
-        print_outcome(output)
+    options.start(study, options.output or Path(f"{Path(study).stem}.zarr"), options.pool())
 
 
-def _preview(source: str, part: dict[str, Any], output: Path, jobs: Any) -> None:
+def _preview(source: Any, part: dict[str, Any], output: Path, jobs: Any) -> None:
     from dask.utils import format_bytes
 
     from ..pipeline.cluster import Hub
     from ..pipeline.cube import run_folder
-    from ..pipeline.pilot import estimate
+    from ..pipeline.pilot import pilot
     from ..pipeline.slurm import check_accepted
     from ..pipeline.study import load_study
 
@@ -87,7 +90,7 @@ def _preview(source: str, part: dict[str, Any], output: Path, jobs: Any) -> None
         script = jobs.script(Hub("tls://SCHEDULER:PORT", folder / "keys", folder / "logs"))
         print(f"\nThe script of each of the {jobs.jobs} worker jobs:\n\n{script}", flush=True)
         check_accepted(script)
-    cost = estimate(study)
+    cost = pilot(study)
     print(
         f"\nAbout {cost.core_hours:,.2f} core-hours, from a pilot of {cost.n_timed} of the {count} "
         f"conditions. The cube holds {format_bytes(cost.cube_bytes)} before compression."

@@ -19,9 +19,8 @@ from numpy.typing import NDArray
 from ..conditions.design import Condition
 from ..conditions.seeds import generators
 from ..conditions.tables import suggest
-from .kind import Kind, Variable
+from .kind import CANDIDATE_FAILED, FAILED, Kind, Variable
 
-OK, CANDIDATE_FAILED, FAILED = range(3)
 MAX_REASON = 300  # characters
 
 

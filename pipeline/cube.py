@@ -1,8 +1,9 @@
-"""Reading a cube, and what every cube holds whatever its kind."""
+"""Reading a cube, whatever its kind."""
 
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,12 +39,24 @@ def read_failures(path: CubePath) -> pd.DataFrame:
     cube = open_cube(path)
     status = np.where(cube["done"], cube["status"], 0)
     cells = rows, columns = np.nonzero(status)
-    reasons = zarr.open_array(Path(path).expanduser() / REASONS, mode="r")
     return pd.DataFrame(
         {name: cube[name].to_numpy()[rows].tolist() for name in factors_of(cube)}
-        | {"replication": columns, "status": status[cells]}
-        | {"reason": np.asarray(reasons.vindex[cells]).tolist() if len(rows) else []}
+        | {"replication": columns, "status": status[cells], "reason": read_reasons(path, *cells)}
     )
+
+
+def read_reasons(path: CubePath, conditions: Any, replications: Any) -> list[str]:
+    """Return why each of these cells has a status other than 0."""
+    if not len(conditions):
+        return []
+    reasons = zarr.open_array(Path(path).expanduser() / REASONS, mode="r")
+    return np.asarray(reasons.vindex[conditions, replications]).tolist()
+
+
+def is_cube(source: Any) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return Path(source, "zarr.json").expanduser().exists()
+    return isinstance(source, xr.Dataset)
 
 
 def check_cube(path: Path) -> None:
@@ -62,6 +75,12 @@ def check_cube(path: Path) -> None:
 
 def design_of(cube: xr.Dataset) -> Design:
     return Design.model_validate_json(cube.attrs["study"])
+
+
+def stored_factors(cube: xr.Dataset) -> list[dict[str, Any]]:
+    """Return the factors of each condition that the Dataset has kept, as the study gave them."""
+    stored = json.loads(cube.attrs["conditions"])
+    return [stored[place] for place in cube.indexes["condition"]]
 
 
 def factors_of(cube: xr.Dataset) -> list[str]:

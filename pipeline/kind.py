@@ -12,6 +12,8 @@ import pandas as pd
 from ..conditions.tables import OpenTable, Table, suggest
 from . import kinds
 
+CELL = ("condition", "replication")
+CANDIDATE_FAILED, FAILED = 1, 2  # values of `status`, which is 0 if all went well
 FILLS = {"f": np.nan, "i": -1, "b": False}
 
 
@@ -39,6 +41,12 @@ class Variable:
         return FILLS[np.dtype(self.dtype).kind]
 
 
+# Every cube has these.
+STANDARD = {
+    "status": Variable("How the replication ended; -1 until it is done", dtype="int8"),
+    "stream": Variable("Equal where conditions share data sets", dtype="int64", per_condition=True),
+    "done": Variable("Set last; nothing else in the cell counts until it is true", dtype="bool"),
+}
 # A kind that stores these two gets accuracy, underfit and overfit in its summary.
 SELECTION = {
     "true_classes": Variable(

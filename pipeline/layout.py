@@ -16,18 +16,12 @@ from zarr.storage import LocalStore
 from .. import __version__
 from ..conditions.design import Condition, Design
 from .block import Recipe
-from .cube import FORMAT_VERSION, REASONS, design_of
-from .kind import Variable
+from .cube import FORMAT_VERSION, REASONS, design_of, stored_factors
+from .kind import CELL, STANDARD
 from .study import Labels, Study, check_size
 
-CELL = ("condition", "replication")
 CHUNK_CELLS, CHUNK_BYTES = 16_384, 4_000_000
 LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "xarray", "zarr")
-STANDARD = {
-    "status": Variable("How the replication ended; -1 until it is done", dtype="int8"),
-    "stream": Variable("Equal where conditions share data sets", dtype="int64", per_condition=True),
-    "done": Variable("Set last; nothing else in the cell counts until it is true", dtype="bool"),
-}
 FLAGS = {"flag_values": [0, 1, 2], "flag_meanings": "ok candidate_failed replication_failed"}
 
 
@@ -62,7 +56,7 @@ class Layout:
     def _inherit(self, old: xr.Dataset) -> None:
         """Take over a cube's conditions, or refuse if this study would fill them otherwise."""
         before, tables = design_of(old), self.study.kind.tables
-        stored = json.loads(old.attrs["conditions"])
+        stored = stored_factors(old)
         _same("kind", before.kind, self.design.kind)
         _same("seed", before.seed, self.design.seed)
         _same("list of factors", sorted(stored[0]), sorted(self.study.conditions[0].factors))

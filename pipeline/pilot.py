@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .block import FAILED
+from .kind import FAILED
 from .layout import Layout
 from .study import Study
 
@@ -13,14 +13,14 @@ PILOT_SECONDS = 15.0
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Cost:
     core_hours: float
     cube_bytes: int  # before compression
     n_timed: int  # conditions that the pilot reached; the others count as their mean
     failure: str  # the reason, if a replication of the pilot failed
 
 
-def estimate(study: Study) -> Estimate:
+def pilot(study: Study) -> Cost:
     """Time conditions in random order, on this core, until the pilot's time is up."""
     recipes = Layout(study).recipes
     recipes[0].run(0, 1)  # compiles
@@ -36,4 +36,4 @@ def estimate(study: Study) -> Estimate:
             break
     cells = len(recipes) * study.replications
     size = cells * (recipes[0].blank(0).itemsize + 1)
-    return Estimate(float(np.mean(seconds)) * cells / 3600, size, len(seconds), failure)
+    return Cost(float(np.mean(seconds)) * cells / 3600, size, len(seconds), failure)

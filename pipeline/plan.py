@@ -2,138 +2,31 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from textwrap import fill
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
-from scipy.stats import binomtest
 
-from ..conditions.design import Design, Source, label, read_design
+from ..conditions.design import Design, Source, read_design
 from ..conditions.fitted import describe_fit
 from ..models.compare import Comparison
 from ..models.errors import check_choice
 from ..models.gmm import GmmFit
 from ..models.lta_fit import LtaFit
 from ..models.search import MAX_CLASSES
-from .cube import CubePath, design_of, factors_of, open_cube
+from .answer import RIVAL, Plan, check_target
+from .cube import CubePath, design_of, is_cube, open_cube
 from .kind import find_kind
 from .run import run_study
-from .summary import summary
 
 MULTIPLES = (0.25, 0.5, 1, 2, 4)  # of the user's N, tried by default
 FEWEST = 20  # persons in a default size
 REPLICATIONS = 200
-RIVAL = "assumed"  # the factor whose levels are the fits
-LOSSES = {
-    "candidate_failed": "lacked a candidate, which can hide overfit",
-    "replication_failed": "failed, and count as wrong",
-}
 FITTED = (
     "The population is the fitted model, and values go missing in the data's patterns, completely "
     "at random. A fit tends to show its classes as more distinct than they are."
 )
 CLUSTERED = " Persons are drawn independently, so clustered data will need more of them."
 Counts = int | Iterable[int]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Plan:
-    """How often each index finds the population's number of classes."""
-
-    table: pd.DataFrame  # by any other factors, fit_index and n; `low` and `high` are exact 95%
-    target: float
-    description: str
-
-    @classmethod
-    def of(cls, cube: CubePath | xr.Dataset, target: float) -> Self:
-        cube = open_cube(cube)
-        factors, result = factors_of(cube), summary(cube)
-        if "n" not in factors or "accuracy" not in result:
-            raise ValueError("A plan needs a study that chooses classes, with n as a factor.")
-        names = ["true_classes", "replications", "accuracy", "underfit", "overfit", *LOSSES]
-        table = result[[*names, "undecided"]].to_dataframe(["condition", "fit_index"]).reset_index()
-        # An index that never chose, though nothing failed, is not one of that condition's.
-        table = table[(table["undecided"] < 1) | table[list(LOSSES)].gt(0).any(axis=1)]
-        table = table.sort_values(["true_classes", "n"])
-        if table.empty:
-            raise ValueError("No replication is done yet.")
-        trials = zip(table["accuracy"], table["replications"], strict=True)
-        table[["low", "high"]] = [binomtest(round(p * r), r).proportion_ci() for p, r in trials]
-        keys = [*(name for name in factors if name != "n"), "fit_index", "n"]
-        columns = [*names[:3], "low", "high", *names[3:]]
-        return cls(table.set_index(keys)[columns], target, design_of(cube).description)
-
-    @property
-    def needed(self) -> pd.DataFrame:
-        """The smallest size tried that reaches the target; <NA> where none does.
-
-        `smallest_n` goes by the estimate, and `assured_n` by its interval's lower end.
-        `falls_at` is the first larger size at which the estimate is under the target again.
-        """
-        table = self.table.reset_index("n")
-        n, keys = table["n"].astype("Int64"), table.index.names
-
-        def first(holds: Any) -> Any:
-            return n.where(holds).groupby(level=keys, sort=False).min()
-
-        reached = table["accuracy"] >= self.target - 1e-12
-        earlier = reached.groupby(level=keys, sort=False).cummax()
-        found = {
-            "smallest_n": reached,
-            "assured_n": table["low"] >= self.target,
-            "falls_at": earlier & ~reached,
-        }
-        return pd.DataFrame({name: first(holds) for name, holds in found.items()})
-
-    def __repr__(self) -> str:
-        others = self.table.index.names[:-2]
-        groups: Any = self.table.groupby(level=others, sort=False) if others else [((), self.table)]
-        parts = [
-            Plan(table, self.target, "")._section(dict(zip(others, levels, strict=True)))
-            for levels, table in groups
-        ]
-        closing = (
-            "These figures hold only if your data come from that population. They cannot show "
-            "that it is the right one: repeat the plan for each rival."
-        )
-        return "\n\n".join(
-            [*parts, *(fill(text, 100) for text in (self.description, closing) if text)]
-        )
-
-    def _section(self, levels: dict[Any, Any]) -> str:
-        table, needed = self.table.reset_index(), self.needed.reset_index().set_index("fit_index")
-        table["cell"] = [
-            f"{r.accuracy:.2f} [{r.low:.2f}, {r.high:.2f}]" for r in table.itertuples()
-        ]
-        shown = table.pivot(index="n", columns="fit_index", values="cell")[needed.index]
-        shown.index = pd.Index([f"N = {n}" for n in shown.index])
-        rows = {"smallest_n": "Smallest N for", "assured_n": "... interval above"}
-        for name, title in rows.items():
-            shown.loc[f"{title} {self.target:g}"] = (
-                needed[name].astype("string").fillna("not reached")
-            )
-        counts = " to ".join(map(str, dict.fromkeys(table["replications"].agg(["min", "max"]))))
-        levels.pop(RIVAL, None)
-        true = table["true_classes"].iloc[0]
-        truth = f"{true} class{'es' * int(true > 1)}" + (f", at {label(levels)}" if levels else "")
-        lines = [
-            f"If the truth is {truth}",
-            f"Share of {counts} data sets in which each index is right [95% interval]",
-            shown.rename_axis(columns=None).to_string(),
-        ]
-        lines += [
-            f"{index} is under {self.target:g} again at N = {n}."
-            for index, n in needed["falls_at"].dropna().items()
-        ]
-        for name, what in LOSSES.items():
-            if len(lost := table[table[name] > 0].groupby("n")[name].max()):
-                shares = ", ".join(f"{share:.1%} at N = {n}" for n, share in lost.items())
-                lines.append(f"Replications that {what}: {shares}.")
-        return "\n".join(lines)
 
 
 def plan(
@@ -171,32 +64,23 @@ def plan(
         if not is_cube(source):
             raise ValueError('Name a cube for the results, as in lc.plan(fit, "plan.zarr").')
         return Plan.of(source, accuracy)
-    study = plan_study(source, n=n, assume=assume, seed=seed, **analysis)
+    study = plan_study(source, path, n=n, assume=assume, seed=seed, **analysis)
     options = {"workers": workers, "client": client, "progress": progress}
     return Plan.of(
         run_study(study, path, replications=replications, where=where, **options), accuracy
     )
 
 
-def check_target(accuracy: float) -> None:
-    if not 0 < accuracy < 1:
-        raise ValueError(f"accuracy is {accuracy!r}, but it must lie between 0 and 1, as 0.8 does.")
-
-
-def is_cube(source: Any) -> bool:
-    on_disk = isinstance(source, str | os.PathLike) and Path(source, "zarr.json").expanduser()
-    return on_disk.exists() if on_disk else isinstance(source, xr.Dataset)
-
-
 def plan_study(
     source: Any,
+    path: CubePath | None = None,
     *,
     n: Counts | None = None,
     assume: Counts | None = None,
     seed: int | None = None,
     **analysis: Any,
 ) -> dict[str, Any]:
-    """Return the ordinary study that `plan` runs."""
+    """Return the ordinary study that `plan` runs into the cube at `path`."""
     if isinstance(source, Comparison):
         counts = _listed(source.suggested if assume is None else assume)
         for count in counts:
@@ -213,6 +97,8 @@ def plan_study(
         study = _from_study(source, sizes, analysis)
     else:
         study = _from_fits(source if isinstance(source, Sequence) else [source], sizes, analysis)
+        if path is not None and is_cube(path):
+            _keep_stored(study["factors"][RIVAL], path)
     return study if seed is None else study | {"seed": seed}
 
 
@@ -237,6 +123,28 @@ def _from_fits(fits: Sequence[Any], sizes: list[int] | None, analysis: Any) -> d
         "replications": REPLICATIONS,
         "factors": {RIVAL: levels, "n": sorted({first.n, *(sizes or _around(first.n))})},
     }
+
+
+def _keep_stored(rivals: dict[str, Any], path: CubePath) -> None:
+    """Take the cube's own copy of each fit that it holds, so that the plan resumes.
+
+    A fit's last digits change with the processor and the version, and they would make it
+    another population with other data sets.
+    """
+    for name, stored in design_of(open_cube(path)).named_levels.get(RIVAL, {}).items():
+        if name in rivals and _alike(rivals[name], stored):
+            rivals[name] = stored
+
+
+def _alike(a: Any, b: Any) -> bool:
+    """Whether two tables are equal, but for estimates that agree to about three digits."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_alike(a[key], b[key]) for key in a)
+    if isinstance(a, list) and isinstance(b, list) and not all(isinstance(x, float) for x in a + b):
+        return len(a) == len(b) and all(map(_alike, a, b))
+    if not all(np.asarray(x).dtype.kind == "f" for x in (a, b)) or np.shape(a) != np.shape(b):
+        return bool(a == b)
+    return np.allclose(a, b, rtol=1e-3, atol=1e-5 * np.abs(b).max(initial=0))
 
 
 def _from_study(source: Source, sizes: list[int] | None, analysis: Any) -> dict[str, Any]:

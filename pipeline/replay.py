@@ -1,6 +1,5 @@
 """Running one cell of a cube again, alone."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from ..conditions.design import select
 from ..conditions.seeds import generators
 from ..models.errors import check_count
 from .block import Recipe
-from .cube import CubePath, design_of, open_cube
+from .cube import CubePath, design_of, open_cube, stored_factors
 from .kind import Kind, find_kind
 
 
@@ -41,9 +40,7 @@ def replay(
     cube = open_cube(cube)
     design = design_of(cube)
     kind = kind or find_kind(design.kind)
-    stored = json.loads(cube.attrs["conditions"])
-    places = cube["condition"].to_numpy().tolist()
-    conditions = [design.resolve(stored[place], kind.tables) for place in places]
+    conditions = [design.resolve(factors, kind.tables) for factors in stored_factors(cube)]
     condition, *others = select(conditions, where)
     if others:
         free = [name for name, _ in condition.key - others[0].key]

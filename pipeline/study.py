@@ -10,19 +10,10 @@ from typing import Any
 from ..conditions.design import Condition, Design, Source, read_design, select
 from ..conditions.seeds import digest
 from ..models.errors import check_count
-from .kind import Kind, find_kind
+from .kind import CELL, STANDARD, Kind, find_kind
+from .summary import CHOICES, DECIDED, FAILURES
 
-RESERVED: tuple[str, ...] = (
-    "condition",
-    "replication",
-    "done",
-    "status",
-    "stream",
-    "failure",
-    "failures",
-)
-RESERVED += ("replications", "candidate_failed", "replication_failed")  # in every summary
-CHOICE_MEASURES = ("accuracy", "underfit", "overfit", "undecided", "mean_selected", "calibration")
+RESERVED = (*CELL, *STANDARD, *FAILURES, "failure", "failures", "replications")
 MAX_CELLS = 100_000_000
 Labels = dict[str, list[Any]]
 
@@ -94,7 +85,7 @@ def _union(by_condition: list[Mapping[str, Any]]) -> Labels:
 
 def _check_names(kind: Kind, condition: Condition, labels: Labels) -> None:
     names = [*RESERVED, *kind.variables, *labels, *condition.factors]
-    names += CHOICE_MEASURES if "selected" in kind.variables else ()
+    names += CHOICES + DECIDED if "selected" in kind.variables else ()
     for name in names:
         if names.count(name) > 1:
             raise ValueError(f"The cube or its summary already has a {name}; rename yours.")

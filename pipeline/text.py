@@ -8,11 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from ..models.spreadsheet import inert
-from .block import CANDIDATE_FAILED, FAILED
 from .cube import CubePath, design_of, factors_of, open_cube, read_failures
+from .kind import CANDIDATE_FAILED, FAILED
 from .replay import Replay
+from .summary import CHOICES, FAILURES
 
-SHOWN = ("accuracy", "underfit", "overfit", "undecided", "candidate_failed", "replication_failed")
+SHOWN = CHOICES + FAILURES
 MAX_ROWS = 40
 
 

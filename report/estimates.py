@@ -8,16 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from ..models.display import label, number
-from ..pipeline.block import FAILED
 from ..pipeline.cube import factors_of
-from ..pipeline.layout import CELL
-from ..pipeline.summary import CHUNK_BYTES, LAZY_BYTES, summary
+from ..pipeline.kind import CELL, FAILED
+from ..pipeline.pooling import Estimate, Pool
+from ..pipeline.summary import CHOICES, DECIDED, FAILURES, chooses, estimate, has_value
 from .page import Table
 
 OFFERED = "index offered"  # (condition, fit_index): false where a condition lacks the index
-CHOICES = ("accuracy", "underfit", "overfit", "undecided")
-DECIDED = ("mean_selected", "calibration")
-FAILURES = ("candidate_failed", "replication_failed")
 MAX_COLUMNS = 12
 
 
@@ -34,7 +31,7 @@ class Estimates:
             {name: cube[name].to_numpy().tolist() for name in self.factors},
             index=range(cube.sizes["condition"]),
         )
-        self._summaries: dict[Any, xr.Dataset] = {}
+        self._found: dict[Any, dict[str, Estimate]] = {}
         levels = self.conditions.nunique(dropna=False)
         varying = [name for name in self.factors if levels[name] > 1]
         self.x: list[str] = []
@@ -74,32 +71,31 @@ class Estimates:
     def tidy(self, *measures: str, kept: list[str] | None = None) -> pd.DataFrame:
         """Give a row to each estimate of one variable's measures, pooling the others not kept."""
         by = None if kept in (None, self.others) else (*(kept or ()), *self.x)
-        key = self._source(measures[0]), by
-        if key not in self._summaries:
-            self._summaries[key] = summary(self._part(key[0]), by).compute()
-        result, factors = self._summaries[key], list(by or self.factors)
-        names = [*(name + end for name in measures for end in ("", "_mcse")), "replications"]
-        dims = [*(by or ["condition"]), *self.dims(measures[0])]
-        frame = result[names].to_dataframe(dims).reset_index()
-        frame = frame.loc[frame[measures[0]].notna(), [*factors, *self.dims(measures[0]), *names]]
+        pool, source = Pool(self.cube, by), self._source(measures[0])
+        if (source, by) not in self._found:
+            cube = self.cube
+            if source == "selected" and OFFERED in cube:
+                cube = cube.assign(done=cube["done"] & cube[OFFERED])
+            self._found[source, by] = estimate(cube, source, pool)
+        found, columns = self._found[source, by], dict[str, Any]()
+        for name in measures:
+            columns |= {name: found[name].mean, f"{name}_mcse": found[name].mcse}
+        columns["replications"] = found[measures[0]].cells
+        factors, dims = list(by or self.factors), self.dims(measures[0])
+        frame = pool.label(columns).to_dataframe([*(by or ["condition"]), *dims]).reset_index()
+        frame = frame.loc[frame[measures[0]].notna(), [*factors, *dims, *columns]]
         return self.ordered(frame, [name for name in self.others + self.x if name in factors])
 
     def dims(self, measure: str) -> list[str]:
         source = self._source(measure)
-        if source in (CHOICES, DECIDED, FAILURES):
-            dims = () if source == FAILURES else self.cube["selected"].dims
-        else:
-            variable = self.cube[source]
-            dims = (
-                variable.dims
-                + self.cube[source if source == measure else variable.attrs["truth"]].dims
-            )
+        dims = self.cube[source].dims
+        if measure != source and (truth := self.cube[source].attrs.get("truth")):
+            dims += self.cube[truth].dims
         return [str(dim) for dim in dict.fromkeys(dims) if dim not in CELL]
 
     def table(self, measure: str, caption: str) -> Table:
         frame = self.tidy(measure)
-        pairs = zip(frame[measure].tolist(), frame[f"{measure}_mcse"].tolist(), strict=True)
-        cells = [with_error(*pair) for pair in pairs]
+        cells = with_errors(frame, measure)
         view = self.spread(frame, cells, self.dims(measure), measure)
         return Table(measure, caption, frame, "page", view=view)
 
@@ -131,40 +127,23 @@ class Estimates:
         ]
         stubs = frame[down].iloc[np.unique(row, return_index=True)[1]].astype(object).map(label)
         index = pd.MultiIndex.from_arrays(np.c_[stubs, most.astype(str)].T, names=[*down, "R"])
-        return pd.DataFrame(body, index, [", ".join(each) or name for each in described(heads)])
+        titles = [", ".join(each) or name for each in described(heads)]
+        if across in (["fit_index"], ["parameter"]):  # These labels speak for themselves.
+            titles = [label(each) for each in heads[across[0]]]
+        return pd.DataFrame(body, index, titles)
 
-    def _source(self, measure: str) -> Any:
-        """Return the variable behind a measure, or the measure's family if it is a standard one."""
-        if measure in self.cube.data_vars:
-            return measure
-        families = (each for each in (CHOICES, DECIDED, FAILURES) if measure in each)
-        return next(families, measure.rpartition("_")[0])
-
-    def _part(self, source: Any) -> xr.Dataset:
-        """Cut out one variable, done only where it has a value, so that those are counted."""
-        cube, names = self.cube, ["done", "status", "stream"]
-        if source in (CHOICES, DECIDED):
-            part = bounded(cube[[*names, "selected", "true_classes"]])
-            held = part["selected"] >= 0 if source == DECIDED else cube.get(OFFERED, True)
-        elif source == FAILURES:
-            return cube[names]
-        else:
-            part = bounded(cube[list({*names, source, cube[source].attrs.get("truth", source)})])
-            held = values_of(part, source).notnull()
-        return part.assign(done=part["done"] & held)
-
-
-def bounded(cube: xr.Dataset) -> xr.Dataset:
-    """Load a small cube, and cut a large one into chunks."""
-    if cube.nbytes < LAZY_BYTES:
-        return cube.load()
-    return cube.chunk(replication=max(1, cube.sizes["replication"] * CHUNK_BYTES // cube.nbytes))
+    def _source(self, measure: str) -> str:
+        """Return the variable behind a measure."""
+        if measure in FAILURES:
+            return "status"
+        if measure in CHOICES + DECIDED and chooses(self.cube):
+            return "selected"
+        return measure if measure in self.cube.data_vars else measure.rpartition("_")[0]
 
 
 def values_of(cube: xr.Dataset, name: str) -> xr.DataArray:
     """Return a variable with NaN where it has no value."""
-    held = cube["status"] != FAILED
-    return cube[name].where(held & (cube[name] != -1) if cube[name].dtype.kind == "i" else held)
+    return cube[name].where((cube["status"] != FAILED) & has_value(cube[name]))
 
 
 def derived(values: xr.DataArray, meaning: str) -> xr.DataArray:
@@ -186,5 +165,21 @@ def described(levels: pd.DataFrame) -> list[list[str]]:
     return [[f"{key} = {label(x)}" for key, x in zip(levels, row, strict=True)] for row in rows]
 
 
-def with_error(estimate: float, mcse: float) -> str:
-    return f"{number(estimate + 0.0)} ({'n/a' if mcse != mcse else number(mcse)})"
+def with_errors(frame: pd.DataFrame, measure: str) -> list[str]:
+    """Write estimates and their errors to the decimals that most of the errors need, 3 to 6."""
+    errors = frame[f"{measure}_mcse"].to_numpy()
+    small = np.quantile(errors[errors > 0], 0.1) if (errors > 0).any() else 1
+    decimals = int(np.clip(np.ceil(-np.log10(small)), 3, 6))
+
+    def text(mean: float, mcse: float) -> str:
+        # A row on a much smaller scale than the rest must not read as an exact 0.
+        tiny = 0 < (mcse if mcse > 0 else abs(mean)) < 0.5 * 10**-decimals
+        form = number if tiny else f"{{:z.{decimals}f}}".format
+        return f"{form(mean)} ({'n/a' if mcse != mcse else form(mcse)})"
+
+    return list(map(text, frame[measure].tolist(), errors.tolist()))
+
+
+def spoken(name: Any) -> str:
+    """Write a variable's, a factor's or a level's name as words."""
+    return label(name).replace("_", " ")

@@ -16,13 +16,6 @@ from ..models.spreadsheet import inert
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 # A number, with any mark, standard error and count after it.
 NUMERIC = re.compile(r"<?-?[\d.]+(e[+-]\d+)?%?([* ]| \(\S+\)( \[\d+\])?)?| ?")
-LATEX = str.maketrans(
-    {char: f"\\{char}" for char in "&%$#_{}"}
-    | {char: f"{{{char}}}" for char in "[]*"}  # At the start of a row, `\\` would take these.
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
-)
-LATEX_COLUMNS = 5
 MANIFEST = ".latentcube-files"  # the names of the files that we wrote in a folder
 
 
@@ -40,42 +33,6 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
             table.isetitem(place, table.iloc[:, place].astype(object).map(inert))
     text = table.to_csv(index=False, lineterminator="\r\n")
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark.
-
-
-def latex_bytes(cells: pd.DataFrame, caption: str) -> bytes:
-    """Set a table of text for the packages booktabs and longtable; nothing in it is a command.
-
-    A wide table becomes several, which each repeat its index.
-    """
-    count = -(-cells.shape[1] // LATEX_COLUMNS)
-    lines = [r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt}"]
-    for part, columns in enumerate(np.array_split(np.arange(cells.shape[1]), count), 1):
-        title = caption + f" Part {part} of {count}." * (count > 1)
-        lines += _longtable(flat(cells.iloc[:, columns]), title)
-    return "\n".join([*lines, r"\endgroup", ""]).encode()
-
-
-def _longtable(cells: pd.DataFrame, caption: str) -> list[str]:
-    def text(cell: str) -> str:
-        escaped = CONTROL.sub(" ", cell).translate(LATEX)
-        return "$-$" + escaped[1:] if cell[:1] == "-" and NUMERIC.fullmatch(cell) else escaped
-
-    rows = np.vstack([cells.columns, cells])
-    head, *body = (" & ".join(map(text, row)) + r" \\" for row in rows)
-    wraps = [max(map(len, column)) > 24 for column in rows.T]
-    paragraph = rf"p{{{0.65 / max(2, sum(wraps)):.2f}\linewidth}}"
-    align = "".join(
-        paragraph if wrap else "r" if all(map(NUMERIC.fullmatch, column[1:])) else "l"
-        for wrap, column in zip(wraps, rows.T, strict=True)
-    )
-    top = [r"\toprule", head, r"\midrule"]
-    return [
-        rf"\begin{{longtable}}{{{align}}}",
-        rf"\caption{{{text(caption)}}} \\",
-        *(*top, r"\endfirsthead", *top, r"\endhead", r"\bottomrule", r"\endfoot"),
-        *body,
-        r"\end{longtable}",
-    ]
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:

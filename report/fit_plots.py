@@ -13,11 +13,10 @@ from ..models.indices import INDICES
 from ..models.lta_fit import LtaFit
 from ..models.panel import Panel
 from ..models.tree_fit import Node, Tree
-from .style import WIDTH, series, wrapped
+from .style import GREY, WIDTH, series, wrapped
 
 MAX_WAVES = 6  # that a figure shows side by side
 SPAGHETTI = 50
-GREY = "#777777"
 
 
 def correlations(figure: Any, matrix: pd.DataFrame) -> None:

@@ -1,13 +1,14 @@
 """Recovery in a latent transition study, taken over all the parameters of each sort."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from ..pipeline.layout import CELL
+from ..pipeline.kind import CELL
 from . import study_plots
-from .estimates import Estimates, bounded, derived, values_of
+from .estimates import Estimates, derived, values_of
 from .page import Plot, Table
 
 SORTS = {
@@ -23,7 +24,7 @@ def recovery(cube: xr.Dataset) -> Iterator[Plot | Table]:
     overall, coverages = cube[["done", "status", "stream"]].assign(zero=0.0), {}
     for sort in (sort for sort in SORTS if f"{sort}_estimate" in cube):
         estimate, coverage, truth = f"{sort}_estimate", f"{sort}_coverage", f"true_{sort}"
-        part = bounded(cube[["status", estimate, coverage, truth]])
+        part = cube[["status", estimate, coverage, truth]].chunk(_slabs(cube[estimate]))
         dims = [dim for dim in part[estimate].dims if dim not in CELL]
         error = ((values_of(part, estimate) - part[truth]) ** 2).mean(dims) ** 0.5
         overall[f"overall_{sort}"] = derived(error.compute(), "").assign_attrs(truth="zero")
@@ -43,3 +44,9 @@ def recovery(cube: xr.Dataset) -> Iterator[Plot | Table]:
     )
     yield from study_plots.lines(estimates, "overall_coverage", caption, "Coverage", mark=0.95)
     yield estimates.table("overall_coverage", caption)
+
+
+def _slabs(variable: xr.DataArray) -> dict[Any, int]:
+    """Cut along the stored chunks, so that each is read once and memory stays small."""
+    stored = variable.encoding.get("preferred_chunks", {})
+    return {dim: stored.get(dim, -1) for dim in CELL}

@@ -14,7 +14,8 @@ import pandas as pd
 from .. import __version__
 from ..models.display import Format, rounded
 from ..models.errors import check_choice
-from .files import CONTROL, NUMERIC, csv_bytes, flat, json_bytes, latex_bytes, records, write_folder
+from .files import CONTROL, NUMERIC, csv_bytes, flat, json_bytes, records, write_folder
+from .latex import latex_bytes
 from .style import Draw, figure, render
 
 FIGURE_FORMATS = ("svg", "png", "pdf")

@@ -5,6 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from ..pipeline.cube import design_of, factors_of
+from ..pipeline.summary import chooses
 from .estimates import OFFERED, derived, values_of
 
 STUDY = "compared study"  # the dimension along which the two stand
@@ -26,7 +27,7 @@ def pair(first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:
             f"{second.attrs['seed']}, so they share no data sets. Run both with one seed."
         )
     for name, cube in zip(names, cubes, strict=True):
-        if not ("selected" in cube and "true_classes" in cube and "fit_index" in cube.dims):
+        if not (chooses(cube) and "fit_index" in cube.dims):
             raise ValueError(f"{name} chooses no number of classes, so there is none to compare.")
     alike = [
         name

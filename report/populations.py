@@ -10,9 +10,10 @@ from ..conditions.design import Condition
 from ..models.curve import FACTORS
 from ..models.display import label, number
 from ..models.indices import INDICES, fit_indices
+from .estimates import spoken
 from .page import Plot
-from .study_plots import GREY, legend, wrap_panels
-from .style import WIDTH, series, wrapped
+from .study_plots import legend, wrap_panels
+from .style import GREY, WIDTH, series, wrapped
 
 MAX_PANELS = 8
 Panels = list[tuple[list[str], Any]]  # each population that differs, with its title
@@ -37,18 +38,16 @@ def lta(conditions: list[Condition]) -> Iterator[Plot]:
 
 
 def growth(conditions: list[Condition]) -> Iterator[Plot]:
-    yield from _plot(
-        "trajectories",
-        "The subgroups' expected trajectories.",
-        _trajectories,
-        conditions,
-        lambda each: (each.times, each.factor_means.tolist()),
-    )
-    first = conditions[0]
-    if any(subgroup.where for subgroup in first.population.subgroups):
+    def curves(population: Any) -> Any:
+        return population.times, population.factor_means.tolist()
+
+    caption = "The subgroups' expected trajectories."
+    yield from _plot("trajectories", caption, _trajectories, conditions, curves)
+    title, first = _distinct(conditions, curves)[0]
+    if any(subgroup.where for subgroup in first.subgroups):
         caption = "The true tree, with each subgroup's factor means"
-        caption += f" at {first}." if len(conditions) > 1 else "."
-        yield Plot("true_tree", caption, partial(_tree, population=first.population))
+        caption += f" at {spoken('; '.join(title))}." if title else "."
+        yield Plot("true_tree", caption, partial(_tree, population=first))
     yield _penalties(conditions)
 
 
@@ -58,9 +57,16 @@ POPULATIONS = {"lta": lta, "tree": growth, "gmm": growth}
 def _plot(
     name: str, caption: str, draw: Any, conditions: list[Condition], key: Callable[[Any], Any]
 ) -> Iterator[Plot]:
-    """Give a panel to each value of `key`, titled by the levels at which it holds."""
     if not conditions:
         return
+    panels = _distinct(conditions, key)
+    if len(panels) > MAX_PANELS:
+        caption += f" These are the first {MAX_PANELS} of {len(panels)} populations."
+    yield Plot(name, caption, partial(draw, panels=panels[:MAX_PANELS]))
+
+
+def _distinct(conditions: list[Condition], key: Callable[[Any], Any]) -> Panels:
+    """Give a panel to each value of `key`, titled by the levels at which it holds."""
     groups: dict[str, list[Condition]] = {}
     for each in conditions:
         groups.setdefault(repr(key(each.population)), []).append(each)
@@ -70,20 +76,17 @@ def _plot(
         return {name: dict.fromkeys(label(c.coordinates[name]) for c in group) for name in names}
 
     every = levels(conditions)
-    panels = [
+    return [
         (
             [f"{k} = {', '.join(own)}" for k, own in levels(group).items() if own != every[k]],
             group[0].population,
         )
-        for group in list(groups.values())[:MAX_PANELS]
+        for group in groups.values()
     ]
-    if len(groups) > MAX_PANELS:
-        caption += f" These are the first {MAX_PANELS} of {len(groups)} populations."
-    yield Plot(name, caption, partial(draw, panels=panels))
 
 
 def _profiles(figure: Any, panels: Panels) -> None:
-    grid, handles = wrap_panels(figure, [title for title, _ in panels]), {}
+    grid, handles = wrap_panels(figure, [title for title, _ in panels], sharey=True), {}
     for axes, (_, population) in zip(grid, panels, strict=True):
         first = np.array(population.means, ndmin=3)[0]
         places = np.arange(first.shape[1]) + 1

@@ -8,12 +8,12 @@ import pandas as pd
 
 from ..models.display import label
 from ..models.indices import INDICES
-from .estimates import CHOICES, Estimates, described, position
+from ..pipeline.summary import CHOICES
+from .estimates import Estimates, described, position, spoken
 from .page import Plot
-from .style import COLOURS, DASHES, WIDTH, series, wrapped
+from .style import COLOURS, DASHES, GREY, WIDTH, series, wrapped
 
 MAX_LINES, MAX_BARS, MAX_TICKS = 14, 42, 8
-GREY = "#777777"
 SEGMENTS = {  # Each is a measure: its name in the legend, and a colour that also differs in grey.
     "underfit": ("Too few", "#F3CF80"),
     "accuracy": ("Right", COLOURS[0]),
@@ -31,10 +31,16 @@ def lines(
     share: bool = False,
     mark: float | None = None,
 ) -> list[Plot]:
-    """Draw a measure along `x`, with a line for each label of its dimensions, if they are few."""
+    """Draw a measure along `x`, with a line for each label of its dimensions, if they are few.
+
+    A measure without dimensions has a line for each level of a factor, in fewer panels.
+    """
     dims, kept = estimates.dims(measure), estimates.kept(panels)
     dims.sort(key=lambda dim: (dim == "fit_index", estimates.cube.sizes[dim]))  # Last is colour.
-    if math.prod(estimates.cube.sizes[dim] for dim in dims) > MAX_LINES:
+    labels = {dim: estimates.cube.indexes[dim] for dim in dims}
+    if not dims and kept:
+        labels = {kept[0]: pd.Index(estimates.levels(kept[:1])[kept[0]])}
+    if math.prod(map(len, labels.values())) > MAX_LINES:
         return []
     frame, xs = estimates.tidy(measure, kept=kept), estimates.levels(estimates.x)
     if frame.empty:
@@ -42,50 +48,56 @@ def lines(
     joined = bool(estimates.x) and estimates.is_numeric(estimates.x[0])
     to_scale = joined and len(xs) > MAX_TICKS
     at = xs.iloc[:, 0].to_numpy(float) if to_scale else np.arange(len(xs))
-    codes = [estimates.cube.indexes[dim].get_indexer(frame[dim]) for dim in dims]
-    keys, line = np.unique(np.c_[np.zeros(len(frame), int), *codes], axis=0, return_inverse=True)
-    last = list(estimates.cube.indexes[dims[-1]]) if dims else []
-    order = list(dict.fromkeys([*INDICES, *last])) if {*INDICES} & {*last} else last
-    looks = [order.index(each) for each in last]  # An index looks the same in every study.
+    line, looks = _looks(frame, labels)
 
     def draw(figure: Any) -> None:
-        grid, panel = _panels(figure, estimates, kept, frame)
-        values, errors = np.full((2, len(grid), len(keys), len(xs)), np.nan)
-        cells = panel, line.ravel(), position(frame, xs)
+        grid, panel = _panels(figure, estimates, [k for k in kept if k not in labels], frame)
+        values, errors = np.full((2, len(grid), len(looks), len(xs)), np.nan)
+        cells = panel, line, position(frame, xs)
         values[cells], errors[cells] = frame[measure], frame[f"{measure}_mcse"]
         low, high = values - errors, values + errors
-        handles = {}
-        for j, key in enumerate(keys):
-            style = series(looks[key[-1]] if 0 < len(dims) < 3 else j) | {"lw": 1.1, "ms": 3.5}
-            if len(dims) == 2:  # The first dimension sets the dashes and the fill.
-                style |= {"linestyle": DASHES[key[1] % len(DASHES)]}
-                style |= {"fillstyle": ("full", "none", "left", "top")[key[1] % 4]}
-            x = at + (0 if to_scale else ((j + 0.5) / len(keys) - 0.5) * 0.35)  # Ties stay visible.
-            name = ", ".join(
-                _named(dim, estimates.cube.indexes[dim][code])
-                for dim, code in zip(dims, key[1:], strict=True)
-            )
+        # Lines stand a little apart, so that ties stay visible.
+        apart = 0 if to_scale else min(0.35, 0.025 * len(xs) * grid[0].get_gridspec().ncols)
+        handles = []
+        for j, (_, style) in enumerate(looks):
+            x = at + ((j + 0.5) / len(looks) - 0.5) * apart
             for i, axes in enumerate(grid):
                 # One broken line draws all the whiskers, many times faster than `errorbar`.
                 whiskers = np.c_[low[i, j], high[i, j], np.full(len(x), np.nan)].ravel()
                 axes.plot(x.repeat(3), whiskers, color=style["color"], lw=0.7)
-                (drawn,) = axes.plot(
-                    x, values[i, j], **style | ({} if joined else {"linestyle": ""})
-                )
-            handles[drawn] = name
+                drawn = axes.plot(x, values[i, j], **style | ({} if joined else {"linestyle": ""}))
+            handles += drawn
         for axes in grid if mark is not None else ():
             axes.axhline(mark, color=GREY, lw=0.6, zorder=0)
         if share:
             grid[0].set(ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
         if not to_scale:
             _ticks(grid, xs)
-        figure.supxlabel(wrapped(" / ".join(estimates.x), 90, 2), size=9)
+        figure.supxlabel(wrapped(spoken(" / ".join(estimates.x)), 90, 2), size=9)
         figure.supylabel(wrapped(axis, 40, 2), size=9)
-        if dims:
-            legend(figure, list(handles), list(handles.values()))
+        if labels:
+            legend(figure, handles, [name for name, _ in looks])
 
     whiskers = " Whiskers span one Monte Carlo standard error either side."
     return [Plot(measure, caption + _pooled(estimates, kept) + whiskers, draw)]
+
+
+def _looks(frame: pd.DataFrame, labels: dict[str, Any]) -> tuple[Any, list[tuple[str, Any]]]:
+    """Return each row's line, and each line's name and style."""
+    codes = [own.get_indexer(frame[name]) for name, own in labels.items()]
+    keys, line = np.unique(np.c_[np.zeros(len(frame), int), *codes], axis=0, return_inverse=True)
+    last = list([(), *labels.values()][-1])
+    # An index looks the same in every study.
+    order = list(dict.fromkeys([*INDICES, *last])) if {*INDICES} & {*last} else last
+    looks = []
+    for j, (_, *key) in enumerate(keys):
+        style = series(order.index(last[key[-1]]) if 0 < len(key) < 3 else j)
+        if len(key) == 2:  # The first dimension sets the dashes and the fill.
+            style["linestyle"] = DASHES[key[0] % len(DASHES)]
+            style["fillstyle"] = ("full", "none", "left", "top")[key[0] % 4]
+        names = (_named(name, labels[name][code]) for name, code in zip(labels, key, strict=True))
+        looks.append((", ".join(names), style | {"lw": 1.1, "ms": 3.5}))
+    return line.ravel(), looks
 
 
 def choices(estimates: Estimates) -> list[Plot]:
@@ -116,7 +128,7 @@ def choices(estimates: Estimates) -> list[Plot]:
             axes.spines["left"].set_visible(False)
         grid[0].set_yticks(range(len(bars)), _joined(bars, " / ", 18, 1), size=7.5)
         grid[0].tick_params(axis="y", length=0)
-        figure.supylabel(wrapped(" / ".join(bars), max(24, 2 * len(bars)), 2), size=9)
+        figure.supylabel(wrapped(spoken(" / ".join(bars)), max(24, 2 * len(bars)), 2), size=9)
         figure.supxlabel("Share of replications", size=9)
         legend(figure, handles, [SEGMENTS[name][0] for name in shown])
 
@@ -187,18 +199,20 @@ def legend(figure: Any, handles: list[Any], names: list[str]) -> None:
 
 
 def _named(dim: str, value: Any) -> str:
-    return value if isinstance(value, str) else f"{dim} {label(value)}"
+    if dim == "n_classes":
+        return f"{value} class{'es' * int(value != 1)}"
+    return spoken(value if isinstance(value, str) else f"{dim} = {label(value)}")
 
 
 def _joined(levels: pd.DataFrame, joint: str, width: int, lines: int) -> list[str]:
     rows = levels.astype(object).to_numpy()
-    return [joint.join(wrapped(value, width, lines) for value in row) for row in rows]
+    return [joint.join(wrapped(spoken(value), width, lines) for value in row) for row in rows]
 
 
 def _title(title: list[str], width: int) -> str:
-    return "\n".join(wrapped(part, width) for part in title)
+    return "\n".join(wrapped(spoken(part), width) for part in title)
 
 
 def _pooled(estimates: Estimates, kept: list[str]) -> str:
     pooled = [name for name in estimates.others if name not in kept]
-    return f" Pooled over {', '.join(pooled)}." if pooled else ""
+    return f" Pooled over {spoken(', '.join(pooled))}." if pooled else ""

@@ -13,7 +13,8 @@ from .files import CONTROL
 
 WIDTH = 6.5  # inches: the text width of a manuscript
 # Okabe and Ito's palette, with the faint yellow last.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#333333", "#D9C722")
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#333333", "#56B4E9", "#D9C722")
+GREY = "#777777"
 MARKERS = "os^Dv<>"
 DASHES = ("-", "--", ":")
 STYLE: Any = {

@@ -4,6 +4,8 @@
 #
 #   sbatch slurm/allocation.sbatch lta -o lta.zarr
 #
+# The arguments are those of `latentcube run`, or `plan` and its arguments.
+#
 #SBATCH --partition=CHANGE_ME
 #SBATCH --account=CHANGE_ME
 #SBATCH --job-name=latentcube
@@ -17,7 +19,8 @@
 #SBATCH --open-mode=append
 #SBATCH --output=latentcube-%j.log
 
-latentcube run --allocation "$@" &
+[[ $1 == plan ]] || set -- run "$@"
+latentcube "$@" --allocation &
 
 # Five minutes before the walltime, SLURM sends USR1: the driver saves, and exits with 138.
 driver=$!

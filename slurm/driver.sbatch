@@ -4,6 +4,8 @@
 #
 #   sbatch slurm/driver.sbatch lta -o lta.zarr --slurm slurm/workers.yaml --jobs 4
 #
+# The arguments are those of `latentcube run`, or `plan` and its arguments.
+#
 #SBATCH --partition=CHANGE_ME
 #SBATCH --account=CHANGE_ME
 #SBATCH --job-name=latentcube
@@ -15,7 +17,8 @@
 #SBATCH --open-mode=append
 #SBATCH --output=latentcube-%j.log
 
-latentcube run "$@" &
+[[ $1 == plan ]] || set -- run "$@"
+latentcube "$@" &
 
 # Five minutes before the walltime, SLURM sends USR1: the driver saves, and exits with 138.
 driver=$!

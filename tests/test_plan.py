@@ -1,6 +1,7 @@
 """Plans: the population is the fit's, and the answer is read off the cube correctly."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -164,3 +165,16 @@ def test_the_command_plans_from_a_data_file_and_a_rival_joins(tmp_path, capsys):
     assert table.index.tolist() == [(f"{k}_classes", n) for k in (1, 2) for n in (60, 120)]
     assert table["true_classes"].tolist() == [1, 1, 2, 2]
     assert (table["accuracy"] >= 0.5).all()
+    assert len(lc.cube_report(cube).tables["needed"]) == 10
+
+
+def test_a_fit_that_differs_in_its_last_digits_resumes_the_plan(tmp_path, client):
+    y, path = panel(120), tmp_path / "plan.zarr"
+    fit = lc.fit_lta(y, 2, categorical=[0], **SEARCH)
+    options = {"where": {"n": 120}, "client": client, **SEARCH}
+    lc.plan(fit, path, replications=1, **options)
+    stream = int(xr.open_zarr(path).stream[0])
+    again = lc.plan(replace(fit, theta=fit.theta * (1 + 1e-7)), path, replications=2, **options)
+    assert set(again.table.replications) == {2} and int(xr.open_zarr(path).stream[0]) == stream
+    with pytest.raises(ValueError, match="different study"):
+        lc.plan(lc.fit_lta(y * [1, 1, 1.01], 2, categorical=[0], **SEARCH), path, **options)

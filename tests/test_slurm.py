@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 from toy_study import TOY, assert_same, n_done, start_driver, toy, wait_for
@@ -103,6 +104,25 @@ def test_the_walltime_warning_saves_and_requeues(site):
     assert "Restarts=1" in call("scontrol", "show", "job", job)
     call("scancel", job)
     assert "run again to resume" in site.read_text()
+
+
+def test_a_plan_is_interrupted_in_a_job_and_resumes_on_worker_jobs(site, capsys):
+    scores = np.random.default_rng(0).normal(size=(80, 2)) + 3 * (np.arange(80)[:, None] % 2)
+    np.savetxt("data.csv", scores, delimiter=",", header="a,b", comments="")
+    plan = "plan lta data.csv --indicators a,b --assume 2 --n 80 --starts 12 --finals 3"
+    arguments = [*plan.split(), "--slurm", "workers.yaml", "--replications"]
+    job = sbatch(site, "driver.sbatch", *arguments, "99999")
+    wait_for(lambda: n_done("plan.zarr") or job not in queue())
+    call("scancel", "--batch", "--signal=TERM", job)
+    wait_for(lambda: job not in queue())
+    assert "run again to resume" in site.read_text()
+    before = xr.open_zarr("plan.zarr", chunks=None)[["done", "loglik"]].load()
+    wanted = int(before.done.sum()) + 5
+    main([*arguments, str(wanted)])
+    assert "If the truth is 2 classes" in capsys.readouterr().out
+    after = xr.open_zarr("plan.zarr", chunks=None)
+    assert after.done[:, :wanted].all()
+    assert after.loglik.where(before.done).equals(before.loglik.where(before.done))
 
 
 def test_a_cancelled_worker_job_is_replaced(tmp_path):

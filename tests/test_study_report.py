@@ -21,7 +21,8 @@ from latentcube.conditions.design import read_design
 from latentcube.pipeline.kind import Kind, Variable
 from latentcube.pipeline.layout import Layout
 from latentcube.pipeline.study import load_study
-from latentcube.report.files import latex_bytes
+from latentcube.report.estimates import with_errors
+from latentcube.report.latex import latex_bytes
 from latentcube.report.populations import branches
 
 HOSTILE = ["=1+1", "<script>alert(1)</script>", "[$\\input{x}_%&\x1b", "long " * 80]
@@ -134,7 +135,7 @@ def test_the_page_opens_in_chromium(saved, tmp_path):
     dom = subprocess.run([*command, copy.as_uri()], capture_output=True, text=True, timeout=120)
     figures = len(list(saved.glob("*.svg")))
     assert figures >= 5 and f"<title>probe 1 {figures} true</title>" in dom.stdout
-    assert "<h1>Study &lt;b&gt;toy&lt;/b&gt;</h1>" in dom.stdout
+    assert "<h1>Monte Carlo study: &lt;b&gt;toy&lt;/b&gt;</h1>" in dom.stdout
     assert base64.b64encode((saved / "accuracy.svg").read_bytes()).decode() in dom.stdout
 
 
@@ -258,3 +259,32 @@ def test_trees_stand_beside_mixtures_on_the_data_sets_that_both_have(tmp_path):
 def test_the_true_tree_starts_at_the_covariate_that_every_subgroup_names():
     rules = {0: {"b": "b1", "a": "a1"}, 1: {"a": "a2"}, 2: {"b": "b2", "a": "a1"}}
     assert branches(rules) == {0: ("a1", "b1"), 2: ("a1", "b2"), 1: ("a2",)}
+
+
+def test_a_table_has_one_number_of_decimals_unless_that_would_hide_a_value():
+    errors = [0.0099] * 20 + [0.0, 2e-5]
+    frame = pd.DataFrame({"bias": [0.0033] * 20 + [-0.0, 3e-4], "bias_mcse": errors})
+    assert with_errors(frame, "bias")[-3:] == [
+        "0.003 (0.010)",
+        "0.000 (0.000)",
+        "0.00030 (2.0e-05)",
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+def test_wide_tables_fit_a_manuscripts_page(tmp_path):
+    stubs = ["effect_size", "ordinal_test", "min_size", "fit_index", "subgroup", "R"]
+    index = pd.MultiIndex.from_tuples([("0.2", "maxlm", "250", "BIC+LMR", "1", "100")], names=stubs)
+    heads = [f"n = {n}000, entropy = 0.73, attrition = 0.1" for n in range(1, 8)]
+    tables = [
+        latex_bytes(pd.DataFrame(cell, index, heads), "A caption.").decode()
+        for cell in ("-0.1234 (0.0123) [37]", "BIC, aBIC, AIC3, CAIC: 1.000\xa0(0.000)")
+    ]
+    assert all(table.count(f"n = {n}000,") == 2 for table in tables for n in range(1, 8))
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass[12pt]{article}\usepackage{booktabs,longtable}\textwidth=6.5in"
+        rf"\begin{{document}}{''.join(tables)}\end{{document}}"
+    )
+    command = ["pdflatex", "-interaction=nonstopmode", "paper"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert "Overfull" not in log

@@ -6,6 +6,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import latentcube as lc
+from latentcube.pipeline import pooling
 
 CELL = ("condition", "replication")
 
@@ -76,7 +77,7 @@ def test_pooled_errors_match_the_spread_over_repeated_studies():
 
 def test_pooling_shared_data_sets_adds_no_precision():
     cube = make_cube(share_done=1).isel(condition=[0, 0, 0])
-    pooled, single = lc.summary(cube, by="n").sel(n=90), lc.summary(cube.isel(condition=0))
+    pooled, single = lc.summary(cube, by="n").sel(n=90), lc.summary(cube.chunk().isel(condition=0))
     assert pooled.replications == 180
     assert_allclose(pooled.accuracy_mcse, single.accuracy_mcse[0])
 
@@ -98,7 +99,7 @@ def test_a_large_cube_is_summarised_lazily(monkeypatch, by):
     eager = lc.summary(make_cube(), by=by)
     module = importlib.import_module("latentcube.pipeline.summary")
     monkeypatch.setattr(module, "LAZY_BYTES", 0)
-    monkeypatch.setattr(module, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(pooling, "SLAB_VALUES", 25)
     lazy = lc.summary(make_cube(), by=by)
     assert lazy.accuracy.chunks and not eager.accuracy.chunks
     xr.testing.assert_allclose(lazy.compute(), eager)
