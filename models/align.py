@@ -9,6 +9,11 @@ import xarray as xr
 from ..kernels.jit import Ints
 from .panel import Panel
 
+REMEDY = (
+    "Rows are matched by id: index it by the ids with .set_index(...) or, if its index does hold "
+    "them, say so with .rename_axis('person')."
+)
+
 
 def as_table(values: Any, name: str) -> pd.DataFrame:
     """Return per-person values as a table; the columns of a plain array are x1, x2, ..."""
@@ -46,10 +51,12 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
     ids = table.index
     if ids.has_duplicates:
         raise ValueError(f"{name} has more than one row for person {ids[ids.duplicated()][0]}.")
+    if ids.name is None and ids.dtype.kind in "iu":
+        _check_no_id_column(table, panel, name)
     if np.array_equal(ids, panel.persons):
         return table
-    # Row numbers 0, 1, ... would pass for ids 1, 2, ... if the last person had been dropped.
-    numbered = isinstance(ids, pd.RangeIndex) and ids.name is None
+    # Row numbers pass for any small ids, so they must stand for exactly the rows that were passed.
+    numbered = _row_numbers(ids)
     wanted = pd.Index(np.concatenate([panel.persons, panel.dropped]) if numbered else panel.persons)
     rows = ids.get_indexer(wanted)
     if (rows < 0).any():
@@ -58,6 +65,11 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
             f"{name} has no row for {len(absent):,} of the persons, such as {absent[0]!r}; its "
             f"index starts {ids[:3].tolist()}. Rows are matched by id, so index it by the ids "
             "that the data have (DataFrame.set_index)."
+        )
+    if numbered and len(ids) > len(wanted):
+        raise ValueError(
+            f"{name} has {len(ids):,} rows for {len(wanted):,} persons, and its index holds row "
+            f"numbers, which may not be their ids. {REMEDY}"
         )
     return table.iloc[rows[: len(panel.persons)]]
 
@@ -83,3 +95,23 @@ def _has_ids(values: Any) -> bool:
     if isinstance(values, xr.DataArray | xr.Dataset):
         return "person" in values.coords
     return isinstance(values, pd.Series | pd.DataFrame)
+
+
+def _row_numbers(ids: pd.Index) -> bool:
+    """Whether distinct labels are pandas' default ones, in any order."""
+    whole = ids.name is None and ids.dtype.kind in "iu"
+    return whole and ids.min() == 0 and ids.max() == len(ids) - 1
+
+
+def _check_no_id_column(table: pd.DataFrame, panel: Panel, name: str) -> None:
+    """Refuse a table whose ids seem to stand in a column, where they contradict its index."""
+    for label, dtype in table.dtypes.items():
+        if dtype.kind in "iu":
+            values = pd.Index(table[label])
+            distinct = values[:100].is_unique and values.is_unique  # The first test is quick.
+            rival = distinct and not values.equals(table.index)
+            if rival and (values.get_indexer(panel.persons) >= 0).all():
+                raise ValueError(
+                    f"Column {label!r} of {name} holds every person's id, but the index says "
+                    f"otherwise. {REMEDY}"
+                )

@@ -16,6 +16,8 @@ LABELLED = as_panel(pd.DataFrame(SCORES, index=[1, 2, 3]), "wave")
         ["a", "b", "c"],
         pd.Series(["z", "b", "a"], index=[9, 2, 1]),
         {"x": pd.Series(["b", "a"], index=[2, 1])},
+        pd.Series([*"zabcd"]).rename_axis("person"),
+        pd.DataFrame({"x": [*"cba"], "id": [3, 2, 1]}, index=[3, 2, 1]),
         xr.DataArray(["c", "b", "a"], coords={"person": [3, 2, 1]}),
     ],
 )
@@ -34,9 +36,21 @@ def test_a_plain_array_ignores_the_other_sides_labels():
         (pd.Series(["a", "b", "c"]), "no row for 1 of the persons, such as 3"),
         (pd.Series(["a", "b"], index=["1", "2"]), r"index starts \['1', '2'\]"),
         (pd.Series(["a", "b", "c"], index=[1, 2, 2]), "more than one row for person 2"),
+        (pd.Series([*"abcde"]), "5 rows for 3 persons, and its index holds row numbers"),
+        (pd.Series([*"abcde"]).iloc[[4, 0, 2, 1, 3]], "row numbers"),
+        ({"x": pd.Series([*"abcde"])}, "row numbers"),
+        (pd.DataFrame({"id": [4, 3, 2, 1], "x": [*"dcba"]}).iloc[1:], "Column 'id' of x holds"),
         (["a", "b"], "2 rows, but the data have 3"),
     ],
 )
 def test_a_doubtful_match_is_refused(values, message):
     with pytest.raises(ValueError, match=message):
         align(values, LABELLED, "x")
+
+
+def test_row_numbers_follow_shuffled_data_unless_a_column_holds_the_ids():
+    shuffled = as_panel(pd.DataFrame(SCORES, index=[2, 0, 1]), "wave")
+    table = pd.DataFrame({"x": [*"abc"], "score": [7, 0, 9]})
+    assert align(table, shuffled, "x")["x"].tolist() == ["c", "a"]
+    with pytest.raises(ValueError, match="Column 'id'"):
+        align(table.assign(id=[1, 2, 0]), shuffled, "x")
