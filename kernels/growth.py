@@ -16,13 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import Bools, Floats, Ints, inner, kernel, lean_kernel
-from .linalg import cholesky, invert, log_determinant, solve
+from .jit import Bools, Floats, Ints, inner, lean_kernel
+from .linalg import add_moments, cholesky, invert, log_determinant, solve
 
 LOG_2PI = math.log(2 * math.pi)
 FLOOR = 1e-10  # a variance given the other waves that is smaller than this has collapsed
 MAX_STEPS = 2000  # Ten usually do, but a model that fits very badly can take hundreds.
-BLOCK = 256  # persons whose intermediate results stay in the first-level cache
 
 
 class Model(NamedTuple):
@@ -72,27 +71,10 @@ def workspace(model: Model) -> Work:
 
 
 @lean_kernel
-def pattern_moments(y: Floats, starts: Ints, weight: Floats, out: Floats) -> None:
-    """Fill one group's moments from `y` (wave, person), whose patterns begin at `starts`."""
+def pattern_moments(y: Floats, starts: Ints, out: Floats) -> None:
+    """Add to one group's moments those of `y` (wave, person), whose patterns begin at `starts`."""
     for pattern in range(len(out)):
-        low, high = starts[pattern], starts[pattern + 1]
-        w = weight[low:high]
-        count = 0.0
-        for i in range(len(w)):
-            count += w[i]
-        out[pattern, 0, 0] = count
-        for s in range(len(y)):
-            first = y[s, low:high]
-            total = 0.0
-            for i in range(len(w)):
-                total += w[i] * first[i]
-            out[pattern, 1 + s, 0] = total
-            for t in range(s + 1):
-                second = y[t, low:high]
-                total = 0.0
-                for i in range(len(w)):
-                    total += w[i] * first[i] * second[i]
-                out[pattern, 1 + s, 1 + t] = total
+        add_moments(y, starts[pattern], starts[pattern + 1], out[pattern])
 
 
 @inner
@@ -363,36 +345,3 @@ def maximise(model: Model, moments: Floats, theta: Floats, tolerance: float, wor
                 theta[model.slots[group, -1 - s]] = 1.0
         loglik = climb(model, moments, theta, tolerance, work)
     return loglik
-
-
-@kernel
-def casewise_scores(
-    model: Model, group: int, theta: Floats, y: Floats, starts: Ints, work: Work, scores: Floats
-) -> None:
-    """Add to `scores` (parameter, person) the gradient of each person's log-density in a group."""
-    slots, (waves, factors) = model.slots[group], model.loadings.shape
-    pull = np.empty((factors + waves, BLOCK))
-    implied(model, group, theta, work)
-    for pattern in range(len(starts) - 1):
-        if starts[pattern] < starts[pattern + 1]:
-            invert_pattern(model, pattern, work)
-        for low in range(starts[pattern], starts[pattern + 1], BLOCK):
-            size = min(BLOCK, starts[pattern + 1] - low)
-            for a in range(factors + waves):
-                for i in range(size):
-                    pull[a, i] = 0.0
-                for s in range(waves):
-                    weight, mean, values = work.weights[a, s], work.mean[s], y[s, low:]
-                    for i in range(size):
-                        pull[a, i] += weight * (values[i] - mean)
-            for f in range(factors):
-                out = scores[slots[f], low:]
-                for i in range(size):
-                    out[i] += pull[f, i]
-            for term in range(len(model.pairs)):
-                a, b, slot = model.pairs[term, 0], model.pairs[term, 1], slots[factors + term]
-                if slot >= 0:
-                    half, expected = 0.5 if a == b else 1.0, work.precision[a, b]
-                    first, second, out = pull[a], pull[b], scores[slot, low:]
-                    for i in range(size):
-                        out[i] += half * (first[i] * second[i] - expected)

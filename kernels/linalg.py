@@ -1,6 +1,7 @@
-"""Small symmetric matrices, in place. A LAPACK call would cost more than their arithmetic.
+"""Small symmetric matrices, and products of a few long rows, where BLAS and LAPACK are slow.
 
-Each step works on the leading `size` rows and columns, so one buffer serves every size.
+The matrices are changed in place. Each step works on the leading `size` rows and columns, so one
+buffer serves every size.
 """
 
 import math
@@ -8,6 +9,7 @@ import math
 from .jit import Floats, inner
 
 SINGULAR = 1e-12  # a pivot this small, relative to its diagonal entry, is rounding error
+BLOCK = 256  # persons whose intermediate results stay in the first-level cache
 
 
 @inner
@@ -83,3 +85,21 @@ def invert(factor: Floats, size: int) -> None:
             for m in range(i, size):
                 entry += factor[m, i] * factor[m, j]
             factor[i, j] = factor[j, i] = entry
+
+
+@inner
+def add_moments(x: Floats, low: int, high: int, out: Floats) -> None:
+    """Add the sum of (1, x)(1, x)' over some columns of `x` to the lower triangle of `out`."""
+    out[0, 0] += high - low
+    for start in range(low, high, BLOCK):
+        for s in range(len(x)):
+            first = x[s, start : min(start + BLOCK, high)]
+            total = 0.0
+            for i in range(len(first)):
+                total += first[i]
+            out[1 + s, 0] += total
+            for t in range(s + 1):
+                second, total = x[t, start:], 0.0
+                for i in range(len(first)):
+                    total += first[i] * second[i]
+                out[1 + s, 1 + t] += total

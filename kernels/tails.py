@@ -60,22 +60,23 @@ def logit_gap(low: int, high: int, n: int) -> float:
 
 
 @inner
-def plan_stretches(ends: Ints, drift: float, spans: Floats, rates: Floats) -> int:
+def plan_stretches(cuts: Ints, n: int, drift: float, spans: Floats, rates: Floats) -> int:
     """Describe the way from the first cut to the last in stretches, and count them.
 
     A stretch has a span in logit(t), and either one cut at its end (rate 0) or many close ones.
     Those act as looks at random moments, at the rate that catches as many excesses.
     """
-    n, last = ends[-1], len(ends) - 2
-    large = logit_gap(ends[0], ends[last], n) / FEW_CUTS if last >= FEW_CUTS else 0.0
+    last = len(cuts) - 1
+    large = logit_gap(cuts[0], cuts[last], n) / FEW_CUTS if last >= FEW_CUTS else 0.0
     count = i = 0
     while i < last:
         first, span, caught = i, 0.0, 0.0
         while i < last and span <= 8 * large:
             j = i + 1  # Neighbours this near have like gaps, so one logarithm serves them all.
-            while large > 0 and j < last and 128 * (ends[j + 1] - ends[i]) < n:
-                j += 1
-            gap = logit_gap(ends[i], ends[j], n)
+            for stride in (512, 64, 8, 1):
+                while large > 0 and j + stride <= last and 128 * (cuts[j + stride] - cuts[i]) < n:
+                    j += stride
+            gap = logit_gap(cuts[i], cuts[j], n)
             single = j == i + 1 and gap > large
             if single and i > first:
                 break
@@ -136,18 +137,18 @@ def diffuse(span: float, rate: float, low: int, high: int, cells: Floats) -> Non
 
 
 @kernel
-def log_maximum_tail(x: float, df: int, ends: Ints) -> float:
+def log_maximum_tail(x: float, df: int, cuts: Ints, n: int) -> float:
     """Return log P(the largest of the chi-square statistics at some cuts exceeds x).
 
-    `ends` counts the rows before each cut, and ends with the count of all rows.
+    `cuts` counts the rows before each cut, out of `n`.
     """
     log_single = log_chi_square_tail(x, df)
-    if len(ends) == 2 or log_single > -1e-4:
+    if len(cuts) == 1 or log_single > -1e-4:
         return log_single
     bound = math.sqrt(x)
     plan, cells = np.zeros((2, 4 * FEW_CUTS)), np.zeros((7, MAX_CELLS + 1))
     spans, rates, u, mass, link, faces = plan[0], plan[1], cells[0], cells[1], cells[2], cells[6]
-    count = plan_stretches(ends, max(abs(x - df + 1) / (2 * bound), 0.05), spans, rates)
+    count = plan_stretches(cuts, n, max(abs(x - df + 1) / (2 * bound), 0.05), spans, rates)
     finest = min(bound, 1 / bound)
     for s in range(count):
         finest = min(finest, math.sqrt(0.5 / rates[s] if rates[s] else spans[s]))

@@ -1,14 +1,18 @@
 """A tree's covariates as integer codes, and the splits that are made on them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from ..kernels.jit import Bools, Ints
+from ..kernels.jit import Bools, Floats, Ints
+from ..kernels.partition import ROW, SHIFT
+from ..kernels.ranks import number_few, sort_by_bits
 
 MAX_CATEGORIES = 1000
+DIGIT = 11  # bits that one pass of the radix sort orders
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +21,10 @@ class Covariate:
     kind: Literal["numeric", "ordered", "unordered"]
     levels: Any  # the distinct values, in order
     codes: Ints  # (person,): positions in `levels`; -1 where missing
+
+    @cached_property
+    def complete(self) -> bool:
+        return bool(self.codes.min() >= 0)
 
     def read(self, column: pd.Series) -> Ints:
         """Code new values; a number between two levels takes the code of the higher."""
@@ -45,7 +53,7 @@ def code(name: Any, column: pd.Series) -> Covariate:
         kind, codes, levels = "ordered" if values.ordered else kind, values.codes, values.categories
     elif column.dtype.kind in "iuf":
         kind = "numeric"
-        codes, levels = pd.factorize(column.to_numpy(dtype=float, na_value=np.nan), sort=True)
+        codes, levels = _rank(column.to_numpy(dtype=float, na_value=np.nan))
     elif column.dtype.kind in "bOU":
         codes, levels = pd.factorize(column, sort=True)
     else:
@@ -58,6 +66,36 @@ def code(name: Any, column: pd.Series) -> Covariate:
             f"{MAX_CATEGORIES:,}. Leave it out if it is an id, or convert it if it holds numbers."
         )
     return Covariate(name, kind, levels, codes.astype(np.int64, copy=False))
+
+
+def _rank(values: Floats) -> tuple[Ints, Floats]:
+    """Return codes and levels. Hashing is quicker for few levels, and sorting for many."""
+    codes = np.empty(len(values), dtype=np.int64)
+    if len(levels := number_few(np.require(values, requirements=["C", "W"]), codes)):
+        order = levels.argsort()
+        return np.append(order.argsort(), -1).take(codes), levels[order]
+    order, ranked = _sort(values)
+    first = np.ones(len(ranked), dtype=bool)
+    first[1:] = ranked[1:] != ranked[:-1]
+    codes.fill(-1)
+    codes[order] = np.cumsum(first) - 1
+    return codes, ranked[first]
+
+
+def _sort(values: Floats) -> tuple[Ints, Floats]:
+    """Return the positions and the values that are not NaN, in rising order."""
+    (order,) = np.nonzero(~np.isnan(values))
+    with np.errstate(over="ignore"):
+        bits = values[order].astype(np.float32).view(np.int32)
+    bits ^= bits >> 31 | np.int32(-(2**31))  # As unsigned numbers, these rise with the values.
+    keys, spare = bits.astype(np.int64) << SHIFT | order, order
+    for shift in range(SHIFT, 64, DIGIT):
+        sort_by_bits(keys, shift, 2**DIGIT - 1, np.zeros(2**DIGIT, dtype=np.int64), spare)
+        keys, spare = spare, keys
+    order = keys & ROW
+    ranked = values.take(order)
+    exact = ranked.argsort(kind="stable")  # quick, since only the last digits are out of order
+    return order[exact], ranked[exact]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +123,10 @@ class Split:
 
     def sends_left(self, codes: Ints) -> Bools:
         if self.covariate.kind != "unordered":
-            return np.where(codes < 0, self.left_is_larger, codes <= self.left[0])
+            return (codes <= self.left[0]) & (self.left_is_larger or codes >= 0)
         table = np.full(len(self.covariate.levels) + 1, self.left_is_larger)
         table[self.left], table[self.right] = True, False
-        return table[codes]
+        return table.take(codes)
 
     def condition(self, left: bool) -> str:
         """Put one side into words."""
@@ -98,5 +136,5 @@ class Split:
             bound = self.threshold
             shown = f"{bound:.10g}" if self.covariate.kind == "numeric" else bound
             text = f"{'<=' if left else '>'} {shown}"
-        missing = left == self.left_is_larger and self.covariate.codes.min() < 0
+        missing = left == self.left_is_larger and not self.covariate.complete
         return f"{self.covariate.name} {text}" + (" (or missing)" if missing else "")

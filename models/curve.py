@@ -5,17 +5,19 @@ polynomials. The model is the same, but no fit then depends on the user's units 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from math import comb
+from math import comb, log
+from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..kernels import growth
 from ..kernels.jit import Bools, Floats, Ints
+from ..kernels.lanes import LANES, aligned_zeros
+from ..kernels.scores import casewise_scores
 from .errors import FitError, check_choice, check_count
 from .panel import Panel
 
@@ -23,6 +25,11 @@ FACTORS = ("intercept", "slope", "quadratic", "cubic", "quartic", "quintic")
 RESIDUALS = ("wave", "equal")
 MAX_WAVES = 100
 MAX_MOMENTS = 10**8  # patterns of missing values x (1 + waves) squared; 800 MB
+
+
+def padded(n: int) -> int:
+    """Return whole tiles of LANES, enough for one to start at any of `n` persons."""
+    return n + -n % LANES + LANES
 
 
 def parameter_names(degree: int, residuals: str, waves: Iterable[Any]) -> list[str]:
@@ -57,6 +64,11 @@ class Curve:
     @property
     def factor_pairs(self) -> Ints:
         return self.model.pairs[: -len(self.times)]
+
+    @cached_property
+    def counts(self) -> Floats:
+        """(pattern,): the number of waves observed."""
+        return self.model.observed.sum(axis=1, dtype=float)
 
     @cached_property
     def names(self) -> list[str]:
@@ -135,21 +147,21 @@ class Sample:
     def take(self, persons: Ints) -> "Sample":
         """Keep the persons at these ascending positions."""
         starts = persons.searchsorted(self.starts)
-        return replace(self, y=self.y.take(persons, 1), starts=starts, rows=self.rows[persons])
+        return Sample(self.curve, self.y.take(persons, 1), starts, self.rows.take(persons))
 
     @cached_property
     def moments(self) -> Floats:
         """The kernels' moments of everyone, as one group."""
         side = len(self.y) + 1
         out = np.zeros((1, len(self.starts) - 1, side, side))
-        growth.pattern_moments(self.y, self.starts, np.ones(len(self)), out[0])
+        growth.pattern_moments(self.y, self.starts, out[0])
         return out
 
     @cached_property
     def loglik_shift(self) -> float:
         """What to add to a log-likelihood in working units to have it in the user's."""
-        values = (self.starts[1:] - self.starts[:-1]) @ self.curve.model.observed
-        return float(-values.sum() * np.log(self.curve.scale))
+        values = self.moments[0, :, 0, 0] @ self.curve.counts
+        return -float(values) * log(self.curve.scale)
 
     def fit(self, work: growth.Work, start: Floats | None = None) -> tuple[Floats, float]:
         """Return the working estimates and the log-likelihood in the user's units."""
@@ -164,11 +176,15 @@ class Sample:
         return theta, loglik + self.loglik_shift
 
     def scores(self, theta: Floats, work: growth.Work, memory: Floats | None = None) -> Floats:
-        """Return (working parameter, person) gradients, in `memory` if that is given."""
-        size = len(theta) * len(self)
+        """Return (working parameter, person) gradients, in `memory` if that is given.
+
+        Columns of zeros follow the persons, to make `padded(len(self))`.
+        """
+        size = len(theta) * padded(len(self))
+        room = aligned_zeros((2 * len(self.y) + len(self.curve.basis), LANES), float)
         out = (np.empty(size) if memory is None else memory[:size]).reshape(len(theta), -1)
-        out.fill(0.0)
-        growth.casewise_scores(self.curve.model, 0, theta, self.y, self.starts, work, out)
+        casewise_scores(self.curve.model, theta, self.y, self.starts, work, room, out)
+        out[:, len(self) :] = 0.0
         return out
 
     def information(self, theta: Floats, observed: bool) -> Floats:
@@ -186,14 +202,15 @@ def prepare(panel: Panel, times: Any, degree: int, residuals: str, random: bool 
     check_choice("residuals", residuals, RESIDUALS)
     _check_shape(panel, degree, random)
     times = _time_scores(panel, times, degree)
-    y = np.ascontiguousarray(panel.values[:, :, 0].T)
+    y = np.array(panel.values[:, :, 0].T, order="C")
     missing = np.isnan(y)
     observed, starts, rows = _patterns(missing)
     counts = (starts[1:] - starts[:-1]) @ observed
     if not counts.all():
         raise ValueError(f"Wave {panel.waves[counts.argmin()]} has no values; leave it out.")
     loadings, basis = _orthonormal(times, degree)
-    y = np.where(missing, 0.0, y)
+    if len(observed) > 1:
+        y[missing] = 0.0
     origin = loadings.T @ (y.sum(axis=1) / counts)
     y -= (loadings @ origin)[:, None]
     if len(observed) > 1:
@@ -232,10 +249,10 @@ def _check_shape(panel: Panel, degree: int, random: bool) -> None:
 
 def _time_scores(panel: Panel, times: Any, degree: int) -> Floats:
     if times is None:
-        waves = pd.Index(panel.waves.tolist())
-        if not pd.api.types.is_any_real_numeric_dtype(waves):
+        waves = panel.waves.tolist()
+        if not all(isinstance(wave, Real) and not isinstance(wave, bool) for wave in waves):
             return np.arange(len(waves), dtype=float)
-        times = waves.astype(float) - waves.min()
+        times = np.subtract(waves, min(waves), dtype=float)
     try:
         scores = np.array(times, dtype=float)
     except (TypeError, ValueError):

@@ -97,7 +97,7 @@ class GrowthFit:
         return self.curve.trajectory(self.theta, times)
 
     def _working_scores(self) -> Floats:
-        return self.sample.scores(self.theta, workspace(self.curve.model)).T
+        return self.sample.scores(self.theta, workspace(self.curve.model)).T[: self.n]
 
     def _repr_html_(self) -> str:
         head, _, rest = repr(self).partition("\n\n")

@@ -9,26 +9,38 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..kernels.components import WIDTH
+from ..kernels.fluctuation import (
+    between_runs,
+    cross_products,
+    inverse_root,
+    largest_departure,
+    rotate,
+    run_sums,
+)
 from ..kernels.jit import Floats, Ints
-from ..kernels.partition import ROW, largest_departure, run_sums
+from ..kernels.partition import ROW
 from ..kernels.tails import log_chi_square_tail, log_maximum_tail
+from .orders import Runs
 from .sandwich import cluster_sums
 
-BLOCK = 2048  # rows; products that fit in the cache take half the time
-UNWEIGHTED = np.empty((0, 0))
+UNWEIGHTED = np.empty((0, 0, WIDTH))
 
 
 @dataclass(frozen=True, eq=False)
 class Whitened:
-    """Scores whose cross-products sum to the identity."""
+    """Scores whose cross-products sum to the identity, laid out as in kernels/fluctuation.py."""
 
-    u: Floats  # (row, component)
+    u: Floats  # (plane, row, WIDTH)
+    df: int
     cluster: Ints | None  # (row,)
     excess: Floats  # (component,): the design effect of the clusters, less 1
 
-    @property
-    def df(self) -> int:
-        return self.u.shape[1]
+    def sums(self, keys: Ints, ends: Ints) -> Floats:
+        """Return (run, component): the sums within each run."""
+        sums = np.empty((len(self.u), len(ends), WIDTH))
+        run_sums(self.u, keys, ends, sums)
+        return np.hstack(list(sums))[:, : self.df]
 
 
 def whiten(
@@ -41,57 +53,70 @@ def whiten(
 ) -> Whitened:
     """Decorrelate (parameter, row) scores, over the rows in `keys` or else over all.
 
-    Only WDMo depends on how the components are rotated. It asks for the symmetric root in the
-    reported parameters, by passing `reported` (working, reported). With clusters, the components
-    are those that are uncorrelated between clusters too.
+    Rows of zeros must pad the scores to whole tiles. Only WDMo depends on how the
+    components are rotated. It asks for the symmetric root in the reported parameters, by passing
+    `reported` (working, reported). With clusters, the components are those that are uncorrelated
+    between clusters too.
     """
+    size, n = scores.shape
     if keys is not None:
-        has = np.zeros(scores.shape[1])
+        has = np.zeros(n)
         has[keys & ROW] = 1.0
         scores = (scores - (scores @ has / len(keys))[:, None]) * has
-    values, vectors = np.linalg.eigh(scores @ scores.T)
-    df = int(np.count_nonzero(values > 1e-12 * values[-1]))
-    lengths, vectors = np.sqrt(values[len(values) - df :]), vectors[:, len(values) - df :]
-    root, excess = vectors / lengths, np.zeros(df)
+    root = _whitener(scores)
+    df, excess = root.shape[1], np.zeros(root.shape[1])
     if cluster is not None:
-        sums = cluster_sums(scores.T, cluster) @ root
+        sums = cluster_sums(scores.T[: len(cluster)], cluster) @ root
         effects, rotation = np.linalg.eigh(sums.T @ sums)
         # Few clusters make some effects look far below 1, which would inflate the statistic.
         root, excess = root @ rotation, np.maximum(effects - 1, 0)
-    elif reported is not None and df == len(root):
-        first, _, second = np.linalg.svd((vectors * lengths).T @ reported)
+    elif reported is not None and df == size:
+        first, _, second = np.linalg.svd(np.linalg.solve(root, reported))
         root = root @ first @ second
-    n = scores.shape[1]
-    u = np.empty((n, df)) if memory is None else memory[: n * df].reshape(n, df)
-    for low in range(0, n, BLOCK):
-        np.matmul(scores.T[low : low + BLOCK], root, out=u[low : low + BLOCK])
-    return Whitened(u, cluster, excess)
+    root = _planes(root)
+    room = len(root) * n * WIDTH
+    u = (np.empty(room) if memory is None else memory[:room]).reshape(len(root), n, WIDTH)
+    rotate(scores, root, u)
+    return Whitened(u, df, cluster, excess)
 
 
-def lm_test(scores: Whitened, keys: Ints, ends: Ints, rare: int) -> tuple[float, float]:
-    """Return the statistic and log p for a difference between runs.
+def _whitener(scores: Floats) -> Floats:
+    """Return a (parameter, component) root of the inverse cross-products, as far as they vary."""
+    products = np.zeros((len(scores), len(scores)))
+    cross_products(scores, products)
+    if inverse_root(root := products.copy()):
+        return root.T
+    values, vectors = np.linalg.eigh(products, "L")
+    varies = values > 1e-12 * values[-1]
+    return vectors[:, varies] / np.sqrt(values[varies])
 
-    In a run of fewer than `rare` rows, one outlier would pass for a difference. There each
-    row's own square is replaced by its expectation, so only agreement between rows counts.
-    """
-    squares, sizes = run_sums(scores.u, keys, ends) ** 2, ends.copy()
-    sizes[1:] -= ends[:-1]
-    if sizes.min() < rare:
-        own = run_sums(scores.u**2 - 1 / len(keys), keys, ends)
-        squares -= own * (sizes < rare)[:, None]
+
+def _planes(table: Floats) -> Floats:
+    """Lay (row, component) out as (plane, row, WIDTH)."""
+    rows, df = table.shape
+    padded = np.zeros((rows, df + -df % WIDTH))
+    padded[:, :df] = table
+    return np.ascontiguousarray(padded.reshape(rows, -1, WIDTH).swapaxes(0, 1))
+
+
+def lm_test(scores: Whitened, runs: Runs, rare: int) -> tuple[float, float]:
+    """Return the statistic and log p for a difference between runs."""
+    weights = UNWEIGHTED
     if scores.cluster is not None:
-        squares *= _weights(scores, keys, sizes, np.repeat(np.arange(len(ends)), sizes))
-    statistic = max(float(len(keys) / sizes @ squares.sum(axis=1)), 0.0)
-    return statistic, log_chi_square_tail(statistic, scores.df * (len(ends) - 1))
+        sizes = np.diff(runs.ends, prepend=0)
+        weights = _weights(scores, runs.keys, sizes, np.repeat(np.arange(len(sizes)), sizes))
+    statistic = between_runs(*runs, weights, scores.df, rare)
+    return statistic, log_chi_square_tail(statistic, scores.df * (len(runs.ends) - 1))
 
 
-def maximum_test(scores: Whitened, keys: Ints, ends: Ints, joint: bool) -> tuple[float, float]:
-    """Return the statistic and log p for a change at any cut: maxLM if `joint`, else WDM."""
-    weights = UNWEIGHTED if scores.cluster is None else _weights(scores, keys, ends[:-1])
-    largest = largest_departure(scores.u, keys, ends, weights, joint)
+def maximum_test(scores: Whitened, runs: Runs, cuts: slice, joint: bool) -> tuple[float, float]:
+    """Return the statistic and log p for a change at some ends: maxLM if `joint`, else WDM."""
+    counts, n = runs.counts[cuts], runs.counts[-1]
+    weights = UNWEIGHTED if scores.cluster is None else _weights(scores, runs.keys, counts)
+    largest = largest_departure(runs.u, runs.keys, runs.ends[cuts], counts, n, weights, joint)
     if joint:
-        return largest, log_maximum_tail(largest, scores.df, ends)
-    return math.sqrt(largest), log_any(log_maximum_tail(largest, 1, ends), scores.df)
+        return largest, log_maximum_tail(largest, scores.df, counts, n)
+    return math.sqrt(largest), log_any(log_maximum_tail(largest, 1, counts, n), scores.df)
 
 
 def log_any(log_p: float, count: int) -> float:
@@ -102,7 +127,7 @@ def log_any(log_p: float, count: int) -> float:
 
 
 def _weights(scores: Whitened, keys: Ints, sizes: Ints, group: Ints | None = None) -> Floats:
-    """Return (set, component): one over the design effect of the scores' sum in each set of rows.
+    """Return (plane, set, WIDTH): one over the design effect of the sum in each set of rows.
 
     The sets are the groups, or else the first `sizes` keys. Clustering inflates a sum as far as
     pairs from one cluster fall on the same side: in full for a school's covariate, and not at all
@@ -119,4 +144,4 @@ def _weights(scores: Whitened, keys: Ints, sizes: Ints, group: Ints | None = Non
     )
     share, pairs = sizes / n, max(mates.sum(), 1.0)
     together = (both - 2 * share * first + share**2 * pairs) / (pairs * share * (1 - share))
-    return 1 / (1 + np.outer(np.maximum(together, 0), scores.excess))
+    return _planes(1 / (1 + np.outer(np.maximum(together, 0), scores.excess)))

@@ -7,9 +7,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..kernels.growth import Work
 from ..kernels.jit import Bools, Floats, Ints
-from ..kernels.partition import SHIFT, fit_sides, run_ends, run_moments, run_sums
+from ..kernels.partition import ROW, SHIFT, fit_sides, run_ends, run_moments
 from .covariates import Covariate, Split
 from .curve import Sample
+from .instability import Whitened
+from .orders import inner_cuts
 
 MAX_EXHAUSTIVE = 12  # categories; they can be divided in 2,047 ways
 GRID = 512  # cuts that the first pass over a covariate fits, at least
@@ -22,8 +24,11 @@ class SplitSearch:
     def __init__(self, sample: Sample, theta: Floats, keys: Ints, least: int, work: Work) -> None:
         self.sample, self.theta, self.keys = sample, theta, keys
         self.least, self.work = least, work
-        starts = sample.starts
-        self.patterns = np.repeat(np.arange(len(starts) - 1), starts[1:] - starts[:-1])
+        rows, starts = keys & ROW, sample.starts
+        self.y = sample.y.take(rows, 1)  # Gathered once, for every pass of the search.
+        self.patterns = np.zeros_like(rows)
+        if len(starts) > 2:
+            self.patterns = np.repeat(np.arange(len(starts) - 1), np.diff(starts))[rows]
         self.total = sample.moments
         if len(keys) < len(sample):
             self.total = self._moments(0, np.array([len(keys)]))
@@ -37,14 +42,17 @@ class SplitSearch:
         Among thousands, fit a grid first, and then ever finer ones wherever the likelihood is
         within reach of the best: reach is four times its largest nearby move between grid points.
         """
-        cuts, best = run_ends(self.keys, self.least)[:-1], 0
+        ends = run_ends(self.keys)
+        if not (admissible := inner_cuts(ends, self.least)):
+            return None
+        cuts, best = ends[admissible], 0
         logliks = np.full(len(cuts), -np.inf)
         stride = 1
         while len(cuts) > stride * GRID * (8 if len(self.total[0]) == 1 else 1):
             stride *= 8
         fitted = np.zeros(len(cuts), dtype=bool)
         wanted = np.ones_like(fitted)
-        while len(cuts):
+        while True:
             grid = np.zeros_like(fitted)
             grid[::stride] = grid[-1] = True
             (chosen,) = np.nonzero(grid & wanted & ~fitted)
@@ -73,13 +81,13 @@ class SplitSearch:
             hopeful = np.maximum(heights[:-1], heights[1:]) + reach > self.loglik
         return np.append(np.repeat(hopeful, np.diff(points)), False)
 
-    def unordered(self, covariate: Covariate, u: Floats) -> Split | None:
-        """Search the divisions of the categories; `u` holds the whitened scores.
+    def unordered(self, covariate: Covariate, scores: Whitened) -> Split | None:
+        """Search the divisions of the categories.
 
         With many categories, cut along the principal axis of their mean scores, and then move
         one category at a time for as long as that helps.
         """
-        ends = run_ends(self.keys, 1)
+        ends = run_ends(self.keys)
         count, sizes = len(ends), np.diff(ends, prepend=0)
         moments = self._moments(0, ends).reshape(count, -1)
 
@@ -93,7 +101,7 @@ class SplitSearch:
         if count <= MAX_EXHAUSTIVE:
             left = improve(np.arange(1, 2 ** (count - 1))[:, None] >> np.arange(count) & 1 == 1)
         else:
-            sums = run_sums(u, self.keys, ends)
+            sums = scores.sums(self.keys, ends)
             axis = np.linalg.eigh(sums.T / sizes @ sums)[1][:, -1]
             ranks = np.argsort(np.argsort(sums @ axis / sizes))
             left = improve(ranks < np.arange(1, count)[:, None])
@@ -114,7 +122,7 @@ class SplitSearch:
 
     def _moments(self, low: int, ends: Ints) -> Floats:
         out = np.zeros((len(ends), *self.sample.moments.shape[1:]))
-        run_moments(self.sample.y, self.patterns, self.keys, low, ends, out)
+        run_moments(self.y, self.patterns, low, ends, out)
         return out
 
     def _fit(self, lefts: Floats) -> tuple[Floats, int | None]:

@@ -3,31 +3,27 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.growth import Work, workspace
+from ..kernels.growth import workspace
 from ..kernels.jit import Floats, Ints
-from ..kernels.partition import ROW, SHIFT, divide_keys, run_ends, sort_keys
 from .align import align, cluster_codes
 from .covariates import Covariate, Split, code
 from .curve import MAX_MOMENTS, Sample, prepare
 from .errors import FitError, check_choice, check_count
 from .growth import GrowthFit
 from .indices import INDICES
-from .instability import Whitened, lm_test, maximum_test, whiten
+from .orders import Orders
 from .panel import as_panel
 from .splitting import SplitSearch
+from .tester import ORDINAL_TESTS, Tester
 from .tree_fit import Node, Result, Tree, adjust
 
-ORDINAL_TESTS = {"maxlm": "maxLMo", "wdm": "WDMo", "lm": "LM"}
 CONVENTIONS = ("default", "partykit")
-TRIM = 0.1  # the share of rows at each end of a numeric covariate where supLM does not look
-RARE = 40  # rows; a sum of fewer scores has too heavy a tail for the tests' limiting laws
 
 
 class Subgroup(NamedTuple):
@@ -35,36 +31,23 @@ class Subgroup(NamedTuple):
 
     sample: Sample
     persons: Ints  # positions in the root's sample
-    keys: list[Ints]  # for each covariate, as in kernels/partition.py
+    orders: Orders
     theta: Floats
     loglik: float
 
 
 @dataclass(frozen=True, eq=False)
 class Grower:
-    """What is the same in every node of a tree."""
+    """Splits nodes, from the root down, for as long as a test is significant."""
 
-    root: GrowthFit
-    covariates: list[Covariate]
-    ordinal_test: str
-    min_size: int
+    tester: Tester
     alpha: float
     max_depth: float
-    focus: list[int] | None  # positions among the parameters
-    partykit: bool
-    work: Work
-
-    @cached_property
-    def memory(self) -> Floats:
-        """Room for a node's scores, raw and whitened: fresh pages took a third of a tree's time."""
-        return np.empty((2, self.root.n * self.root.n_parameters))
 
     def grow(self) -> list[Node]:
-        root, nodes = self.root, list[Node]()
-        everyone, row_of = np.arange(root.n), np.empty(root.n, dtype=np.int64)
-        row_of[root.sample.rows] = everyone
-        keys = [sort_keys(each.codes, len(each.levels), row_of) for each in self.covariates]
-        group = Subgroup(root.sample, everyone, keys, root.theta, root.loglik)
+        root, nodes = self.tester.root, list[Node]()
+        orders = self.tester.root_orders()
+        group = Subgroup(root.sample, np.arange(root.n), orders, root.theta, root.loglik)
         waiting: list[tuple[Subgroup, int | None, tuple]] = [(group, None, ())]
         while waiting:
             group, parent, path = waiting.pop()
@@ -82,26 +65,28 @@ class Grower:
         self, group: Subgroup, depth: int
     ) -> tuple[list[Result], Split | None, list[Subgroup], list[str]]:
         """Test a node and split it if possible; the last result says what stood in the way."""
-        if len(group.sample) < 2 * self.min_size:
+        tester, least = self.tester, self.tester.min_size
+        if len(group.sample) < 2 * least:
             return [], None, [], ["too small to test"]
         if depth >= self.max_depth:
             return [], None, [], ["at the maximum depth"]
-        results, scores = self._test_all(group)
+        results, scores = tester.test(group.sample, group.theta, group.orders)
         ranked = sorted((r.log_p, j) for j, r in enumerate(results) if not math.isnan(r.log_p))
         reasons, failed = list[str](), False
-        for log_p, j in ranked[:1] if self.partykit else ranked:
+        for log_p, j in ranked[:1] if tester.partykit else ranked:
             if adjust(math.exp(log_p), len(ranked)) > self.alpha:
                 break
-            covariate = self.covariates[j]
-            search = SplitSearch(group.sample, group.theta, group.keys[j], self.min_size, self.work)
+            covariate = tester.covariates[j]
+            keys = group.orders.keys(covariate)
+            search = SplitSearch(group.sample, group.theta, keys, least, tester.work)
             if covariate.kind == "unordered":
-                split = search.unordered(covariate, scores.u)
+                split = search.unordered(covariate, scores)
             else:
                 split = search.ordered(covariate)
-            if split and (children := self._divide(group, split, group.keys[j], search.thetas)):
+            if split and (children := self._divide(group, split, search.thetas)):
                 return results, split, children, reasons
             failed |= search.tried > 0
-            why = "could be fitted" if search.tried else f"leaves {self.min_size} on each side"
+            why = "could be fitted" if search.tried else f"leaves {least} on each side"
             reasons.append(f"no split on {covariate.name} {why}")
         if failed and depth == 1:
             raise FitError(
@@ -111,60 +96,18 @@ class Grower:
         idle = "not significant" if ranked else "no covariate can be tested"
         return results, None, [], reasons or [idle]
 
-    def _test_all(self, group: Subgroup) -> tuple[list[Result], Whitened]:
-        sample, curve = group.sample, self.root.curve
-        scores = sample.scores(group.theta, self.work, self.memory[0])
-        reported = curve.inverse_jacobian if self.ordinal_test == "wdm" else None
-        if self.focus is not None:
-            # A person's influence on the chosen estimates does not move when only others change.
-            chosen, triangle = np.linalg.qr(curve.jacobian[self.focus].T)
-            information = sample.information(group.theta, observed=False)
-            scores = np.linalg.solve(information, chosen).T @ scores
-            reported = None if reported is None else triangle
-        cluster = None if self.root.cluster is None else self.root.cluster[sample.rows]
-        everyone, results = whiten(scores, cluster, reported, memory=self.memory[1]), []
-        for covariate, keys in zip(self.covariates, group.keys, strict=True):
-            name = {"numeric": "supLM", "unordered": "LM"}.get(covariate.kind)
-            name = name or ORDINAL_TESTS[self.ordinal_test]
-            outcome = 0.0, np.nan
-            if len(keys) >= 2 * self.min_size and keys[0] >> SHIFT != keys[-1] >> SHIFT:
-                complete = len(keys) == len(sample)
-                own = everyone if complete else whiten(scores, cluster, reported, keys=keys)
-                outcome = self._test(name, own, keys) if own.df else outcome
-            results.append(Result(covariate.name, name, *outcome))
-        return results, everyone
-
-    def _test(self, name: str, scores: Whitened, keys: Ints) -> tuple[float, float]:
-        n, rare = len(keys), 1 if self.partykit else RARE
-        if name == "LM":
-            return lm_test(scores, keys, run_ends(keys, 1), rare)
-        trimmed = max(math.ceil(TRIM * n), self.min_size)
-        if name != "supLM":
-            ends = run_ends(keys, min(rare, self.min_size))
-        elif self.partykit:
-            ends = np.append(np.arange(trimmed, n - trimmed + 1), n)
-        elif len(ends := run_ends(keys, trimmed)) == 1:  # such as a rare 0/1 flag
-            ends = run_ends(keys, self.min_size)
-        return maximum_test(scores, keys, ends, name != "WDMo") if len(ends) > 1 else (0.0, np.nan)
-
-    def _divide(
-        self, group: Subgroup, split: Split, keys: Ints, starts: list[Floats]
-    ) -> list[Subgroup]:
+    def _divide(self, group: Subgroup, split: Split, starts: list[Floats]) -> list[Subgroup]:
         """Return the fitted children, which take over the keys, or nothing if a fit fails."""
-        goes_left = np.full(len(group.sample), split.left_is_larger)
-        goes_left[keys & ROW] = split.sends_left(keys >> SHIFT)
+        goes_left = split.sends_left(split.covariate.codes.take(group.sample.rows))
         sides = goes_left.nonzero()[0], (~goes_left).nonzero()[0]
         samples = [group.sample.take(rows) for rows in sides]
         try:
-            fits = [each.fit(self.work, start) for each, start in zip(samples, starts, strict=True)]
+            fits = [samples[side].fit(self.tester.work, starts[side]) for side in (0, 1)]
         except FitError:
             return []
-        new_row, spare = np.empty((2, len(goes_left)), dtype=np.int64)
-        new_row[sides[0]], new_row[sides[1]] = np.arange(len(sides[0])), ~np.arange(len(sides[1]))
-        cuts = [(each, divide_keys(each, new_row, spare)) for each in group.keys]
-        divided = [each[:cut] for each, cut in cuts], [each[cut:] for each, cut in cuts]
+        divided = group.orders.divide(goes_left, [sample.rows for sample in samples])
         return [
-            Subgroup(sample, group.persons[rows], own, *fit)
+            Subgroup(sample, group.persons.take(rows), own, *fit)
             for sample, rows, own, fit in zip(samples, sides, divided, fits, strict=True)
         ]
 
@@ -218,12 +161,12 @@ def fit_tree(
 
     # partykit is handed a shared residual variance once for each wave.
     counted = curve.model.slots.size if partykit else curve.n_parameters
-    size = min_size or max(math.ceil(10 * counted / len(curve.times)), 0 if partykit else counted)
+    usual = max(math.ceil(10 * counted / len(curve.times)), 0 if partykit else counted)
+    size = int(min_size or usual)
     work = workspace(curve.model)
     root = GrowthFit(panel, sample, *sample.fit(work), clusters)
-    depth = max_depth or math.inf
-    grower = Grower(root, coded, ordinal_test, int(size), alpha, depth, chosen, partykit, work)
-    tree = Tree(grower.grow(), int(size), counted + 1)
+    tester = Tester(root, coded, ordinal_test, size, chosen, partykit, work)
+    tree = Tree(Grower(tester, alpha, max_depth or math.inf).grow(), size, counted + 1)
     return tree if prune is None else tree.prune(prune)
 
 

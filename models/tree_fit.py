@@ -25,9 +25,9 @@ class Result(NamedTuple):
     log_p: float
 
 
-def adjust(p: Any, tested: int) -> Any:
+def adjust(p: float, tested: int) -> float:
     """Allow for testing several covariates: Sidak's formula, or Bonferroni's for a small p."""
-    return np.where(p > 0.001, 1 - (1 - p) ** tested, np.minimum(tested * p, 1))
+    return 1 - (1 - p) ** tested if p > 0.001 else min(tested * p, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class Node:
         """Each covariate's test; `log_p` still ranks them where p underflows."""
         table = pd.DataFrame(self.results, columns=Result._fields).set_index("covariate")
         table["p"] = np.exp(table["log_p"].astype(float))
-        table["p_adjusted"] = adjust(table["p"], table["p"].count())
+        table["p_adjusted"] = table["p"].apply(adjust, tested=table["p"].count())
         return table[["test", "statistic", "p", "p_adjusted", "log_p"]]
 
     @cached_property

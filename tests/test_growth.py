@@ -129,9 +129,8 @@ def test_groups_that_share_a_covariance_climb_to_the_closed_form():
     sample = lc.fit_growth(lines(), residuals="equal").sample
     slots = np.repeat(sample.curve.model.slots, 2, axis=0)
     slots[1, :2] = 6, 7
-    weight, moments = 1 / (1 + np.exp(sample.y[0])), np.zeros((2, 1, 6, 6))
-    for out, share in zip(moments, (weight, 1 - weight), strict=True):
-        growth.pattern_moments(sample.y, sample.starts, share, out)
+    weight, ones = 1 / (1 + np.exp(sample.y[0])), np.vstack([np.ones(len(sample)), sample.y])
+    moments = np.array([[np.tril(share * ones @ ones.T)] for share in (weight, 1 - weight)])
 
     ends = []
     for closed in (True, False):

@@ -42,14 +42,16 @@ def test_chi_square_tail_outlives_underflow():
 )
 def test_maximum_agrees_with_quadrature(x, df, ends, tolerance):
     ends = np.array([*ends, 1000])
-    assert_allclose(np.exp(log_maximum_tail(x, df, ends)), by_quadrature(x, df, ends), tolerance)
+    assert_allclose(
+        np.exp(log_maximum_tail(x, df, ends[:-1], ends[-1])), by_quadrature(x, df, ends), tolerance
+    )
 
 
 def test_maximum_reaches_the_continuous_limit_and_independence():
     ends = np.append(np.arange(200_000, 1_800_001), 2_000_000)
-    limits = [np.exp(log_maximum_tail(x, 10, ends)) for x in (20.0, 30.0, 40.0)]
+    limits = [np.exp(log_maximum_tail(x, 10, ends[:-1], ends[-1])) for x in (20.0, 30.0, 40.0)]
     assert_allclose(limits, [0.400, 0.0285, 0.000919], rtol=0.01)
-    far = log_maximum_tail(1e5, 10, np.arange(1, 52)) - log_chi_square_tail(1e5, 10)
+    far = log_maximum_tail(1e5, 10, np.arange(1, 51), 51) - log_chi_square_tail(1e5, 10)
     assert_allclose(np.exp(far), 50, rtol=0.03)
 
 
@@ -60,7 +62,7 @@ def test_maximum_falls_steadily_between_its_bounds(df):
         ends = np.cumsum(np.ceil(rng.pareto(0.7, cuts + 1))).astype(np.int64)
         x = np.geomspace(1e-9, 1e7, 200)
         single = np.array([log_chi_square_tail(each, df) for each in x])
-        log_p = np.array([log_maximum_tail(each, df, ends) for each in x])
+        log_p = np.array([log_maximum_tail(each, df, ends[:-1], ends[-1]) for each in x])
         assert np.all(np.diff(log_p) < 2e-3)
         assert np.all(
             (single - 2e-3 <= log_p) & (log_p <= np.minimum(single + np.log(cuts), 0) + 0.02)
