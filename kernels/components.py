@@ -1,8 +1,7 @@
-"""A numba type for twelve of one person's scores at once.
+"""Lanes that hold twelve of one person's scores at once.
 
 Sums along a covariate visit persons one by one, so they vectorise across components, not across
-persons as in lanes.py, whose arithmetic this type inherits. A row is the first WIDTH numbers of
-one row of a C-ordered matrix.
+persons. A row here is the first WIDTH numbers of one row of a C-ordered matrix.
 """
 
 from collections.abc import Sequence
@@ -11,22 +10,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
 
 from .lanes import Lanes
 
 WIDTH = 12  # holds the usual growth models, and a row of it never spans three cache lines
 STORED = ir.VectorType(ir.DoubleType(), WIDTH)
 VECTOR = ir.VectorType(ir.DoubleType(), 16)  # LLVM takes apart any size but a power of two.
+ROW_TYPE = Lanes(types.float64, VECTOR.count)
 primitive: Any = intrinsic
-
-
-class Row(Lanes):
-    pass
-
-
-register_model(Row)(lambda manager, kind: models.PrimitiveModel(manager, kind, VECTOR))
-ROW_TYPE = Row(types.float64)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -76,14 +68,8 @@ def fetch_row(_: Any, array: Any, row: Any) -> Any:
 
 
 @primitive
-def repeat(_: Any, value: Any) -> Any:
-    """Return a row that holds one number throughout."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(VECTOR(None), args[0], cgutils.int32_t(0))
-        return _pick(builder, first, [0] * VECTOR.count)
-
-    return ROW_TYPE(types.float64), build
+def zero_row(_: Any) -> Any:
+    return ROW_TYPE(), lambda context, builder, signature, args: VECTOR(None)
 
 
 def _reduction(join: Any) -> Any:

@@ -10,8 +10,8 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
-from .components import fetch_row, load_row, repeat, row_max, row_sum, store_row
-from .jit import Floats, Ints, inner, kernel, lean_kernel
+from .components import fetch_row, load_row, row_max, row_sum, store_row, zero_row
+from .jit import Floats, Ints, kernel, lean_kernel, tiny
 from .lanes import FOLDED, LANES, accumulate, drain, load
 from .linalg import cholesky, invert_factor
 from .partition import ROW
@@ -56,13 +56,13 @@ def rotate(scores: Floats, root: Floats, u: Floats) -> None:
     """
     for i in range(0, scores.shape[1], 4):
         for plane in range(len(u)):
-            a = b = c = d = repeat(0.0)
+            a = b = c = d = zero_row()
             for j in range(len(scores)):
                 weights, values = load_row(root[plane], j), scores[j]
-                a += weights * repeat(values[uint64(i)])
-                b += weights * repeat(values[uint64(i + 1)])
-                c += weights * repeat(values[uint64(i + 2)])
-                d += weights * repeat(values[uint64(i + 3)])
+                a += weights * values[uint64(i)]
+                b += weights * values[uint64(i + 1)]
+                c += weights * values[uint64(i + 2)]
+                d += weights * values[uint64(i + 3)]
             for offset, row in enumerate((a, b, c, d)):
                 store_row(u[plane], i + offset, row)
 
@@ -80,7 +80,7 @@ def tally(u: Floats, bins: NDArray[np.int32], persons: Ints, sums: Floats, sizes
                 sizes[slot] += plane == 0
 
 
-@inner
+@tiny
 def next_row(plane: Floats, keys: Ints, i: int) -> Floats:
     fetch_row(plane, keys[uint64(min(i + AHEAD, len(keys) - 1))] & ROW)
     return load_row(plane, keys[uint64(i)] & ROW)
@@ -91,7 +91,7 @@ def run_sums(u: Floats, keys: Ints, ends: Ints, sums: Floats) -> None:
     """Fill `sums` (plane, run, WIDTH)."""
     for plane in range(len(u)):
         for run in range(len(ends)):
-            total = repeat(0.0)
+            total = zero_row()
             for i in range(ends[run - 1] if run else 0, ends[run]):
                 total += next_row(u[plane], keys, i)
             store_row(sums[plane], run, total)
@@ -110,7 +110,7 @@ def between_runs(
     for plane in range(len(u)):
         for run in range(len(ends)):
             low, size = (ends[run - 1], counts[run] - counts[run - 1]) if run else (0, counts[0])
-            total = own = repeat(0.0)
+            total = own = zero_row()
             for i in range(low, ends[run]):
                 row = next_row(u[plane], keys, i)
                 total += row
@@ -134,7 +134,7 @@ def largest_departure(
     """
     best, earlier = 0.0, np.zeros(len(cuts) if len(u) > 1 else 0)  # of the planes before
     for plane in range(len(u)):
-        source, total, i = u[plane], repeat(0.0), 0
+        source, total, i = u[plane], zero_row(), 0
         for cut in range(len(cuts)):
             while True:  # Most runs have one key, so they should not pay to set up a loop.
                 total += next_row(source, keys, i)
