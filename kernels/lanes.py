@@ -16,6 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
+from scipy.special import exprel
 
 from .jit import processor
 
@@ -41,10 +42,8 @@ class _Model(models.PrimitiveModel):
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Return zeros that start on a cache line: a load across two lines costs twice as much."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
 
 
 def _primitive(typer: Callable[..., Any]) -> Any:
@@ -235,8 +234,11 @@ def exp2(_: Any, x: Any) -> Any:
     """
     single = x.dtype == types.float32
     digits, degree, lowest = (23, 5, -60.0) if single else (52, 11, -480.0)
-    fit = np.polynomial.Chebyshev.interpolate(np.exp2, degree, domain=[-0.5, 0.5])
-    coefficients = fit.convert(kind=np.polynomial.Polynomial).coef
+    # Exactly 1 at 0: every observation meets that value, so its error would add up.
+    fit = np.polynomial.Chebyshev.interpolate(
+        lambda x: math.log(2) * exprel(math.log(2) * x), degree - 1, domain=[-0.5, 0.5]
+    )
+    coefficients = [1.0, *fit.convert(kind=np.polynomial.Polynomial).coef]
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         reals = args[0].type

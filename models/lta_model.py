@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -67,7 +67,7 @@ class LtaModel(Mixture):
         self.bounds = np.cumsum([0, *sizes])
 
     def parts(self, theta: Floats) -> Parts:
-        pieces = np.split(theta, self.ends[:-1], axis=-1)
+        pieces = (theta[..., low:high] for low, high in pairwise([0, *self.ends]))
         lead = theta.shape[:-1]
         return Parts(*(p.reshape(lead + s) for p, s in zip(pieces, self.shapes, strict=True)))
 
@@ -167,8 +167,8 @@ class LtaModel(Mixture):
 
     def item_probabilities(self, theta: Floats) -> list[Floats]:
         """Return (set, class, category) for each categorical indicator."""
-        items = np.split(self.parts(theta).items, self.item_bounds[1:], axis=-1)[:-1]
-        return [normalised(roots) for roots in items]
+        items = self.parts(theta).items
+        return [normalised(items[..., low:high]) for low, high in pairwise(self.item_bounds)]
 
     def covariances(self, theta: Floats) -> Floats:
         """Return (wave or 1, class or 1, indicator, indicator), in standard units."""

@@ -15,6 +15,7 @@ SCREEN = Rule(em_passes=10, max_passes=10, tolerance=0.0, exact=False)
 FINISH = Rule(em_passes=0, max_passes=2000, tolerance=1e-4, exact=False)
 POLISH = Rule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
 SAME_OPTIMUM = 0.01
+ROUGHNESS = 2e-9  # the error of a single-precision log-likelihood, for each value in the data
 MAX_STARTS = 100_000
 MAX_START_VALUES = 100_000_000  # starts x parameters
 MAX_CLASSES = 20
@@ -61,9 +62,9 @@ def search(
     if model.n_classes == 1:  # There is one optimum.
         starts = 1
     check_count("starts, for a model this large,", starts, high=MAX_START_VALUES // model.size)
-    asked = finals
+    asked, climbers = finals, Climbers(model, threads)
     thetas = model.draw(np.random.default_rng(seed), starts)
-    logliks, outcomes, passes = _climb(model, thetas, threads, SCREEN)
+    logliks, outcomes, passes = climbers.climb(thetas, SCREEN)
     n_passes, n_discarded = passes.sum(), np.sum(outcomes == DEGENERATE)
     thetas = thetas[np.argsort(-logliks, kind="stable")[: starts - n_discarded]]
     if extra is not None:
@@ -72,11 +73,12 @@ def search(
     logliks, outcomes = np.full(len(thetas), -np.inf), np.full(len(thetas), DEGENERATE)
     used = 0
     polished = np.zeros(len(thetas), dtype=bool)
+    margin = max(SAME_OPTIMUM / 2, ROUGHNESS * model.panel.values.size)
     while True:
         wanted = min(finals - int(np.sum(outcomes != DEGENERATE)), len(thetas) - used)
         if wanted:
             rows, used = slice(used, used + wanted), used + wanted
-            result = _climb(model, thetas[rows], threads, FINISH)
+            result = climbers.climb(thetas[rows], FINISH)
         elif np.all(outcomes == DEGENERATE):
             raise FitError(
                 f"None of the {starts} starts reached an admissible {model.n_classes}-class "
@@ -84,12 +86,12 @@ def search(
                 "invite this). Try fewer classes, variances equal over classes, or more starts."
             )
         # The margin keeps rounding from ranking a rough twin above the polished winner.
-        elif polished[best := int(np.argmax(logliks + polished * SAME_OPTIMUM / 2))]:
+        elif polished[best := int(np.argmax(logliks + polished * margin))]:
             break
         else:
             polished[best] = True
             rows = slice(best, best + 1)
-            result = _climb(model, thetas[rows], threads, POLISH)
+            result = climbers.climb(thetas[rows], POLISH)
         logliks[rows], outcomes[rows], passes = result
         n_passes += passes.sum()
 
@@ -102,14 +104,32 @@ def search(
     )
 
 
-def _climb(
-    model: Mixture, thetas: Floats, threads: int | None, rule: Rule
-) -> tuple[Floats, Ints, Ints]:
-    """Climb from each row in place. Rows are independent, so threads change no result."""
-    # Several parts a thread even out the load; large data get small parts, so Ctrl-C is heard.
-    n_threads = count_threads(threads)
-    n_parts = max(1 if n_threads == 1 else 4 * n_threads, model.packed.exact.features.size // 10**5)
-    parts = np.array_split(thetas, min(n_parts, len(thetas)))
-    results = thread_map(lambda part: Likelihood(model).climb(part, rule), parts, n_threads)
-    logliks, outcomes, passes = map(np.concatenate, zip(*results, strict=True))
-    return logliks, outcomes, passes
+class Climbers:
+    """Working memory for each thread. Starts are independent, so threads change no result."""
+
+    def __init__(self, model: Mixture, threads: int | None) -> None:
+        self.model, self.n_threads = model, count_threads(threads)
+        self.idle: list[Likelihood] = []
+
+    def climb(self, thetas: Floats, rule: Rule) -> tuple[Floats, Ints, Ints]:
+        """Climb from each row in place, as `Likelihood.climb` does."""
+        # Parts shrink, so that the threads end together. On large data all are small, so that
+        # Ctrl-C is heard.
+        most = max(1, len(thetas) // max(1, self.model.packed.exact.features.size // 10**5))
+        parts = []
+        while len(thetas):
+            size = min(most, -(-len(thetas) // (2 * self.n_threads - 1)))
+            parts.append(thetas[:size])
+            thetas = thetas[size:]
+        results = thread_map(lambda part: self._climb(part, rule), parts, self.n_threads)
+        logliks, outcomes, passes = map(np.concatenate, zip(*results, strict=True))
+        return logliks, outcomes, passes
+
+    def _climb(self, thetas: Floats, rule: Rule) -> tuple[Floats, Ints, Ints]:
+        try:
+            likelihood = self.idle.pop()
+        except IndexError:
+            likelihood = Likelihood(self.model)
+        result = likelihood.climb(thetas, rule)
+        self.idle.append(likelihood)
+        return result
