@@ -13,7 +13,7 @@ from ..kernels.jit import Floats, Ints
 from ..kernels.lanes import FOLDED, LANES, aligned_zeros
 from ..kernels.rows import padded
 from .panel import Panel
-from .tiles import Packed
+from .tiles import MAX_FEATURES, Packed
 
 
 class Mixture(ABC):
@@ -135,6 +135,11 @@ class Likelihood:
     def __init__(self, model: Mixture) -> None:
         self.model, self.measure = model, model.measure()
         k, n_features = model.n_classes, model.packed.exact.features.shape[2]
+        if (cells := model.packed.n_groups * k * n_features) > MAX_FEATURES:
+            raise ValueError(
+                f"The data have too many patterns of missing values: patterns x classes x "
+                f"{n_features} terms of the density make {cells:,}; the limit is {MAX_FEATURES:,}."
+            )
         point, memory = (3, model.size), climb.MEMORY
         self.trail = climb.Trail(
             here=padded(*point),

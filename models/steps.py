@@ -45,9 +45,7 @@ def beliefs(likelihood: Likelihood, theta: Floats) -> tuple[Floats, Floats]:
     posterior, own = (
         np.ascontiguousarray(a.transpose(1, 2, 0)) for a in likelihood.casewise(theta)
     )
-    initial, transitions = likelihood.model.chain(theta)
-    own[0] = posterior[0] / initial[:, None]
-    own[:-1] /= transitions @ own[1:]
+    own[:-1] /= likelihood.model.chain(theta)[1] @ own[1:]
     return posterior, own / own.sum(axis=1, keepdims=True)
 
 

@@ -74,6 +74,29 @@ def test_every_structure_is_a_maximum_of_the_plain_density(
     assert f"{fit.loglik:.3f}" in repr(fit)
 
 
+@pytest.mark.parametrize("factor_covariance", ["equal", "class"])
+def test_many_waves_with_half_the_values_missing(factor_covariance):
+    times = np.arange(20) / 5
+    y = draw_gmm(120, times=times, missing=0.5)
+    fit = lc.fit_gmm(y, 2, times, factor_covariance=factor_covariance, starts=6, finals=2)
+    assert_allclose(fit.loglik, logsumexp(gmm_densities(y, fit), axis=1).sum(), rtol=1e-11)
+    assert best_nudge(fit, lambda nudged: gmm_densities(y, nudged)) < 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_in_a_cohort_design_no_fit_rests_on_the_variance_floor(seed):
+    """Waves that are never seen together let the likelihood rise up to a singular covariance."""
+    waves = np.arange(7)
+    y = draw_gmm(300, times=waves / 2, seed=seed)
+    y[abs(waves - 1 - np.arange(300)[:, None] % 5) > 1] = np.nan
+    try:
+        fit = lc.fit_gmm(y, 3, waves / 2, factor_covariance="class", **FEW)
+    except lc.FitError as error:
+        assert "variance collapsed" in str(error)
+    else:
+        assert fit.converged
+
+
 def test_one_class_is_the_growth_curve_with_its_standard_errors():
     y, school = draw_gmm(300, missing=0.15), np.arange(300) // 10
     mixture, curve = lc.fit_gmm(y, 1, cluster=school), lc.fit_growth(y, cluster=school)

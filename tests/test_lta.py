@@ -13,6 +13,7 @@ import latentcube as lc
 from latentcube.kernels.climb import Rule
 from latentcube.models.likelihood import Likelihood
 from latentcube.models.lta import entropy_at
+from latentcube.models.search import SAME_OPTIMUM
 
 FEW = {"starts": 20, "finals": 5}
 MODELS = [
@@ -28,6 +29,7 @@ MODELS = [
     ({"continuous": 3, "missing": 0.25}, {"covariances": True, "variances": "wave"}),
     ({"items": 1, "missing": 0.2}, {"covariances": True, "categorical": [2], "variances": "equal"}),
     ({"missing": 0.2}, {"covariances": True, "invariant": False}),
+    ({"waves": 2, "continuous": 9, "missing": 0.15}, {"covariances": True, "variances": "equal"}),
 ]
 
 
@@ -120,6 +122,26 @@ def test_many_tiles_give_the_same_fit_as_their_one_copy():
     once, often = lc.fit_lta(y, 2, **FEW), lc.fit_lta(np.tile(y, (100, 1, 1)), 2, **FEW)
     assert_allclose(often.loglik, 100 * once.loglik, rtol=1e-10)
     assert often.starts.n_at_best == 5
+
+
+def test_single_precision_has_no_bias_that_grows_with_the_sample():
+    fit = lc.fit_lta(draw_lta(50_000), 2, starts=2, finals=1)
+    rough = Likelihood(fit.model).climb(np.array([fit.theta]), Rule(1, 1, 0.0, exact=False))[0]
+    assert abs(rough[0] - fit.loglik) < SAME_OPTIMUM / 2
+
+
+def test_nearly_collinear_indicators_with_missing_values_keep_their_digits():
+    y = draw_lta(200, waves=1, continuous=3)
+    y[..., 2] = y[..., 0] + 1e-3 * y[..., 2]
+    y[:20, :, 1] = y[20:40, :, 0::2] = np.nan
+    fit = lc.fit_lta(y, 2, covariances=True, **FEW)
+    assert_allclose(fit.loglik, logsumexp(path_densities(y, fit)[1], axis=1).sum(), rtol=1e-9)
+
+
+def test_too_many_patterns_are_refused(monkeypatch):
+    monkeypatch.setattr("latentcube.models.likelihood.MAX_FEATURES", 1000)
+    with pytest.raises(ValueError, match="too many patterns of missing values"):
+        lc.fit_lta(draw_lta(100, continuous=6, missing=0.3), 2, covariances=True)
 
 
 def test_degenerate_finals_are_replaced_and_never_chosen():
