@@ -4,6 +4,7 @@ python -m benchmarks.pipeline [workers] [running] [reading] [blocks] [lta] [tree
 """
 
 import multiprocessing
+import os
 import re
 import sys
 import tempfile
@@ -19,6 +20,7 @@ import zarr
 import latentcube as lc
 from latentcube.pipeline import graph
 from latentcube.pipeline.choice import CHOICE
+from latentcube.pipeline.cluster import worker_environment
 from latentcube.pipeline.kind import CELL, Kind
 from latentcube.pipeline.layout import Layout
 from latentcube.pipeline.study import load_study
@@ -60,15 +62,21 @@ def workers(replications=8):
 
 
 def overhead(name, replications):
-    recipes, start = Layout(load_study(name)).recipes, starting(name)
-    recipes[0].run(0, 1)  # loads the compiled code
-    bare = timed(lambda: [recipe.run(0, replications) for recipe in recipes])[0]
+    start = starting(name)
+    with mock.patch.dict(os.environ, worker_environment()):  # so that the allocator is the same
+        bare = apart(bare_loop, name, replications)
     piped = run(name, replications=replications, workers=1)
     print(
         f"{name}, {replications} replications, one worker against a bare loop of {bare:.1f} s: "
         f"{piped / bare - 1:+.1%}, or {(piped - start) / bare - 1:+.1%} less the {start:.1f} s "
         "of starting"
     )
+
+
+def bare_loop(name, replications):
+    recipes = Layout(load_study(name)).recipes
+    recipes[0].run(0, 1)  # loads the compiled code
+    return timed(lambda: [recipe.run(0, replications) for recipe in recipes])[0]
 
 
 def blocks():
@@ -125,14 +133,17 @@ def filled(path, size):
 
 def tenfold(what, job, arguments):
     """Do a small job and a large one, each in a new process, so that each has its own peak."""
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-        small, large = np.array(list(pool.map(partial(measured, job), arguments)))
+    small, large = (apart(measured, job, argument) for argument in arguments)
     print(
         f"{what}: {small[0]:.1f} s and {small[1]:.0f} MB for {SIZES[0]:,} replications, "
         f"{large[0]:.1f} s and {large[1]:.0f} MB for {SIZES[1]:,}. Ratios "
         f"{large[0] / small[0]:.1f} and {large[1] / small[1]:.1f} (target at most 12)"
     )
+
+
+def apart(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def measured(job, argument):

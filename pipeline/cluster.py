@@ -33,6 +33,9 @@ SCHEDULER = QUIET | {
 }
 FRUITLESS_DEATHS = 4  # of each local worker, with no replication finished in between
 THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+# glibc keeps freed memory for the next replication. Handing it back, as Dask's nanny would have it
+# do at once, costs a tree study up to 40% of its time in page faults.
+ALLOCATOR = {"TRIM_THRESHOLD": 2**26, "MMAP_THRESHOLD": 2**25, "TOP_PAD": 2**24}
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,7 @@ def worker_environment() -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(own),
         "DASK_INTERNAL_INHERIT_CONFIG": dask.config.serialize(QUIET),
         **{f"{library}_NUM_THREADS": "1" for library in THREAD_LIMITS},
+        **{f"MALLOC_{option}_": str(size) for option, size in ALLOCATOR.items()},
     }
 
 
