@@ -88,6 +88,11 @@ class Feeder:
             self._submit(client)
         return blocks
 
+    def wait(self, seconds: float) -> None:
+        """Sleep until a block finishes, so that no worker idles between short ones."""
+        with self._finished.thread_condition:
+            self._finished.thread_condition.wait_for(self._finished.has_ready, seconds)
+
     def cancel(self) -> None:
         for future in self._running:
             future.release()

@@ -3,7 +3,6 @@
 import errno
 import signal
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -23,7 +22,7 @@ from .progress import Reporter
 from .study import load_study
 from .writer import Writer, open_writer
 
-POLL_SECONDS = 0.04
+POLL_SECONDS = 0.1
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")  # The last is SLURM's walltime warning.
 
 
@@ -90,7 +89,7 @@ def _drive(
             writer.add(blocks := feeder.step(client))
             reporter.update(feeder)
             if not blocks:
-                time.sleep(POLL_SECONDS)
+                feeder.wait(POLL_SECONDS)
     finally:
         feeder.cancel()
     writer.flush()  # before the cluster closes, which SLURM may not wait for
