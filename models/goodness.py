@@ -6,6 +6,8 @@ from scipy import optimize, special
 
 from ..kernels.growth import FLOOR, LOG_2PI
 from ..kernels.jit import Bools, Floats
+from ..kernels.rows import padded
+from ..kernels.saturated import impute
 
 MAX_PASSES = 5000
 
@@ -22,13 +24,13 @@ def goodness_of_fit(
     `moments` and `observed` are by pattern, as in kernels/growth.py. Two waves that nobody
     has together give no covariance to fit, so they count in neither the df nor the SRMR.
     """
-    moments = moments + np.tril(moments, -1).transpose(0, 2, 1)
-    present = moments[:, 0, 0] > 0
-    seen = observed[present].any(axis=0)  # A tree's leaf may lack a wave.
-    moments = moments[np.ix_(present, np.r_[True, seen], np.r_[True, seen])]
-    observed, implied = observed[present][:, seen], (implied[0][seen], implied[1][seen][:, seen])
+    present = observed[moments[:, 0, 0] > 0]
+    if not (seen := present.any(axis=0)).all():  # A tree's leaf may lack a wave.
+        moments = moments.compress(np.r_[True, seen], 1).compress(np.r_[True, seen], 2)
+        observed, present = observed.compress(seen, 1), present[:, seen]
+        implied = implied[0][seen], implied[1][seen][:, seen]
     n, waves = moments[:, 0, 0].sum(), observed.shape[1]
-    covered = np.tril(observed.T @ observed)
+    covered = np.tril(present.T @ present)
     mean, covariance, best = _saturated(moments, observed)
 
     chi_square, df = np.maximum(2 * (best - loglik), 0), waves + covered.sum() - n_parameters
@@ -71,23 +73,26 @@ def _independent(moments: Floats, observed: Bools) -> float:
 
 def _saturated(moments: Floats, observed: Bools) -> tuple[Floats, Floats, float]:
     """Fit free means and covariances by EM; all NaN if the likelihood has no maximum."""
-    counts, waves = moments[:, 0, 0], observed.shape[1]
-    both = observed[:, :, None] & observed[:, None, :]
+    total, waves = moments.sum(axis=0), observed.shape[1]
+    total += np.tril(total, -1).T
+    n, constant = total[0, 0], LOG_2PI * (moments[:, 0, 0] @ observed).sum()
     mean, covariance, previous = np.zeros(waves), np.eye(waves), -np.inf
+    slopes = padded(waves, 1 + waves)
     for _ in range(MAX_PASSES):
-        if np.linalg.eigvalsh(covariance)[0] < FLOOR:
+        variances, axes = np.linalg.eigh(covariance)
+        if variances[0] < FLOOR:
             break
-        centring = np.column_stack([-mean, np.eye(waves)])
-        sums, scatter = moments[:, 0] @ centring.T, centring @ moments @ centring.T
-        padded = np.where(both, covariance, np.eye(waves))
-        inverse = np.linalg.inv(padded) * both
-        constants = observed.sum(axis=1) * LOG_2PI + np.linalg.slogdet(padded)[1]
-        loglik = -0.5 * (counts @ constants + np.vdot(inverse, scatter))
-        if loglik - previous < 1e-13 * counts.sum():
+        precision, centring = axes / variances @ axes.T, np.column_stack([-mean, np.eye(waves)])
+        slopes[:, : 1 + waves] = precision @ centring
+        filled, doubt = np.zeros_like(total), np.zeros_like(covariance)
+        volume = n * np.log(variances).sum() + impute(moments, observed, slopes, filled, doubt)
+        centred = centring @ (total + filled + filled.T)
+        shift, scatter = centred[:, 0] / n, centred @ centring.T
+        loglik = -0.5 * (constant + volume + np.vdot(precision, scatter))
+        if np.isnan(loglik):
+            break
+        if loglik - previous < 1e-13 * n:
             return mean, covariance, loglik
-        shift = covariance @ np.einsum("pst,pt->s", inverse, sums) / counts.sum()
-        pull = (inverse @ scatter @ inverse - counts[:, None, None] * inverse).sum(axis=0)
-        covariance = covariance + covariance @ pull @ covariance / counts.sum()
-        covariance = (covariance + covariance.T) / 2 - np.outer(shift, shift)
+        covariance = (scatter + doubt) / n - np.outer(shift, shift)
         mean, previous = mean + shift, loglik
     return mean * np.nan, covariance * np.nan, np.nan
