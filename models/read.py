@@ -91,7 +91,8 @@ def read_panel(
     keys = [name for name in (id, wave) if name is not None and name != ROW_ORDER]
     measured = [name for row in grid for name in row if name is not None]
     table = read_table(source, [*keys, *measured, *kinds], names, sheet, encoding)
-    cells = {name: tidy(column) for name, column in table.cells.items()}
+    dtypes = table.cells.dtypes
+    cells = {name: tidy(table.cells.pop(name)) for name in dtypes.index}  # One copy at a time.
     decimal = decimal or decimal_mark([cells[name] for name in cells if name != id])
     missing, real = _by_name("missing", missing, [*measured, *kinds]), _by_name("real", real, cells)
     columns = {
@@ -139,11 +140,12 @@ def read_panel(
         "indicator": indicators,
     }
     for name, kind in kinds.items():
-        own = table.cells[name].dtype
+        own = dtypes[name]
         covariate = _covariate(columns[name], kind, levels[name], own, name in table.ordinal)
         coords[name] = _per_person(columns[name], covariate, person, len(persons))
     declared = {name: labels for name, labels in categories.items() if labels}
-    panel = _drop(xr.DataArray(values, coords, DIMS, attrs={"categories": declared}), listwise)
+    panel = xr.DataArray(values, dims=DIMS, attrs={"categories": declared})
+    panel = _drop(panel.assign_coords(coords), listwise)  # The constructor would copy each label.
     for indicator, scores in zip(indicators, panel.to_numpy().T, strict=True):
         if not np.fmin.reduce(scores, None) < np.fmax.reduce(scores, None):
             raise ValueError(f"Indicator {indicator!r} is constant in all rows kept. Leave it out.")

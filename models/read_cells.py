@@ -59,11 +59,11 @@ class Column:
         text = self.cells.astype(TEXT)
         if self.decimal != ",":
             try:
-                return _floats(
-                    text
-                )  # The usual case, several times faster than the patterns below.
+                return _floats(text)  # the usual case, and much the quickest
             except pa.ArrowInvalid:
                 pass
+        codes, text = pd.factorize(text)  # Words repeat, and are so looked at once.
+        text = pd.Series(text)
         if self.decimal:
             other = "." if self.decimal == "," else ","
             grouped = _like(text, GROUPED % other + f"(?:[{self.decimal}][0-9]*)?")
@@ -72,7 +72,7 @@ class Column:
         text = text.str.replace("\u2212", "-", regex=False)
         for truth, digit in (("true", "1"), ("false", "0")):
             text = text.mask(_like(text, f"(?i){truth}"), digit)
-        return _floats(text.where(_like(text, NUMBER)))
+        return np.append(_floats(text.where(_like(text, NUMBER))), np.nan)[codes]
 
     @property
     def words(self) -> Bools:
@@ -105,7 +105,10 @@ class Column:
 
     def check_codes(self) -> None:
         named = [code for code, label in self.labels.items() if NO_ANSWER.fullmatch(label)]
-        values, counts = np.unique(self.parsed[~np.isnan(self.parsed)], return_counts=True)
+        if not _among(self.parsed, [*CODES, *named]).any():
+            return
+        tally = pd.Series(self.parsed).value_counts(sort=False).sort_index()
+        values, counts = tally.index.to_numpy(), tally.to_numpy()
         suspect = _stray_codes(values, counts) | pd.Index(values).isin(named)
         if (codes := values[suspect & ~_among(values, self.real)]).size:
             listed = ", ".join(f"{code:.12g}" for code in codes.round(3))
@@ -181,7 +184,8 @@ def tidy(cells: pd.Series) -> pd.Series:
     if cells.dtype.kind in "biufM":
         return cells
     text = cells.astype(TEXT).str.strip()
-    return text.mask(text.isin(BLANKS))
+    blank = text.isin(BLANKS)
+    return text.mask(blank) if blank.any() else text
 
 
 def decimal_mark(columns: Sequence[pd.Series]) -> str | None:
@@ -189,7 +193,7 @@ def decimal_mark(columns: Sequence[pd.Series]) -> str | None:
     text = [cells for cells in columns if cells.dtype == TEXT]
     if not any(cells.str.contains(",", regex=False).any() for cells in text):
         for cells in text:
-            _check_points(cells.dropna())
+            _check_points(cells)
         return None
 
     def proves(mark: str, cells: pd.Series) -> bool:
@@ -203,7 +207,10 @@ def decimal_mark(columns: Sequence[pd.Series]) -> str | None:
 def _check_points(cells: pd.Series) -> None:
     """Refuse a column such as 987, 1.020, 1.234, whose points may set off thousands."""
     pattern = GROUPED % "." + "|[0-9]{1,3}"
-    if _like(cells[:100], pattern).all() and (dotted := cells.str.contains(".", regex=False)).any():
+    if not _like(cells.head(100).dropna(), pattern).all():
+        return
+    cells = cells.dropna()
+    if (dotted := cells.str.contains(".", regex=False)).any():
         hundreds = _like(cells, "[0-9]{3}") & ~cells.isin(list(map(str, CODES))).to_numpy()
         if hundreds.any() and _like(cells, pattern).all():
             column = Column(str(cells.name), cells, {}, None)
@@ -235,7 +242,8 @@ def _stray_codes(values: Floats, counts: Any) -> Bools:
 
 def _among(values: Floats, codes: Any) -> Bools:
     """Match codes also in single precision, in which Stata stores 99.9."""
-    return np.isin(values, np.append(np.array(codes, float), np.array(codes, np.float32)))
+    both = np.append(np.array(codes, float), np.array(codes, np.float32))
+    return pd.Index(values, copy=False).isin(both[~np.isnan(both)])
 
 
 def _like(text: Any, pattern: str) -> Bools:

@@ -2,7 +2,6 @@
 
 import csv
 import difflib
-import io
 import re
 import unicodedata
 import zipfile
@@ -17,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 MAX_BYTES = 500_000_000  # of text, or of a workbook once unpacked
@@ -60,14 +60,7 @@ def read_table(
         case ".xls" | ".ods" | ".rds" | ".rda" | ".rdata" | ".sas7bdat" | ".gz" | ".zip":
             raise ValueError(f"Cannot read {path}; save it as CSV, .xlsx, .sav, .dta or .parquet.")
     check_size(size, MAX_BYTES, f"bytes in {path}")
-    try:
-        text = path.read_text(encoding or "utf-8").removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"Cannot read {path} as {encoding or 'UTF-8'} text ({error}). Name its encoding, as "
-            "in encoding='cp1252' (Excel on Windows) or encoding='utf-16'."
-        ) from None
-    return Table(_read_text(text.split("\n"), wanted, names))
+    return Table(_read_text(*_lines(path, encoding), wanted, names))
 
 
 def check_size(count: int, limit: int, what: str) -> None:
@@ -108,12 +101,42 @@ def _matches(wanted: list[str], row: Sequence[Any]) -> int:
     return len(set(map(_fold, wanted)) & set(map(_fold, row)))
 
 
-def _read_text(lines: list[str], wanted: list[str], names: Sequence[str] | None) -> pd.DataFrame:
-    rows = np.flatnonzero(np.fromiter(map(str.strip, lines), bool))
+def _lines(path: Path, encoding: str | None) -> tuple[pa.Array, Any]:
+    """The lines that are not blank, with their line ends, and their positions.
+
+    They share one buffer: making a Python string of each would take longer than parsing them.
+    """
+    try:
+        data = path.read_text(encoding or "utf-8").removeprefix("\ufeff").encode()
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"Cannot read {path} as {encoding or 'UTF-8'} text ({error}). Name its encoding, as "
+            "in encoding='cp1252' (Excel on Windows) or encoding='utf-16'."
+        ) from None
+    data += b"" if data.endswith(b"\n") else b"\n"
+    starts = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1)
+    lines = pa.LargeStringArray.from_buffers(len(starts) - 1, *map(pa.py_buffer, (starts, data)))
+    rows = np.flatnonzero(pc.invert(pc.utf8_is_space(lines)))
+    return lines if len(rows) == len(lines) else lines.take(rows), rows
+
+
+def _buffer(lines: pa.Array, separator: str) -> pa.Buffer:
+    """The lines as one text; where spaces separate the fields, each run of them becomes one."""
+    if separator == " ":
+        space, end, nothing = pa.array([" ", "\n", ""], lines.type)
+        fields = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
+        lines = pc.binary_join_element_wise(pc.binary_join(fields, space), end, nothing)
+    _, offsets, data = lines.buffers()
+    low, high = np.frombuffer(offsets, np.int64)[[lines.offset, lines.offset + len(lines)]]
+    return data[low:high]
+
+
+def _read_text(
+    body: pa.Array, rows: Any, wanted: list[str], names: Sequence[str] | None
+) -> pd.DataFrame:
     if not rows.size:
         raise ValueError("The file is empty.")
-    body = list(filter(str.strip, lines))
-    head = body[:HEAD]
+    head = [line.removesuffix("\n") for line in body[:HEAD].to_pylist()]
     if names is None:
         # The header and the separator are those that show the most of the wanted names.
         top, separator = max(
@@ -128,15 +151,15 @@ def _read_text(lines: list[str], wanted: list[str], names: Sequence[str] | None)
         separator = max(widths, key=lambda s: (widths[s] == len(header), widths[s]))
     places = [str(place) for place in _locate(wanted, header)]
     check_size(len(rows) * len(wanted), MAX_CELLS, "cells to read")
-    if separator == " ":
-        body = [" ".join(line.split()) for line in body]
+    if not rows.size:
+        raise ValueError("The data have no rows.")
     try:
         cells = pyarrow.csv.read_csv(
-            io.BytesIO("\n".join([*body, "\n"]).encode()),
+            pa.BufferReader(_buffer(body, separator)),
             pyarrow.csv.ReadOptions(column_names=[str(place) for place in range(len(header))]),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
-                include_columns=places, column_types=dict.fromkeys(places, pa.string())
+                include_columns=places, column_types=dict.fromkeys(places, pa.large_string())
             ),
         ).to_pandas()
     except pa.ArrowInvalid as error:
@@ -162,8 +185,9 @@ def _pad(header: list[str], lines: list[str], separator: str) -> list[str]:
     return header
 
 
-def _record_rows(lines: list[str], rows: Any, separator: str, width: int) -> Any:
+def _record_rows(body: pa.Array, rows: Any, separator: str, width: int) -> Any:
     """Walk the lines slowly, to name a broken row or to number rows whose cells span lines."""
+    lines = _buffer(body, separator).to_pybytes().decode().split("\n")[:-1]
     reader, starts = csv.reader(lines, delimiter=separator, strict=True), [0]
     try:
         for record in reader:
