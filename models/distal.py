@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
 
-from ..kernels.jit import Floats, Ints
+from ..kernels.jit import Bools, Floats, Ints
 from .align import align
+from .assignment import Assignment, Classifier
 from .errors import FitError, check_choice
 from .mixture import MixtureFit
 from .sandwich import sandwich
-from .steps import Assignment, Estimates, Listing, Step, check_step, count_clusters, observed
+from .steps import Estimates, Listing, Step, check_step, count_clusters
 from .terms import columns, variable
 
 
@@ -77,7 +78,8 @@ def fit_distal(
     table = align(outcomes, fit.model.panel, "outcomes")
     if table.shape[1] == 0:
         raise ValueError("outcomes has no columns.")
-    present: Any = observed(fit).any(axis=2)
+    classifier = Classifier(fit)
+    present: Any = classifier.observed.any(axis=2)
     if len(present) > 1:
         waves = fit.model.panel.waves.tolist()
         wave = waves[-1] if wave is None else wave
@@ -86,31 +88,24 @@ def fit_distal(
     elif wave is not None:
         raise ValueError(f"wave is {wave!r}, but this fit has one class for each person.")
 
-    classes, seen = np.arange(fit.n_classes), present.any(axis=0)
-    each, pairs = np.eye(fit.n_classes), np.array(list(combinations(classes, 2)))
-    differences = each[pairs[:, 0]] - each[pairs[:, 1]]
+    seen = present.any(axis=0)
+    coded = [_Outcome(name, column, classifier, present) for name, column in table.items()]
+    carried = classifier.carry([(each.assignment, each.equations) for each in coded])
+    classes = np.arange(fit.n_classes)
+    unit, pairs = np.eye(fit.n_classes), np.array(list(combinations(classes, 2)))
+    differences = unit[pairs[:, 0]] - unit[pairs[:, 1]]
     means: dict[str, pd.DataFrame] = {}
     pairwise: dict[str, pd.DataFrame] = {}
     tests, out_of_range, n_clusters = {}, [], np.inf
-    for name, column in table.items():
-        used = seen & column.notna().to_numpy()
-        parts = outcome_columns(name, column[used])
-        values = np.array(list(parts.values()))
-        # Those who have the outcome tend to have more data, and so an error table of their own.
-        assignment = Assignment(fit, present & used, present & used)
-        if (k := assignment.indistinct()) is not None:
-            raise FitError(
-                f"Class {k} is the most likely class of hardly anyone who has {name!r}, so its "
-                "mean cannot be estimated."
-            )
-        estimates = _class_means(assignment, values, codes)
+    for (name, column), outcome, scores in zip(table.items(), coded, carried, strict=True):
+        estimates, parts, values = outcome.estimates(scores, codes), outcome.parts, outcome.values
         n_clusters = min(n_clusters, estimates.n_clusters)
         for part, own in zip(parts, np.eye(len(parts)), strict=True):
-            for tables, rows, labels in (means, each, [classes]), (pairwise, differences, pairs.T):
+            for tables, rows, labels in (means, unit, [classes]), (pairwise, differences, pairs.T):
                 index = pd.MultiIndex.from_arrays([label + 1 for label in labels])
                 tables[part] = estimates.table(np.kron(own, rows), level, index)
         contrasts = np.kron(np.eye(len(parts))[len(parts) > 1 :], helmert(fit.n_classes))
-        counts = {"n": int(used.sum()), "n_missing": int(column.isna().sum())}
+        counts = {"n": int(outcome.used.sum()), "n_missing": int(column.isna().sum())}
         tests[name] = estimates.wald(contrasts) | counts
         if np.abs((estimates.values - values.min()) / np.ptp(values) - 0.5).max() > 0.5001:
             out_of_range.append(name)
@@ -134,19 +129,41 @@ def outcome_columns(name: Any, column: pd.Series) -> dict[str, Floats]:
     return columns(variable(name, column, "Outcome"))
 
 
-def _class_means(assignment: Assignment, values: Floats, cluster: Ints | None) -> Estimates:
-    """Return the means of (part, person) values, by part and then class."""
-    used: Any = assignment.assigned.any(axis=0)
-    classes = assignment.classes.sum(axis=0)[:, used]
+class _Outcome:
+    """The BCH means of one outcome's parts, by part and then class."""
 
-    def weights(errors: Floats) -> Floats:
-        return np.linalg.solve(errors[0].T, classes)
+    def __init__(
+        self, name: Any, column: pd.Series, classifier: Classifier, present: Bools
+    ) -> None:
+        self.used = present.any(axis=0) & column.notna().to_numpy()
+        parts = outcome_columns(name, column[self.used])
+        self.parts, self.values = list(parts), np.array(list(parts.values()))
+        # Those who have the outcome tend to have more data, and so an error table of their own.
+        assigned = present & self.used
+        self.assignment = Assignment(classifier, assigned, assigned)
+        if (k := self.assignment.indistinct()) is not None:
+            raise FitError(
+                f"Class {k} is the most likely class of hardly anyone who has {name!r}, so its "
+                "mean cannot be estimated."
+            )
+        self.modal = classifier.modal[present.any(axis=1).argmax()]
+        weights, classes = self._weights(), self.modal[:, self.used]
+        self.means = self.values @ weights.T / weights.sum(axis=1)
+        # (part, class, assigned class): the sum of the residuals from each class's mean
+        self.sums = np.stack(
+            [(self.values - mean[:, None]) @ classes.T for mean in self.means.T], 1
+        )
 
-    weight = weights(assignment.errors(assignment.beliefs[0]))
-    sizes = weight.sum(axis=1)
-    means = values @ weight.T / sizes
-    residuals = values[:, None] - means[..., None]
-    scores = assignment.carry(lambda errors, _: np.sum(weights(errors) * residuals, 2).ravel())
-    scores[used] += (weight * residuals).reshape(means.size, -1).T
-    covariance = sandwich(np.diag(np.tile(1 / sizes, len(values))), scores, cluster)
-    return Estimates(means.ravel(), covariance, count_clusters(cluster, used))
+    def _weights(self) -> Floats:
+        return np.linalg.inv(self.assignment.errors[0].T) @ self.modal[:, self.used]
+
+    def equations(self, errors: Floats, _: Floats) -> Floats:
+        return np.sum(np.linalg.inv(errors[0].T) * self.sums, axis=2).ravel()
+
+    def estimates(self, carried: Floats, cluster: Ints | None) -> Estimates:
+        """Add the outcome's own scores to those that are carried, and make the sandwich."""
+        weights, residuals = self._weights(), self.values[:, None] - self.means[..., None]
+        carried[self.used] += (weights * residuals).reshape(self.means.size, -1).T
+        bread = np.diag(np.tile(1 / weights.sum(axis=1), len(self.parts)))
+        covariance = sandwich(bread, carried, cluster)
+        return Estimates(self.means.ravel(), covariance, count_clusters(cluster, self.used))

@@ -17,7 +17,7 @@ RIDGE = 1e-4  # a prior SD of 100 logits per SD, which keeps separated coefficie
 TOLERANCE = 1e-7
 FLAT = 0.05  # persons' worth of information
 MAX_ITERATIONS = 300
-BLOCK = 1024  # persons; the information's working arrays then stay in the processor's cache
+BLOCK = 1024  # persons; working arrays then stay in the processor's cache
 
 
 class Move(NamedTuple):
@@ -57,6 +57,13 @@ class Logits:
     def moved(self, step: Floats) -> Self:
         coefficients = self.coefficients + step.reshape(self.coefficients.shape)
         return replace(self, coefficients=coefficients, prior=probabilities(coefficients, self.x))
+
+    @property
+    def blocks(self) -> list[slice]:
+        return [slice(first, first + BLOCK) for first in range(0, self.x.shape[1], BLOCK)]
+
+    def part(self, persons: slice, evidence: Floats) -> "Logits":
+        return Logits(self.coefficients, self.x[:, persons], evidence, self.prior[..., persons])
 
     @cached_property
     def _backward(self) -> tuple[float, list[Floats]]:
@@ -112,11 +119,8 @@ class Logits:
 
     @cached_property
     def information(self) -> Floats:
-        total = RIDGE * np.eye(self.coefficients.size)
-        for first in range(0, self.x.shape[1], BLOCK):
-            block = (a[..., first : first + BLOCK] for a in (self.x, self.evidence, self.prior))
-            total += Logits(self.coefficients, *block)._information()
-        return total
+        parts = (self.part(rows, self.evidence[..., rows]) for rows in self.blocks)
+        return sum((part._information() for part in parts), RIDGE * np.eye(self.coefficients.size))
 
     def _information(self) -> Floats:
         """The observed information: that of known classes, less the variance of their score."""

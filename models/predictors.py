@@ -1,18 +1,18 @@
 """Who is in which class, and who moves: the third step of the ML three-step method."""
 
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ..kernels.jit import Bools, Floats
 from .align import align
+from .assignment import Assignment, Classifier
 from .errors import FitError, check_choice, check_count
 from .logits import FLOOR, RIDGE, Logits, fit_logits
 from .mixture import MixtureFit
 from .predictors_fit import PredictorFit
 from .sandwich import sandwich
-from .steps import Assignment, Estimates, check_step, count_clusters, observed
+from .steps import Estimates, check_step, count_clusters
 from .terms import Terms
 
 MIN_COMPLETE = 20  # persons a class, for a wave's error table
@@ -61,23 +61,32 @@ def fit_predictors(
     check_count("Persons x transitions", fit.n * transitions.size, low=0, high=MAX_CELLS)
     x = terms.basis @ terms.values
 
-    assignment = _assign(fit, used, method)
+    classifier = Classifier(fit)
+    assignment = _assign(classifier, used, method)
     if (k := assignment.indistinct()) is not None:
         raise FitError(
             f"Class {k} is hardly anyone's most likely class, so the three-step method cannot "
             'tell it from the others. Use method="two-step", or fewer classes.'
         )
 
-    def evidence(errors: Floats, own: Floats) -> Floats:
-        by_class = np.tensordot(assignment.stages, errors, 1) @ assignment.classes
-        return np.where(assignment.assigned[:, None], by_class, own).compress(used, 2) + FLOOR
+    persons = np.flatnonzero(used)
 
-    posterior, own = assignment.beliefs
-    logits, converged = fit_logits(start, x, evidence(assignment.errors(posterior), own))
-    scores = assignment.carry(lambda *first: replace(logits, evidence=evidence(*first)).gradient)
+    def evidence(errors: Floats, own: Floats, rows: slice = slice(None)) -> Floats:
+        own, assigned = own.take(persons[rows], 2), assignment.assigned.take(persons[rows], 1)
+        by_class = np.tensordot(assignment.stages, errors, 1) @ classifier.modal.take(
+            persons[rows], 2
+        )
+        return np.where(assigned[:, None], by_class, own) + FLOOR
+
+    def gradient(errors: Floats, own: Floats) -> Floats:
+        parts = (logits.part(rows, evidence(errors, own, rows)) for rows in logits.blocks)
+        return np.sum([part.gradient for part in parts], axis=0)  # Only its changes count.
+
+    logits, converged = fit_logits(start, x, evidence(assignment.errors, classifier.own))
+    (scores,) = classifier.carry([(assignment, gradient)])
     bread, own_scores = _calibrated(logits)
     scores[used] += own_scores
-    unassigned = observed(fit).any(axis=2) & used & ~assignment.assigned
+    unassigned = classifier.observed.any(axis=2) & used & ~assignment.assigned
     return PredictorFit(
         fit=fit,
         method=method,
@@ -95,18 +104,18 @@ def fit_predictors(
     )
 
 
-def _assign(fit: MixtureFit, used: Bools, method: str) -> Assignment:
+def _assign(classifier: Classifier, used: Bools, method: str) -> Assignment:
     """Give a class to the complete observations; the others keep their own likelihood.
 
     Those with fewer values are misclassified more often. One error table for all would turn a
     group's higher dropout into an effect.
     """
-    seen = observed(fit) & used[:, None]
+    seen, least = classifier.observed & used[:, None], MIN_COMPLETE * classifier.fit.n_classes
     complete, present = seen.all(axis=2), np.asarray(seen.any(axis=2))
-    enough = complete.sum(axis=1) >= np.minimum(MIN_COMPLETE * fit.n_classes, present.sum(axis=1))
+    enough = complete.sum(axis=1) >= np.minimum(least, present.sum(axis=1))
     assigned = complete & enough[:, None] & (method == "three-step")
     # In a single wave, such as a curve, being complete may depend on the values, and so on class.
-    return Assignment(fit, assigned, assigned if len(assigned) > 1 else present)
+    return Assignment(classifier, assigned, assigned if len(assigned) > 1 else present)
 
 
 def _calibrated(logits: Logits) -> tuple[Floats, Floats]:

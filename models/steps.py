@@ -1,10 +1,9 @@
-"""What the analyses that follow a mixture share: assignments, their errors, and uncertainty."""
+"""What the analyses that follow a mixture share: checks, tests and the form of a result."""
 
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,6 @@ from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 from ..kernels.jit import Bools, Floats, Ints
 from .align import cluster_codes
 from .display import Format, notebook, rounded
-from .errors import FitError
-from .inference import STEP
-from .likelihood import Likelihood
 from .mixture import MixtureFit
 from .sandwich import inverse_information
 
@@ -32,106 +28,6 @@ def check_step(fit: Any, cluster: Any, level: float) -> Ints | None:
     if not 0 < level < 1:
         raise ValueError(f"level is {level!r}, but it must lie between 0 and 1, as 0.95 does.")
     return fit.cluster if cluster is None else cluster_codes(cluster, fit.model.panel)
-
-
-def observed(fit: MixtureFit) -> Bools:
-    """Return (wave, person, value). A growth mixture has one wave, which holds all its values."""
-    n, n_waves, _ = fit.casewise[0].shape
-    return ~np.isnan(fit.model.panel.values).reshape(n, n_waves, -1).transpose(1, 0, 2)
-
-
-def beliefs(likelihood: Likelihood, theta: Floats) -> tuple[Floats, Floats]:
-    """Return the posterior, and the likelihood of each wave's own values: (wave, class, person)."""
-    posterior, own = (
-        np.ascontiguousarray(a.transpose(1, 2, 0)) for a in likelihood.casewise(theta)
-    )
-    own[:-1] /= likelihood.model.chain(theta)[1] @ own[1:]
-    return posterior, own / own.sum(axis=1, keepdims=True)
-
-
-@dataclass(frozen=True, eq=False)
-class Assignment:
-    """Modal classes, each from one wave's values alone, and how often they are wrong.
-
-    Assignments from whole-path posteriors would share their errors over waves, which neither
-    correction allows. A stage is a set of waves with one measurement model and one error table.
-    """
-
-    fit: MixtureFit
-    assigned: Bools  # (wave, person): who is given a class
-    counted: Bools  # (wave, person): of whom the error tables give shares
-
-    @cached_property
-    def likelihood(self) -> Likelihood:
-        return Likelihood(self.fit.model)
-
-    @cached_property
-    def beliefs(self) -> tuple[Floats, Floats]:
-        return beliefs(self.likelihood, self.fit.theta)
-
-    @cached_property
-    def stages(self) -> Floats:
-        """(wave, stage): 1 where the wave belongs. Stages with no assignments are left out."""
-        n_stages = getattr(self.fit.model, "stage_of", np.zeros(1, int)).max() + 1
-        stages = np.eye(n_stages)[np.arange(len(self.assigned)) % n_stages]
-        return stages[:, self.assigned.any(axis=1) @ stages > 0]
-
-    @cached_property
-    def classes(self) -> Floats:
-        """(wave, class, person): 1 at the assigned class."""
-        posterior, own = self.beliefs
-        shares = self.stages @ (self.stages.T @ posterior.mean(axis=2))
-        modal = (shares[..., None] * own).argmax(axis=1, keepdims=True)
-        return 1.0 * (modal == np.arange(own.shape[1])[:, None]) * self.assigned[:, None]
-
-    def _sizes(self, posterior: Floats) -> Floats:
-        return self.stages.T @ np.einsum("tkn,tn->tk", posterior, self.counted)
-
-    def errors(self, posterior: Floats) -> Floats:
-        """Return (stage, class, assigned class): the chance of each assignment in each class."""
-        joint = np.tensordot(self.stages.T, posterior @ self.classes.transpose(0, 2, 1), 1)
-        return joint / self._sizes(posterior)[..., None]
-
-    def indistinct(self) -> int | None:
-        """Return a class that the assignments cannot tell from the others, if there is one."""
-        for table in self.errors(self.beliefs[0]):
-            _, values, vectors = np.linalg.svd(table)
-            if values[-1] < 1e-6 * values[0]:
-                return int(np.abs(vectors[-1]).argmax()) + 1
-        return None
-
-    def carry(self, equations: Callable[[Floats, Floats], Floats]) -> Floats:
-        """Return (person, equation): what each adds to a later step through the earlier ones.
-
-        `equations(errors, own)` sums that step's estimating equations over persons. Adding the
-        result to its own scores is the sandwich of the stacked equations. The assignments are
-        held still: the equations are unbiased under any rule, so the rule's noise has no effect.
-        """
-        inference, (posterior, own) = self.fit.inference, self.beliefs
-        if np.isnan(covariance := inference.covariance).any():
-            raise FitError(
-                f"The fit with {self.fit.n_classes} classes is not identified (its information "
-                "matrix is singular), so nothing can be related to its classes. Use fewer."
-            )
-        errors = self.errors(posterior)
-        here = equations(errors, own)
-
-        def moved(position: int) -> Floats:
-            theta = self.fit.theta.copy()
-            theta[position] += STEP
-            posterior, own = beliefs(self.likelihood, theta)
-            return equations(self.errors(posterior), own)
-
-        slopes = (np.array([moved(position) for position in inference.free]) - here) / STEP
-        result = inference.scores @ (covariance @ slopes)
-        sizes = self._sizes(posterior)
-        for stage, k, w in np.ndindex(errors.shape):
-            nudged = errors.copy()
-            nudged[stage, k, w] += STEP
-            excess = self.classes[:, w] - errors[stage, k, w] * self.counted
-            influence = self.stages[:, stage] @ (posterior[:, k] * excess) / sizes[stage, k]
-            result += np.outer(influence, (equations(nudged, own) - here) / STEP)
-        return result
 
 
 def count_clusters(cluster: Ints | None, used: Bools) -> float:
