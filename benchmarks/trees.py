@@ -3,14 +3,15 @@
     python -m benchmarks.trees [CASE ...]
 
 Needs Rscript with both packages. R takes 7 to 30 s a case, and is not run on the largest.
-Times are processor time for one tree, from a data frame in memory, after a first call.
+Times are for one tree on one core, from a data frame in memory, after a first call.
 """
 
-import resource
 import subprocess
 import sys
 import tempfile
-import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,9 @@ import pandas as pd
 import latentcube as lc
 from latentcube.conditions.design import read_design
 from latentcube.conditions.growth import GrowthPopulation
+from latentcube.models.tree_fit import Tree
+
+from .common import one_core, timed
 
 # name: persons, residuals, share missing after the first wave, whether numbers are untied
 CASES = {
@@ -46,14 +50,19 @@ def draw(n: int, missing: float, untied: bool) -> tuple[pd.DataFrame, pd.DataFra
     return pd.DataFrame(y, columns=["y1", "y2", "y3", "y4"]), covariates
 
 
-def ours(y: pd.DataFrame, covariates: pd.DataFrame, **options: str) -> tuple[float, list[int]]:
-    """Return the median seconds over about a second of calls, and the leaves' sizes."""
-    seconds: list[float] = []
-    while sum(seconds) < 1:
-        began = time.process_time()
-        tree = lc.fit_tree(y, covariates, degree=2, ordinal_test="lm", **options)
-        seconds.append(time.process_time() - began)
-    return float(np.median(seconds)), [leaf.n for leaf in tree.leaves]
+def median_time(grow: Callable[[], Tree]) -> tuple[float, Tree]:
+    """Time about a second of calls, after one that compiles and one that says how many."""
+    grow()
+    return timed(grow, max(3, round(1 / timed(grow)[0])))
+
+
+def peak_bytes(grow: Callable[[], Tree]) -> int:
+    """Return the most that the arrays of one call hold at once."""
+    tracemalloc.start()
+    grow()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def partykit(data: pd.DataFrame, residuals: str) -> tuple[float, list[int]]:
@@ -68,23 +77,33 @@ def partykit(data: pd.DataFrame, residuals: str) -> tuple[float, list[int]]:
 def main(names: list[str]) -> None:
     if unknown := set(names) - CASES.keys():
         sys.exit(f"There is no case {min(unknown)}; choose from {', '.join(CASES)}.")
-    lc.fit_tree(*draw(1000, 0.1, False))  # Compile.
+    one_core()
+    costs = {}
     for name in names or CASES:
         n, residuals, missing, untied = CASES[name]
         y, covariates = draw(n, missing, untied)
-        seconds, _ = ours(y, covariates, residuals=residuals)
+        grow = partial(lc.fit_tree, y, covariates, degree=2, residuals=residuals, ordinal_test="lm")
+        seconds, tree = median_time(grow)
         line = f"{name:>20}: {1000 * seconds:7.1f} ms"
         if untied:
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            line += f", process peak {peak / (2**20 if sys.platform == 'darwin' else 2**10):.0f} MB"
+            # The rows that were tested: a chance split in one tree adds to its work.
+            costs[name] = np.array([seconds, peak_bytes(grow), sum(node.n for node in tree.nodes)])
+            line += f", {costs[name][1] / 1e6:.0f} MB, {tree.n_leaves} leaves"
         else:
-            alike, sizes = ours(y, covariates, residuals=residuals, convention="partykit")
-            peer, theirs = partykit(y.join(covariates), residuals)
+            alike, tree = median_time(partial(grow, convention="partykit"))
+            peer, sizes = partykit(y.join(covariates), residuals)
+            same = sizes == [leaf.n for leaf in tree.leaves]
             line += (
                 f", partykit {peer:5.1f} s: {peer / seconds:5.0f}x; by its convention "
-                f"{peer / alike:5.0f}x, {'the same' if sizes == theirs else 'DIFFERENT'} leaves"
+                f"{peer / alike:5.0f}x, {'the same' if same else 'DIFFERENT'} leaves"
             )
         print(line, flush=True)
+    if {"100000", "million"} <= costs.keys():
+        time, memory, rows = costs["million"] / costs["100000"]
+        print(
+            f"Ten times the persons ({rows:.1f}x the rows in all nodes): "
+            f"{time:.1f}x the time, {memory:.1f}x the memory"
+        )
 
 
 if __name__ == "__main__":
