@@ -53,7 +53,7 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
         raise ValueError(f"{name} has more than one row for person {ids[ids.duplicated()][0]}.")
     if ids.name is None and ids.dtype.kind in "iu":
         _check_no_id_column(table, panel, name)
-    if np.array_equal(ids, panel.persons):
+    if np.array_equal(ids.to_numpy(), panel.persons):
         return table
     # Row numbers pass for any small ids, so they must stand for exactly the rows that were passed.
     numbered = _row_numbers(ids)
@@ -105,13 +105,13 @@ def _row_numbers(ids: pd.Index) -> bool:
 
 def _check_no_id_column(table: pd.DataFrame, panel: Panel, name: str) -> None:
     """Refuse a table whose ids seem to stand in a column, where they contradict its index."""
-    for label, dtype in table.dtypes.items():
+    for place, dtype in enumerate(table.dtypes.to_numpy()):
         if dtype.kind in "iu":
-            values = pd.Index(table[label])
+            values = pd.Index(table.iloc[:, place])
             distinct = values[:100].is_unique and values.is_unique  # The first test is quick.
             rival = distinct and not values.equals(table.index)
             if rival and (values.get_indexer(panel.persons) >= 0).all():
                 raise ValueError(
-                    f"Column {label!r} of {name} holds every person's id, but the index says "
+                    f"Column {values.name!r} of {name} holds every person's id, but the index says "
                     f"otherwise. {REMEDY}"
                 )

@@ -6,7 +6,7 @@ polynomials. The model is the same, but no fit then depends on the user's units 
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 from math import comb, log
 from numbers import Real
@@ -208,7 +208,7 @@ def prepare(panel: Panel, times: Any, degree: int, residuals: str, random: bool 
     counts = (starts[1:] - starts[:-1]) @ observed
     if not counts.all():
         raise ValueError(f"Wave {panel.waves[counts.argmin()]} has no values; leave it out.")
-    loadings, basis = _orthonormal(times, degree)
+    loadings, basis = _orthonormal(tuple(times), degree)
     if len(observed) > 1:
         y[missing] = 0.0
     origin = loadings.T @ (y.sum(axis=1) / counts)
@@ -286,8 +286,10 @@ def _patterns(missing: Bools) -> tuple[Bools, Ints, Ints]:
     return np.ascontiguousarray(~missing[:, rows[starts[:-1]]].T), starts, rows
 
 
-def _orthonormal(times: Floats, degree: int) -> tuple[Floats, Floats]:
-    """Return orthonormal polynomials at `times`, and their coefficients on powers of time."""
+@lru_cache(64)  # A study asks for the same ones in every replication.
+def _orthonormal(scores: tuple[float, ...], degree: int) -> tuple[Floats, Floats]:
+    """Return orthonormal polynomials at time scores, and their coefficients on powers of time."""
+    times = np.array(scores)
     centre, span = float(times.mean()), float(np.ptp(times)) or 1.0
     loadings, triangle = np.linalg.qr(np.vander((times - centre) / span, degree + 1, True))
     powers = range(degree + 1)

@@ -37,6 +37,8 @@ def inner_cuts(counts: Ints, least: int) -> slice | None:
 
 @dataclass(frozen=True, eq=False)
 class Orders:
+    """The bins are the whole tree's; `persons` and `kept` are one node's."""
+
     persons: Ints  # (row,): positions in the covariates
     kept: dict[Covariate, Ints]  # the keys of those that are not binned
     binned: list[Covariate]
@@ -57,7 +59,8 @@ class Orders:
         tally(u, self.bins, self.persons, sums, sizes)
         (used,) = sizes.nonzero()
         sizes, bounds = sizes[used], used.searchsorted(self.first_bins).tolist()
-        counts, ends = (sizes.cumsum() - 1) % len(self.persons) + 1, np.arange(1, len(used) + 1)
+        counts = (sizes.cumsum() - 1) % len(self.persons) + 1  # Each covariate counts everyone.
+        ends = np.arange(1, len(used) + 1)
         smallest = np.minimum.reduceat(sizes, bounds[:-1]).tolist()
         return {
             each: (Runs(sums, used[low:high], ends[: high - low], counts[low:high]), least)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import latentcube as lc
 from latentcube.models import splitting
+from latentcube.models.covariates import code
 
 CASES = sorted((Path(__file__).parent / "reference" / "tree").iterdir())
 
@@ -245,3 +246,35 @@ def test_a_leaf_that_lacks_a_wave_has_the_fit_of_the_others():
     alone = lc.fit_growth(y[late, 1:], [1, 2, 3], residuals="equal")
     assert_allclose(leaf.goodness, alone.goodness, atol=1e-7)
     assert_allclose(leaf.estimates, alone.estimates, rtol=1e-6)
+
+
+@pytest.mark.parametrize("waves", [4, 12])  # 9 and 17 parameters: one plane of scores, and two
+@pytest.mark.parametrize("decimals", [1, 12])  # tallied in bins, and gathered by keys
+def test_statistics_follow_their_definitions(waves, decimals):
+    rng, n = np.random.default_rng(0), 1501
+    y = rng.normal(size=(n, 1)) + rng.normal(size=(n, waves))
+    y[:, 1][rng.random(n) < 0.2] = np.nan
+    x, group = rng.normal(size=n).round(decimals), rng.integers(0, 4, n)
+    scores = lc.fit_growth(y).scores.to_numpy()
+    inverse = np.linalg.inv(scores.T @ scores)
+
+    def square(rows):
+        return scores[rows].sum(axis=0) @ inverse @ scores[rows].sum(axis=0)
+
+    lefts = [left for cut in np.unique(x) if 151 <= (left := x <= cut).sum() <= n - 151]
+    largest = max(square(left) / left.var() for left in lefts)
+    between = sum(square(group == each) / np.mean(group == each) for each in range(4))
+    tree = lc.fit_tree(y, {"x": x, "group": pd.Categorical(group)}, max_depth=2)
+    assert_allclose(tree.nodes[0].tests.statistic, [largest, between], rtol=1e-6)
+
+
+@pytest.mark.parametrize("n", [3, 5000])  # hashed, and sorted
+@pytest.mark.parametrize(("origin", "scale"), [(0, 1), (1.7e9, 1e-3), (0, 1e300), (0, 1e-300)])
+def test_numbers_are_ranked_exactly(n, origin, scale):
+    rng = np.random.default_rng(0)
+    odd = [np.nan, np.inf, -np.inf, 0.0, -0.0]
+    values = rng.permutation(np.tile([*origin + scale * rng.normal(size=n), *odd], 2))
+    codes, levels = pd.factorize(values, sort=True)
+    coded = code("x", pd.Series(values))
+    assert_array_equal(coded.codes, codes)
+    assert_array_equal(coded.levels, levels)
