@@ -83,18 +83,15 @@ def test_many_waves_with_half_the_values_missing(factor_covariance):
     assert best_nudge(fit, lambda nudged: gmm_densities(y, nudged)) < 0
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_in_a_cohort_design_no_fit_rests_on_the_variance_floor(seed):
+def test_in_a_cohort_design_no_fit_rests_on_the_variance_floor():
     """Waves that are never seen together let the likelihood rise up to a singular covariance."""
-    waves = np.arange(7)
-    y = draw_gmm(300, times=waves / 2, seed=seed)
-    y[abs(waves - 1 - np.arange(300)[:, None] % 5) > 1] = np.nan
-    try:
-        fit = lc.fit_gmm(y, 3, waves / 2, factor_covariance="class", **FEW)
-    except lc.FitError as error:
-        assert "variance collapsed" in str(error)
-    else:
-        assert fit.converged
+    rng, waves, shape = np.random.default_rng(1), np.arange(7), (600, 1)
+    classes = rng.integers(3, size=shape)
+    level, slope = 2.5 * classes + rng.normal(size=shape), rng.normal(0.5, 0.3, shape)
+    y = level + (slope + 0.4 * (classes == 1)) * waves / 2 + rng.normal(size=(600, 7))
+    y[abs(waves - 1 - np.random.default_rng(2).integers(5, size=shape)) > 1] = np.nan
+    with pytest.raises(lc.FitError, match="variance collapsed"):
+        lc.fit_gmm(y, 3, factor_covariance="class")
 
 
 def test_one_class_is_the_growth_curve_with_its_standard_errors():
