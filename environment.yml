@@ -21,6 +21,7 @@ dependencies:
   - openpyxl>=3.1
   - pandas>=2.2
   - platformdirs>=4
+  - psutil>=5.8
   - pyarrow>=16
   - pydantic>=2.7
   - pyreadstat>=1.2

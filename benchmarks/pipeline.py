@@ -3,13 +3,9 @@
 python -m benchmarks.pipeline [workers] [running] [reading] [blocks] [lta] [trees]
 """
 
-import multiprocessing
 import os
-import re
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -25,7 +21,7 @@ from latentcube.pipeline.kind import CELL, Kind
 from latentcube.pipeline.layout import Layout
 from latentcube.pipeline.study import load_study
 
-from .common import timed
+from .common import apart, run_cases, tenfold, timed
 
 SIZES = 100_000, 1_000_000  # replications in all
 CHEAP = Kind(  # next to no work
@@ -57,7 +53,7 @@ def workers(replications=8):
     print(
         f"lta, {replications} replications: {one:.1f} s on one worker, {two:.1f} s on two. "
         f"Ratio {one / two:.2f}, or {(one - start) / (two - start):.2f} less the {start:.1f} s of "
-        "starting (target 1.8)"
+        "starting"
     )
 
 
@@ -96,14 +92,14 @@ def blocks():
 
 
 def running():
-    tenfold("A run of cheap replications", run_cheap, SIZES)
+    tenfold("A run of 100,000 cheap replications", run_cheap, SIZES)
 
 
 def reading():
     with tempfile.TemporaryDirectory() as folder:
         cubes = [filled(Path(folder, f"{size}.zarr"), size) for size in SIZES]
-        tenfold("The whole summary of an lta cube", summarise, cubes)
-        tenfold("Its report", report, cubes)
+        tenfold("The whole summary of 100,000 lta replications", summarise, cubes)
+        tenfold("Their report", report, cubes)
 
 
 def run_cheap(size):
@@ -131,28 +127,6 @@ def filled(path, size):
     return path
 
 
-def tenfold(what, job, arguments):
-    """Do a small job and a large one, each in a new process, so that each has its own peak."""
-    small, large = (apart(measured, job, argument) for argument in arguments)
-    print(
-        f"{what}: {small[0]:.1f} s and {small[1]:.0f} MB for {SIZES[0]:,} replications, "
-        f"{large[0]:.1f} s and {large[1]:.0f} MB for {SIZES[1]:,}. Ratios "
-        f"{large[0] / small[0]:.1f} and {large[1] / small[1]:.1f} (target at most 12)"
-    )
-
-
-def apart(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def measured(job, argument):
-    seconds = timed(lambda: job(argument))[0]
-    # Linux's own count, since getrusage would report the parent's peak if that is higher.
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return seconds, int(peak[1]) / 1000
-
-
 CASES = {
     "workers": workers,
     "running": running,
@@ -163,10 +137,5 @@ CASES = {
 }
 
 
-def main(names=()):
-    for name in names or CASES:
-        CASES[name]()
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    run_cases(CASES)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from .jit import Floats, Ints, inner, lean_kernel, tiny
+from .jit import Floats, Ints, inner, lean_kernel, short_loops, tiny
 from .lanes import (
     accumulate,
     drain,
@@ -20,7 +20,6 @@ from .lanes import (
     load,
     log2,
     maximum,
-    short_loops,
     spread,
     store,
     total,

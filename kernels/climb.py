@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from . import simplex
 from .chain import Chain, Scratch, Tiles, expect
-from .jit import Floats, Ints, inlined, inner, lean_kernel, tiny
-from .lanes import short_loops
+from .jit import Floats, Ints, inlined, inner, lean_kernel, short_loops, tiny
 from .measure import coefficients, maximise
 from .rows import add_scaled, clear, dot, scale
 

@@ -4,21 +4,19 @@ Sums along a covariate visit persons one by one, so they vectorise across compon
 persons. A row here is the first WIDTH numbers of one row of a C-ordered matrix.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from .lanes import Lanes
+from .jit import primitive
+from .lanes import Lanes, pick
 
 WIDTH = 12  # holds the usual growth models, and a row of it never spans three cache lines
 STORED = ir.VectorType(ir.DoubleType(), WIDTH)
 VECTOR = ir.VectorType(ir.DoubleType(), 16)  # LLVM takes apart any size but a power of two.
 ROW_TYPE = Lanes(types.float64, VECTOR.count)
-primitive: Any = intrinsic
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -28,17 +26,11 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(start, STORED.as_pointer())
 
 
-def _pick(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
-    """Select lanes; those past the end are zero."""
-    mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(lanes)), [*lanes])
-    return builder.shuffle_vector(vector, vector.type(None), mask)
-
-
 @primitive
 def load_row(_: Any, array: Any, row: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = builder.load(_address(context, builder, signature, args), align=8)
-        return _pick(builder, stored, range(VECTOR.count))
+        return pick(builder, stored, range(VECTOR.count))
 
     return ROW_TYPE(array, row), build
 
@@ -46,7 +38,7 @@ def load_row(_: Any, array: Any, row: Any) -> Any:
 @primitive
 def store_row(_: Any, array: Any, row: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        stored = _pick(builder, args[2], range(WIDTH))
+        stored = pick(builder, args[2], range(WIDTH))
         builder.store(stored, _address(context, builder, signature, args), align=8)
 
     return types.none(array, row, value), build
@@ -79,7 +71,7 @@ def _reduction(join: Any) -> Any:
         value = args[0]
         for whole, size in ((WIDTH, 4), (4, 2), (2, 1)):
             parts = (range(low, low + size) for low in range(0, whole, size))
-            value, *others = [_pick(builder, value, part) for part in parts]
+            value, *others = [pick(builder, value, part) for part in parts]
             for other in others:
                 value = join(builder, value, other)
         return builder.extract_element(value, cgutils.int32_t(0))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -25,6 +26,7 @@ OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 INNER_OPTIONS: dict[str, Any] = {**OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+primitive: Any = intrinsic  # a step written in LLVM's own instructions
 
 
 def processor() -> tuple[str, str]:
@@ -93,3 +95,16 @@ def inner(function: Function) -> Function:
     atomic updates would cost more than a small step's arithmetic.
     """
     return cast(Function, numba.njit(**INNER_OPTIONS)(function))
+
+
+@primitive
+def short_loops(_: Any) -> Any:
+    """Keep the calling function's loops rolled: they run over a few classes or features.
+
+    Unrolled ones would spend longer on choosing a path than on their work, and compile slowly.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return numba.types.none(), build

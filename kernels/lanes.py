@@ -7,23 +7,22 @@ inner loop over persons, this keeps a running sum in registers while sizes known
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 from scipy.special import exprel
 
-from .jit import processor
+from .jit import primitive, processor
 
 # A running sum keeps one register of partial sums, added up once at the end.
 FOLDED = 16 if "+avx512f" in processor()[1] else 8
 LANES = 4 * FOLDED  # Fewer registers would wait for results, and more would not fit.
-CHUNK = 8  # neighbours in a row of doubles
 FLAGS = ("contract",)  # Named, or numba would add `reassoc` and undo the rounding in `exp2`.
 
 
@@ -46,10 +45,6 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
 
 
-def _primitive(typer: Callable[..., Any]) -> Any:
-    return intrinsic(typer)
-
-
 def _row(context: Any, builder: Any, signature: Any, args: Any, width: int) -> Any:
     """Point at `array[index]`, the first two arguments, as one vector."""
     kind, index_kinds = signature.args[:2]
@@ -63,15 +58,10 @@ def _row(context: Any, builder: Any, signature: Any, args: Any, width: int) -> A
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [offset])
 
 
-def _chunk(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    vector = ir.VectorType(ir.DoubleType(), CHUNK)
-    return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
-
-
-def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
+def pick(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+    """Select lanes; those past the end are zero."""
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
-    return builder.shuffle_vector(vector, vector, mask)
+    return builder.shuffle_vector(vector, vector.type(None), mask)
 
 
 def _broadcast(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
@@ -80,7 +70,7 @@ def _broadcast(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) 
     scalar = context.cast(builder, value, kind, lanes.dtype)
     empty = ir.Constant(context.get_value_type(lanes), None)
     first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-    return _pick(builder, first, [0] * lanes.count)
+    return pick(builder, first, [0] * lanes.count)
 
 
 def _same(vector: ir.VectorType, value: float) -> Any:
@@ -105,25 +95,12 @@ def _sum(builder: Any, vector: Any) -> Any:
     if vector.type.element != ir.DoubleType():
         vector = builder.fpext(vector, ir.VectorType(ir.DoubleType(), width))
     while width := width // 2:
-        halves = (_pick(builder, vector, range(start, start + width)) for start in (0, width))
+        halves = (pick(builder, vector, range(start, start + width)) for start in (0, width))
         vector = builder.fadd(*halves, flags=FLAGS)
     return builder.extract_element(vector, ir.IntType(32)(0))
 
 
-@_primitive
-def short_loops(_: Any) -> Any:
-    """Keep the calling function's loops rolled: they run over a few classes or features.
-
-    Unrolled ones would spend longer on choosing a path than on their work, and compile slowly.
-    """
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.function.attributes.add("optsize")
-
-    return types.none(), build
-
-
-@_primitive
+@primitive
 def load(_: Any, array: Any, index: Any) -> Any:
     """Return `array[index]`, a row of LANES values in a C-ordered array."""
 
@@ -133,32 +110,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return Lanes(array.dtype)(array, index), build
 
 
-@_primitive
-def chunk(_: Any, row: Any, start: Any) -> Any:
-    """Return the CHUNK values of a contiguous row from `start` on."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_chunk(context, builder, signature, args), align=8)
-
-    return Lanes(row.dtype, CHUNK)(row, start), build
-
-
-@_primitive
-def blank(_: Any) -> Any:
-    """Return a chunk of zeros."""
-    zeros = _same(ir.VectorType(ir.DoubleType(), CHUNK), 0.0)
-    return Lanes(types.float64, CHUNK)(), lambda context, builder, signature, args: zeros
-
-
-@_primitive
-def put_chunk(_: Any, row: Any, start: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _chunk(context, builder, signature, args), align=8)
-
-    return types.none(row, start, value), build
-
-
-@_primitive
+@primitive
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _row(context, builder, signature, args, LANES), align=4)
@@ -166,18 +118,18 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.none(array, index, value), build
 
 
-@_primitive
+@primitive
 def spread(_: Any, array: Any, index: Any) -> Any:
     """Return the one number `array[index]` in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         number = builder.load(_row(context, builder, signature, args, 1), align=4)
-        return _pick(builder, number, [0] * LANES)
+        return pick(builder, number, [0] * LANES)
 
     return Lanes(array.dtype)(array, index), build
 
 
-@_primitive
+@primitive
 def full(_: Any, array: Any, value: Any) -> Any:
     """Return `value` in every lane, at the precision of `array`."""
 
@@ -187,7 +139,7 @@ def full(_: Any, array: Any, value: Any) -> Any:
     return Lanes(array.dtype)(array, value), build
 
 
-@_primitive
+@primitive
 def accumulate(_: Any, sums: Any, index: Any, a: Any, b: Any) -> Any:
     """Add the products of a and b to `sums[index]`, a row of FOLDED partial sums."""
 
@@ -195,14 +147,14 @@ def accumulate(_: Any, sums: Any, index: Any, a: Any, b: Any) -> Any:
         row = _row(context, builder, signature, args, FOLDED)
         partial = builder.load(row, align=4)
         for start in range(0, LANES, FOLDED):
-            parts = (_pick(builder, arg, range(start, start + FOLDED)) for arg in args[2:])
+            parts = (pick(builder, arg, range(start, start + FOLDED)) for arg in args[2:])
             partial = builder.fadd(builder.fmul(*parts, flags=FLAGS), partial, flags=FLAGS)
         builder.store(partial, row, align=4)
 
     return types.none(sums, index, a, b), build
 
 
-@_primitive
+@primitive
 def drain(_: Any, sums: Any, index: Any) -> Any:
     """Return the total of the partial sums in `sums[index]`, and set them to zero."""
 
@@ -215,17 +167,17 @@ def drain(_: Any, sums: Any, index: Any) -> Any:
     return types.float64(sums, index), build
 
 
-@_primitive
+@primitive
 def total(_: Any, x: Any) -> Any:
     return types.float64(x), lambda context, builder, signature, args: _sum(builder, args[0])
 
 
-@_primitive
+@primitive
 def maximum(_: Any, a: Any, b: Any) -> Any:
     return a(a, b), lambda context, builder, signature, args: _larger(builder, *args)
 
 
-@_primitive
+@primitive
 def exp2(_: Any, x: Any) -> Any:
     """Return 2 ** x for x <= 0, to the last digit or two.
 
@@ -255,7 +207,7 @@ def exp2(_: Any, x: Any) -> Any:
     return x(x), build
 
 
-@_primitive
+@primitive
 def log2(_: Any, x: Any) -> Any:
     """Return the logarithm to base 2 of positive, normal numbers."""
     digits, terms = (23, 4) if x.dtype == types.float32 else (52, 10)

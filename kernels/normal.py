@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import growth
-from .jit import Bools, Floats, Ints, inner, tiny
-from .lanes import short_loops
+from .jit import Bools, Floats, Ints, inner, short_loops, tiny
 from .linalg import cholesky
 from .rows import add_rows, add_scaled, clear, dot, padded, scale
 

@@ -10,8 +10,7 @@ import math
 from typing import NamedTuple
 
 from .growth import LOG_2PI
-from .jit import Floats, Ints, inner
-from .lanes import short_loops
+from .jit import Floats, Ints, inner, short_loops
 from .measure import EMPTY, VARIANCE_FLOOR, coefficients, implements, maximise
 
 

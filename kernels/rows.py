@@ -3,13 +3,50 @@
 The compiler's own vector loops pay only from some dozens of values on.
 """
 
-from .jit import Floats, tiny
-from .lanes import CHUNK, aligned_zeros, blank, chunk, put_chunk, short_loops, total
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from .jit import Floats, primitive, short_loops, tiny
+from .lanes import Lanes, aligned_zeros, total
+
+CHUNK = 8
+VECTOR = ir.VectorType(ir.DoubleType(), CHUNK)
 
 
 def padded(*shape: int) -> Floats:
     """Return zeros of this shape, with the last axis padded."""
     return aligned_zeros((*shape[:-1], -(-shape[-1] // CHUNK) * CHUNK), float)
+
+
+def _chunk(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), VECTOR.as_pointer())
+
+
+@primitive
+def chunk(_: Any, row: Any, start: Any) -> Any:
+    """Return the CHUNK values of a contiguous row from `start` on."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_chunk(context, builder, signature, args), align=8)
+
+    return Lanes(row.dtype, CHUNK)(row, start), build
+
+
+@primitive
+def blank(_: Any) -> Any:
+    """Return a chunk of zeros."""
+    return Lanes(types.float64, CHUNK)(), lambda context, builder, signature, args: VECTOR(None)
+
+
+@primitive
+def put_chunk(_: Any, row: Any, start: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _chunk(context, builder, signature, args), align=8)
+
+    return types.none(row, start, value), build
 
 
 @tiny

@@ -10,8 +10,7 @@ import math
 
 import numpy as np
 
-from .jit import Floats, Ints, inner
-from .lanes import short_loops
+from .jit import Floats, Ints, inner, short_loops
 
 TINY = 1e-12  # No path is impossible, so a forward step always has some mass to divide by.
 

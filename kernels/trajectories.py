@@ -7,8 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 from . import growth, normal
-from .jit import Floats, inner
-from .lanes import short_loops
+from .jit import Floats, inner, short_loops
 from .measure import EMPTY, coefficients, implements, maximise
 from .normal import Normal
 from .rows import clear, dot, scale

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..kernels.jit import Ints
-from .panel import Panel
+from .panel import Panel, row_numbers
 
 REMEDY = (
     "Rows are matched by id: index it by the ids with .set_index(...) or, if its index does hold "
@@ -56,7 +56,7 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
     if np.array_equal(ids.to_numpy(), panel.persons):
         return table
     # Row numbers pass for any small ids, so they must stand for exactly the rows that were passed.
-    numbered = _row_numbers(ids)
+    numbered = row_numbers(ids) and not panel.thinned
     wanted = pd.Index(np.concatenate([panel.persons, panel.dropped]) if numbered else panel.persons)
     rows = ids.get_indexer(wanted)
     if (rows < 0).any():
@@ -95,12 +95,6 @@ def _has_ids(values: Any) -> bool:
     if isinstance(values, xr.DataArray | xr.Dataset):
         return "person" in values.coords
     return isinstance(values, pd.Series | pd.DataFrame)
-
-
-def _row_numbers(ids: pd.Index) -> bool:
-    """Whether distinct labels are pandas' default ones, in any order."""
-    whole = ids.name is None and ids.dtype.kind in "iu"
-    return whole and ids.min() == 0 and ids.max() == len(ids) - 1
 
 
 def _check_no_id_column(table: pd.DataFrame, panel: Panel, name: str) -> None:

@@ -1,6 +1,7 @@
 """The one form in which estimators see data, whatever the user passed."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -25,17 +26,21 @@ class Panel:
     dropped: NDArray[Any]  # the persons without any value
     labelled: bool  # whether `persons` holds the user's ids, not row numbers
     categories: dict[Any, list[Any]] = field(default_factory=dict)  # labels of codes 0, 1, ...
+    thinned: bool = False  # whether `persons` holds the row numbers of a table that lost rows
 
 
 def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
     """Check and copy a DataArray, DataFrame or array; `columns` names a table's second axis."""
-    labels: dict[str, NDArray[Any]] = {}
-    categories = {}
+    labels: dict[str, pd.Index] = {}
+    categories, thinned = {}, False
     if isinstance(y, xr.DataArray):
-        categories = y.attrs.get("categories", {})
+        categories, gone = y.attrs.get("categories", {}), y.attrs.get("dropped", {})
         y, labels = _from_xarray(y)
+        if gone and "person" in labels:
+            thinned = row_numbers(pd.Index([*labels["person"], *chain(*gone.values())]))
     elif isinstance(y, pd.DataFrame):
-        labels = {"person": y.index.to_numpy(), columns: y.columns.to_numpy()}
+        labels = {"person": y.index, columns: y.columns}
+        thinned = y.index.name is None and y.index.dtype.kind in "iu" and not row_numbers(y.index)
         y = _from_frame(y)
     values = _numbers(y)
     if values.ndim == 2:
@@ -45,12 +50,12 @@ def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
             f"The data have shape {np.shape(y)}, but they must be (person, wave, indicator) "
             f"or (person, {columns}), with no empty axis."
         )
-    for dim, names in labels.items():
-        index = pd.Index(names)
+    for dim, index in labels.items():
         if index.has_duplicates:
             raise ValueError(f"The {dim} {index[index.duplicated()][0]!r} occurs more than once.")
     persons, waves, indicators = (
-        labels.get(dim, np.arange(size)) for dim, size in zip(DIMS, values.shape, strict=True)
+        labels[dim].to_numpy() if dim in labels else np.arange(size)
+        for dim, size in zip(DIMS, values.shape, strict=True)
     )
     kept: Any = np.ones(len(values), dtype=bool)
     if not np.isfinite(values).all():
@@ -66,20 +71,35 @@ def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
         values = values[kept]
     labelled = "person" in labels
     return Panel(
-        values, persons[kept], waves, indicators, kept, persons[~kept], labelled, categories
+        values,
+        persons[kept],
+        waves,
+        indicators,
+        kept,
+        persons[~kept],
+        labelled,
+        categories,
+        thinned,
     )
 
 
-def _from_xarray(y: xr.DataArray) -> tuple[Any, dict[str, NDArray[Any]]]:
+def row_numbers(ids: pd.Index) -> bool:
+    """Whether distinct labels are pandas' default ones, in any order."""
+    whole = ids.name is None and ids.dtype.kind in "iu"
+    return whole and ids.min() == 0 and ids.max() == len(ids) - 1
+
+
+def _from_xarray(y: xr.DataArray) -> tuple[Any, dict[str, pd.Index]]:
     if "person" not in y.dims or not set(y.dims) <= set(DIMS):
         raise ValueError(f"The data have dimensions {y.dims}; rename them to {DIMS}.")
     y = y.expand_dims([dim for dim in DIMS if dim not in y.dims]).transpose(*DIMS)
-    return y.to_numpy(), {dim: y[dim].to_numpy() for dim in DIMS if dim in y.coords}
+    return y.to_numpy(), {dim: y.get_index(dim) for dim in DIMS if dim in y.coords}
 
 
 def _from_frame(y: pd.DataFrame) -> Floats:
-    for name, dtype in y.dtypes.items():
+    for place, dtype in enumerate(y.dtypes.to_numpy()):
         if not pd.api.types.is_numeric_dtype(dtype):
+            name = y.columns[place]
             raise ValueError(f"Column {name!r} holds {dtype} values, but it must hold numbers.")
     return y.to_numpy(dtype=float, na_value=np.nan)
 

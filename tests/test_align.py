@@ -3,11 +3,12 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+import latentcube as lc
 from latentcube.models.align import align
 from latentcube.models.panel import as_panel
 
 SCORES = [[1.0, 2.0], [3.0, 4.0], [np.nan, np.nan]]  # The last person is dropped.
-LABELLED = as_panel(pd.DataFrame(SCORES, index=[1, 2, 3]), "wave")
+LABELLED = as_panel(pd.DataFrame(SCORES, pd.Index([1, 2, 3], name="id")), "wave")
 
 
 @pytest.mark.parametrize(
@@ -54,3 +55,12 @@ def test_row_numbers_follow_shuffled_data_unless_a_column_holds_the_ids():
     assert align(table, shuffled, "x")["x"].tolist() == ["c", "a"]
     with pytest.raises(ValueError, match="Column 'id'"):
         align(table.assign(id=[1, 2, 0]), shuffled, "x")
+
+
+def test_data_that_lost_rows_are_matched_to_their_own_table():
+    table = pd.DataFrame({"y": [1.0, np.nan, 3.0], "x": [*"abc"]})
+    for y in table[["y"]].dropna(), lc.read_panel(table, indicators="y"):
+        assert align(table["x"], as_panel(y, "indicator"), "x")["x"].tolist() == ["a", "c"]
+    renumbered = as_panel(table[["y"]].dropna().reset_index(drop=True), "indicator")
+    with pytest.raises(ValueError, match="row numbers"):
+        align(table["x"], renumbered, "x")

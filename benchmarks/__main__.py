@@ -1,0 +1,22 @@
+"""Measure every target: python -m benchmarks"""
+
+import subprocess
+import sys
+
+TARGETS = {
+    "The LTA search: 100x dynamax at N = 100, and 200x at N = 1000": ["lta"],
+    "Trees: 1000x partykit at every N of the design": ["trees 1000 2000 5000 10000 20000"],
+    "Two cores: 1.8x one, for a study and for a large fit": ["pipeline workers", "fits cores"],
+    "Starting: --help within 0.3 s, and a first fit within 20 s": ["fits commands"],
+    "Ten times the rows or replications: at most 12x the time and memory": [
+        "fits rows",
+        "trees 100000 million",
+        "pipeline running reading",
+    ],
+}
+
+if __name__ == "__main__":
+    for target, runs in TARGETS.items():
+        print(f"\n{target}", flush=True)
+        for run in runs:  # A process each, since some confine themselves to one core.
+            subprocess.run([sys.executable, "-m", *f"benchmarks.{run}".split()], check=True)
