@@ -18,7 +18,7 @@ from .journal import entry, read_journal
 from .layout import DifferentStudy, DurableStore, Layout
 from .study import Study
 
-FLUSH_SECONDS = 2.0
+FLUSH_SECONDS = 2.0, 60.0  # the least and the most between two flushes
 FLUSH_SHARE = 0.01  # of the driver's time, so that a slow file system is written to less often
 MAX_BUFFER_BYTES = 64_000_000
 
@@ -62,7 +62,8 @@ class Writer:
                 _scatter(self._arrays[name], rows, columns, cells)
         self._journal.unlink(missing_ok=True)
         self._blocks, self._bytes = [], 0
-        self._due = began + max(FLUSH_SECONDS, (time.monotonic() - began) / FLUSH_SHARE)
+        ended = time.monotonic()
+        self._due = ended + np.clip((ended - began) / FLUSH_SHARE, *FLUSH_SECONDS)
 
 
 def _scatter(array: Any, rows: Any, columns: Any, cells: Any) -> None:

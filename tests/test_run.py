@@ -143,7 +143,7 @@ def test_own_functions_need_no_tables(run):
 def test_the_journal_saves_blocks_up_to_a_torn_one(run, tmp_path, monkeypatch):
     path, journal = tmp_path / "cube.zarr", tmp_path / "cube.zarr.run" / "journal"
     study = load_study(toy(), kind=TOY)
-    monkeypatch.setattr(writer, "FLUSH_SECONDS", 1e9)
+    monkeypatch.setattr(writer, "FLUSH_SECONDS", (1e9, 1e9))
     with writer.open_writer(path, study) as (layout, out):
         out.add([recipe.run(2, 7) for recipe in layout.recipes[:3]])
         monkeypatch.setattr(out, "flush", lambda: None)

@@ -21,7 +21,7 @@ KILLS = 50
 HURRY = """
 from latentcube.pipeline import graph, writer
 graph.BLOCK_SECONDS = graph.SHORTEST_BLOCK = 0.02
-writer.FLUSH_SECONDS, writer.FLUSH_SHARE = 0, 0.8
+writer.FLUSH_SECONDS, writer.FLUSH_SHARE = (0, 60), 0.8
 """
 
 
