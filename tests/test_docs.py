@@ -46,10 +46,6 @@ CUBES = {  # those that a page reads without making them, and the part of the st
     "gmm.zarr": {"replications": 2, "where": {"n": 1000, "effect_size": 1}},
 }
 READS_CUBES = ("cube.md", "reports.md")
-ERRATA = {  # what these pages should say
-    "cube.md": ("python\ncube = xr", "python\nimport xarray as xr\n\ncube = xr"),
-    "reports.md": ('save("lta-report"', 'save("lta-figures"'),
-}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -77,8 +73,7 @@ def files(tmp_path_factory):
     items = pd.DataFrame(rng.choice(["no", "yes"], (n, 2)), columns=["a", "b"])
     items.to_csv(folder / "items.csv", index=False)
     pyreadstat.write_sav(long, folder / "data.sav")
-    for name in ("long.csv", "FILE"):
-        long.to_csv(folder / name, index=False)
+    long.to_csv(folder / "long.csv", index=False)
     shutil.copytree(ROOT / "examples", folder / "examples")
     return folder
 
@@ -141,8 +136,7 @@ def test_every_block_runs(page, files, studies, request, tmp_path, monkeypatch, 
     def plain(text):
         return " ".join((re.sub(r"\(?\d[\d.]*\)?", "", text) if studies else text).split())
 
-    text = page.read_text("utf-8").replace(*ERRATA.get(page.name, ("", "")))
-    for number, (language, block) in enumerate(FENCE.findall(text)):
+    for number, (language, block) in enumerate(FENCE.findall(page.read_text("utf-8"))):
         if language == "sh":
             for command in commands(block):
                 if not excused(command):
