@@ -103,11 +103,14 @@ def densities(tiles: Tiles, scratch: Scratch, tile: int, wave: int) -> Any:
 
 
 @lean_kernel
-def sweep(tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int) -> float:
+def sweep(
+    tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int, scored: bool
+) -> float:
     """Add these tiles to the sums in `scratch`; return their log-likelihood, less the reference's.
 
-    In double precision the last tile's posteriors stay in `scratch`. Each wave is scaled by its
-    likeliest class and normalised, so neither outliers nor long series underflow.
+    Unless `scored`, the logarithms are left out. In double precision the last tile's posteriors
+    stay in `scratch`. Each wave is scaled by its likeliest class and normalised, so neither
+    outliers nor long series underflow.
     """
     short_loops()
     features, prob, exact = tiles.features, scratch.prob, len(scratch.loglik) > 0
@@ -146,6 +149,8 @@ def sweep(tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int) -
                 store(posterior, (wave, k), joint)
                 mass += joint
             rescale = one / mass
+            if not scored:
+                continue
             loglik += top
             product *= mass
             if wave % 3 == 2 or wave == n_waves - 1:  # Three masses cannot underflow together.
@@ -201,8 +206,8 @@ def plainest(coef: Floats) -> int:
 
 
 @inner
-def expect(tiles: Tiles, chain: Chain, scratch: Scratch) -> float:
-    """Fill `chain.stats`, add to `chain.slope`, and return the log-likelihood."""
+def expect(tiles: Tiles, chain: Chain, scratch: Scratch, scored: bool) -> float:
+    """Fill `chain.stats`, add to `chain.slope`, and if `scored` return the log-likelihood."""
     short_loops()
     n_slots, n_classes, n_features = scratch.coef.shape
     loglik, last = 0.0, len(tiles.weight)
@@ -225,7 +230,7 @@ def expect(tiles: Tiles, chain: Chain, scratch: Scratch) -> float:
             scratch.prob[row, k] = chain.prob[row, k]
 
     for start in range(0, last, DRAIN_EVERY):
-        loglik += sweep(tiles, chain, scratch, start, min(start + DRAIN_EVERY, last))
+        loglik += sweep(tiles, chain, scratch, start, min(start + DRAIN_EVERY, last), scored)
         # A parameter's rounding error is the same for every person, so it would add up to more
         # than the last steps of a climb gain. The sums give its effect, which is taken back.
         for slot in range(n_slots):

@@ -97,7 +97,9 @@ def reopen(here: Floats, n_roots: int, out: Floats) -> bool:
 
 
 @inlined
-def evaluate(measure: Any, data: Data, chain: Chain, trail: Trail, exact: bool) -> float:
+def evaluate(
+    measure: Any, data: Data, chain: Chain, trail: Trail, exact: bool, scored: bool
+) -> float:
     """Complete the trial from its parameters; return the log-likelihood, -inf if inadmissible."""
     theta, step, gradient = trail.trial[THETA], trail.trial[STEP], trail.trial[GRADIENT]
     values, own = trail.values, slice(chain.prob.size, len(trail.values))
@@ -107,9 +109,9 @@ def evaluate(measure: Any, data: Data, chain: Chain, trail: Trail, exact: bool) 
     clear(step)
     clear(gradient)
     if exact:
-        loglik = expect(data.exact, chain, data.exact_scratch)
+        loglik = expect(data.exact, chain, data.exact_scratch, scored)
     else:
-        loglik = expect(data.rough, chain, data.rough_scratch)
+        loglik = expect(data.rough, chain, data.rough_scratch, scored)
     if not maximise(measure, values[own], chain.stats, step[own], gradient[own]):
         return -math.inf
     simplex.to_roots(theta, trail.bounds, values, trail.scales, step, gradient)
@@ -144,8 +146,9 @@ def climb(
         length, slope = 1.0, 0.0
         plain = True  # The trial is a start or an EM step, which is never refused.
         while passes < rule.max_passes:
-            value = evaluate(measure, data, chain, trail, rule.exact)
             passes += 1
+            # Plain EM needs no log-likelihood until its last pass.
+            value = evaluate(measure, data, chain, trail, rule.exact, passes >= rule.em_passes)
             # Where much is missing, EM creeps to the edge and would take for ever to cross it.
             if value == -math.inf and (plain or blocked == MAX_BLOCKED):
                 loglik, outcome = value, DEGENERATE

@@ -196,7 +196,7 @@ class Likelihood:
         out = np.empty((2, n_tiles, LANES, n_waves, self.model.n_classes))
         chain = self.chain._replace(stats=np.zeros_like(self.chain.stats))
         for tile in range(n_tiles):
-            sweep(tiles, chain, scratch, tile, tile + 1)
+            sweep(tiles, chain, scratch, tile, tile + 1, False)
             out[0, tile] = scratch.posterior.transpose(2, 0, 1)
             out[1, tile] = scratch.evidence.transpose(2, 0, 1)
         scratch.stats[:] = scratch.slope[:] = 0
