@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import growth
-from .jit import Bools, Floats, Ints, inner, short_loops, tiny
+from .jit import Bools, Floats, Ints, inner, lean_kernel, short_loops, tiny
 from .linalg import cholesky
 from .rows import add_rows, add_scaled, clear, dot, padded, scale
 
@@ -98,19 +98,27 @@ def eliminate(normal: Normal, pattern: int) -> None:
 
 
 @tiny
-def marginalise(normal: Normal, pattern: int) -> float:
-    """Put one pattern's form in `normal.square`; return what it adds to `set_form`'s constant."""
+def volume(normal: Normal, pattern: int) -> float:
+    """After `eliminate`, return what the pattern adds to `set_form`'s constant."""
     short_loops()
-    eliminate(normal, pattern)
     count = normal.n_missing[pattern]
-    for s in range(len(normal.form)):
-        add_rows(normal.square[s], normal.form[s], normal.slopes[:, s], normal.pivots, count)
     change, product = -count * growth.LOG_2PI, 1.0
     for i in range(count):
         product *= normal.pivots[i, normal.missing[pattern, i]]
         if i % 8 == 7 or i == count - 1:  # Eight cannot overflow together.
             change, product = change + math.log(product), 1.0
     return change
+
+
+@tiny
+def marginalise(normal: Normal, pattern: int) -> float:
+    """Put one pattern's form in `normal.square`, and return its `volume`."""
+    short_loops()
+    eliminate(normal, pattern)
+    count = normal.n_missing[pattern]
+    for s in range(len(normal.form)):
+        add_rows(normal.square[s], normal.form[s], normal.slopes[:, s], normal.pivots, count)
+    return volume(normal, pattern)
 
 
 @tiny
@@ -129,6 +137,22 @@ def complete(normal: Normal, pattern: int, count: float) -> None:
         square[j, j] = variance
     for s in range(side):
         add_scaled(normal.moments[s], normal.moments[s], 1.0, square[s])
+
+
+@lean_kernel
+def complete_all(normal: Normal, moments: Floats) -> float:
+    """Complete one group's moments of growth.py; return the sum of the persons' `volume`."""
+    short_loops()
+    result = 0.0
+    for pattern in range(len(moments)):
+        count = moments[pattern, 0, 0]
+        if count:
+            for s in range(len(normal.form)):
+                for t in range(s + 1):
+                    normal.square[s, t] = normal.square[t, s] = moments[pattern, s, t]
+            complete(normal, pattern, count)
+            result += count * volume(normal, pattern)
+    return result
 
 
 @tiny

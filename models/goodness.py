@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
+from ..kernels import normal
 from ..kernels.growth import FLOOR, LOG_2PI
 from ..kernels.jit import Bools, Floats
-from ..kernels.rows import padded
-from ..kernels.saturated import impute
 
 MAX_PASSES = 5000
 
@@ -73,26 +72,23 @@ def _independent(moments: Floats, observed: Bools) -> float:
 
 def _saturated(moments: Floats, observed: Bools) -> tuple[Floats, Floats, float]:
     """Fit free means and covariances by EM; all NaN if the likelihood has no maximum."""
-    total, waves = moments.sum(axis=0), observed.shape[1]
-    total += np.tril(total, -1).T
-    n, constant = total[0, 0], LOG_2PI * (moments[:, 0, 0] @ observed).sum()
+    counts, waves, work = moments[:, 0, 0], observed.shape[1], normal.workspace(observed, 1)
+    n, form, completed = counts.sum(), work.form[:, : 1 + waves], work.moments[:, : 1 + waves]
     mean, covariance, previous = np.zeros(waves), np.eye(waves), -np.inf
-    slopes = padded(waves, 1 + waves)
     for _ in range(MAX_PASSES):
         variances, axes = np.linalg.eigh(covariance)
         if variances[0] < FLOOR:
             break
-        precision, centring = axes / variances @ axes.T, np.column_stack([-mean, np.eye(waves)])
-        slopes[:, : 1 + waves] = precision @ centring
-        filled, doubt = np.zeros_like(total), np.zeros_like(covariance)
-        volume = n * np.log(variances).sum() + impute(moments, observed, slopes, filled, doubt)
-        centred = centring @ (total + filled + filled.T)
-        shift, scatter = centred[:, 0] / n, centred @ centring.T
-        loglik = -0.5 * (constant + volume + np.vdot(precision, scatter))
+        whitening = (axes / np.sqrt(variances)).T @ np.column_stack([-mean, np.eye(waves)])
+        form[:], completed[:] = whitening.T @ whitening, 0
+        constant = n * (waves * LOG_2PI + np.log(variances).sum())
+        constant += normal.complete_all(work, moments)
+        # The variance of each missing value adds 1 to the distance.
+        loglik = -0.5 * (constant + np.vdot(form, completed) - counts @ work.n_missing)
         if np.isnan(loglik):
             break
         if loglik - previous < 1e-13 * n:
             return mean, covariance, loglik
-        covariance = (scatter + doubt) / n - np.outer(shift, shift)
-        mean, previous = mean + shift, loglik
+        mean, previous = completed[0, 1:] / n, loglik
+        covariance = completed[1:, 1:] / n - np.outer(mean, mean)
     return mean * np.nan, covariance * np.nan, np.nan
