@@ -12,18 +12,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from .jit import Floats, Ints, inner, lean_kernel, short_loops, tiny
-from .lanes import (
-    accumulate,
-    drain,
-    exp2,
-    full,
-    load,
-    log2,
-    maximum,
-    spread,
-    store,
-    total,
-)
+from .lanes import accumulate, drain, exp2, full, load, log2, maximum, spread, store, total
 from .rows import add_scaled, clear, dot, scale
 
 LN2 = math.log(2)

@@ -17,7 +17,6 @@ from .rows import add_scaled, clear, dot, scale
 DEGENERATE, UNFINISHED, CONVERGED = -1, 0, 1
 MEMORY = 20  # past steps that shape the next
 MAX_BOOST = 6.0
-MAX_BLOCKED = 3  # steps that are inadmissible even at a 25th of their length
 THETA, STEP, GRADIENT = 0, 1, 2
 
 
@@ -142,15 +141,14 @@ def climb(
         for i in range(size):
             trial[THETA, i] = thetas[start, i]
         loglik, outcome = -math.inf, UNFINISHED
-        passes = n_changes = reopened = blocked = 0
+        passes = n_changes = reopened = 0
         length, slope = 1.0, 0.0
         plain = True  # The trial is a start or an EM step, which is never refused.
         while passes < rule.max_passes:
             passes += 1
             # Plain EM needs no log-likelihood until its last pass.
             value = evaluate(measure, data, chain, trail, rule.exact, passes >= rule.em_passes)
-            # Where much is missing, EM creeps to the edge and would take for ever to cross it.
-            if value == -math.inf and (plain or blocked == MAX_BLOCKED):
+            if plain and value == -math.inf:
                 loglik, outcome = value, DEGENERATE
                 break
             if not plain and value < loglik - noise * abs(loglik):
@@ -158,7 +156,6 @@ def climb(
                 length *= max(0.2, 0.5 * slope * length / (slope * length + loglik - value))
                 if length < 0.02:
                     plain, n_changes, length = True, 0, 1.0
-                    blocked += value == -math.inf
                 add_scaled(trial[THETA], here[THETA], length, here[STEP] if plain else direction)
                 continue
 

@@ -1,6 +1,7 @@
 """A mixture model on one data set, and the working memory in which kernels evaluate it."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from ..kernels import climb, simplex
 from ..kernels.chain import LN2, Chain, Scratch, Tiles, sweep
 from ..kernels.climb import Rule
-from ..kernels.jit import Floats, Ints
+from ..kernels.jit import Bools, Floats, Ints
 from ..kernels.lanes import FOLDED, LANES, aligned_zeros
 from ..kernels.rows import padded
 from .panel import Panel
@@ -176,6 +177,14 @@ class Likelihood:
             self.measure, self.data, self.chain, self.trail, rule, thetas, logliks, outcomes
         )
         return logliks + self.model.offset, outcomes[:, 0], outcomes[:, 1]
+
+    def near_floor(self, thetas: Floats) -> Bools:
+        """Return which rows hold a covariance matrix under twice its floor, in any direction."""
+        if not hasattr(self.measure, "floor"):
+            return np.zeros(len(thetas), dtype=bool)
+        stricter = copy(self)
+        stricter.measure = self.measure._replace(floor=2 * self.measure.floor)
+        return np.isinf(stricter.climb(thetas.copy(), Rule(1, 1, 0.0, exact=False))[0])
 
     def at(self, theta: Floats) -> float:
         """Return the log-likelihood, leaving the working memory filled for `theta`."""

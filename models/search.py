@@ -130,6 +130,9 @@ class Climbers:
             likelihood = self.idle.pop()
         except IndexError:
             likelihood = Likelihood(self.model)
-        result = likelihood.climb(thetas, rule)
+        logliks, outcomes, passes = likelihood.climb(thetas, rule)
+        if rule is not SCREEN:  # Where much is missing, EM creeps to the floor but never crosses.
+            stuck = likelihood.near_floor(thetas)
+            logliks[stuck], outcomes[stuck] = -np.inf, DEGENERATE
         self.idle.append(likelihood)
-        return result
+        return logliks, outcomes, passes
