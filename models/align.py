@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..kernels.jit import Ints
-from .panel import Panel, row_numbers
+from .panel import Panel, row_numbers, unnamed_integers
 
 REMEDY = (
     "Rows are matched by id: index it by the ids with .set_index(...) or, if its index does hold "
@@ -51,7 +51,7 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
     ids = table.index
     if ids.has_duplicates:
         raise ValueError(f"{name} has more than one row for person {ids[ids.duplicated()][0]}.")
-    if ids.name is None and ids.dtype.kind in "iu":
+    if unnamed_integers(ids):
         _check_no_id_column(table, panel, name)
     if np.array_equal(ids.to_numpy(), panel.persons):
         return table

@@ -40,7 +40,7 @@ def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
             thinned = row_numbers(pd.Index([*labels["person"], *chain(*gone.values())]))
     elif isinstance(y, pd.DataFrame):
         labels = {"person": y.index, columns: y.columns}
-        thinned = y.index.name is None and y.index.dtype.kind in "iu" and not row_numbers(y.index)
+        thinned = unnamed_integers(y.index) and not row_numbers(y.index)
         y = _from_frame(y)
     values = _numbers(y)
     if values.ndim == 2:
@@ -83,10 +83,13 @@ def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
     )
 
 
+def unnamed_integers(ids: pd.Index) -> bool:
+    return ids.name is None and ids.dtype.kind in "iu"
+
+
 def row_numbers(ids: pd.Index) -> bool:
     """Whether distinct labels are pandas' default ones, in any order."""
-    whole = ids.name is None and ids.dtype.kind in "iu"
-    return whole and ids.min() == 0 and ids.max() == len(ids) - 1
+    return unnamed_integers(ids) and ids.min() == 0 and ids.max() == len(ids) - 1
 
 
 def _from_xarray(y: xr.DataArray) -> tuple[Any, dict[str, pd.Index]]:
