@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 import latentcube as lc
-from latentcube.models.likelihood import Likelihood
-from latentcube.models.search import FINISH, POLISH, SCREEN
+from latentcube.models.mixture.likelihood import Likelihood
+from latentcube.models.mixture.search import FINISH, POLISH, SCREEN
 
 from .common import draw, one_core, timed
 

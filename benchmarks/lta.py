@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import latentcube as lc
-from latentcube.kernels.measure import VARIANCE_FLOOR
+from latentcube.kernels.mixture.measure import VARIANCE_FLOOR
 
 from .common import draw, one_core, timed
 

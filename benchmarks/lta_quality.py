@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import latentcube as lc
-from latentcube.kernels.climb import Rule
-from latentcube.models.likelihood import Likelihood
+from latentcube.kernels.mixture.climb import Rule
+from latentcube.models.mixture.likelihood import Likelihood
 from latentcube.models.threads import thread_map
 from latentcube.pipeline.study import load_study
 

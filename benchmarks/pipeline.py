@@ -14,11 +14,11 @@ import numpy as np
 import zarr
 
 import latentcube as lc
-from latentcube.pipeline import graph
-from latentcube.pipeline.choice import CHOICE
-from latentcube.pipeline.cluster import worker_environment
+from latentcube.pipeline.cube.store import Layout
+from latentcube.pipeline.execution import feeder as graph
+from latentcube.pipeline.execution.cluster import worker_environment
 from latentcube.pipeline.kind import CELL, Kind
-from latentcube.pipeline.layout import Layout
+from latentcube.pipeline.kinds.choice import CHOICE
 from latentcube.pipeline.study import load_study
 
 from .common import apart, run_cases, tenfold, timed

@@ -19,8 +19,8 @@ import pandas as pd
 
 import latentcube as lc
 from latentcube.conditions.design import read_design
-from latentcube.conditions.growth import GrowthPopulation
-from latentcube.models.tree_fit import Tree
+from latentcube.conditions.populations.growth import GrowthPopulation
+from latentcube.models.trees.fit import Tree
 
 from .common import one_core, timed
 

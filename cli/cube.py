@@ -11,8 +11,8 @@ from .options import Switch, Where, parse_where, split
 
 def status(cube: Path, /) -> None:
     """Say how much of a cube is done and what failed, also while a run goes on."""
-    from ..pipeline import text
-    from ..pipeline.writer import is_being_written
+    from ..pipeline.cube import text
+    from ..pipeline.cube.writer import is_being_written
 
     print(text.status(cube, is_being_written(cube)))
 
@@ -27,8 +27,8 @@ def summary(cube: Path, /, *, by: list[str] | None = None, csv: Switch = False) 
     csv
         Print the table as CSV, in full precision and with every standard error.
     """
-    from ..pipeline import text
-    from ..pipeline.summary import summary
+    from ..pipeline.cube import text
+    from ..pipeline.cube.summary import summary
 
     result = summary(cube, by and split(by))
     print(text.summary_csv(result) if csv else text.summary(result))
@@ -51,7 +51,7 @@ def replay(
     output
         A new CSV file for the data set.
     """
-    from ..pipeline import text
+    from ..pipeline.cube import text
     from ..pipeline.replay import replay
 
     if output and output.exists():
@@ -64,10 +64,10 @@ def replay(
 
 def print_outcome(path: Path) -> None:
     """End a run with its summary and its failures."""
-    from ..pipeline import text
-    from ..pipeline.cube import open_cube
+    from ..pipeline.cube import text
+    from ..pipeline.cube.reader import open_cube
+    from ..pipeline.cube.summary import summary
     from ..pipeline.kind import FAILED
-    from ..pipeline.summary import summary
 
     cube = open_cube(path)
     print("\n\n".join(filter(None, [text.summary(summary(cube)), text.failures(path)])))

@@ -29,7 +29,7 @@ def init(
         Replace the file if it exists.
     """
     from ..conditions.design import BUILT_IN, built_in_names
-    from ..models.errors import check_choice
+    from ..errors import check_choice
 
     if file.suffix.lower() != ".toml":
         raise ValueError(f"Name a file that ends in .toml, not {file}. --kind chooses the model.")

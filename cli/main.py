@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from .. import __version__
-from . import cube, fit, init, plan, report, run
+from . import cube, init, plan, report, run
+from .fit import commands as fit
 
 app = App(
     name="latentcube",

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
 
-from .fit import DATA, GMM, LTA, Gmm, Lta, read_outcome
-from .fit_options import Data
+from .fit.commands import DATA, GMM, LTA, Gmm, Lta, read_outcome
+from .fit.data import Data
 from .options import Listed, counts, in_flags, numbers, split
 from .run import RUN, Run
 
@@ -37,7 +37,7 @@ class Question:
 
     def options(self) -> dict[str, Any]:
         """Return the arguments of `plan_study` that were given."""
-        from ..pipeline.answer import check_target
+        from ..pipeline.planning.result import check_target
 
         check_target(self.accuracy)
         options = asdict(self) | {
@@ -68,8 +68,8 @@ def from_study(study: str, /, *, question: Question = QUESTION, where_to: Run = 
     Args:
         study: A population or study file, or a cube to read. For a data file, use a command.
     """
-    from ..pipeline.answer import Plan
-    from ..pipeline.cube import is_cube
+    from ..pipeline.cube.reader import is_cube
+    from ..pipeline.planning.result import Plan
 
     options = question.options()
     if Path(study).is_file() and Path(study).suffix.lower() != ".toml":
@@ -119,7 +119,7 @@ def gmm(
 
 
 def _fitted(read: Any, kind: Any, model: Any, assume: str | None, question: Question) -> Any:
-    from ..models.compare import compare
+    from ..models.selection.compare import compare
 
     (y, _, cluster), options = read, question.options()
     effort = {name: options[name] for name in ("starts", "finals") if name in options}
@@ -142,8 +142,8 @@ def _fitted(read: Any, kind: Any, model: Any, assume: str | None, question: Ques
 
 
 def _answer(source: Any, question: Question, where_to: Run, pool: Any) -> None:
-    from ..pipeline.answer import Plan
-    from ..pipeline.plan import plan_study
+    from ..pipeline.planning.plan import plan_study
+    from ..pipeline.planning.result import Plan
 
     output = where_to.output or CUBE
     where_to.start(plan_study(source, output, **question.options()), output, pool)

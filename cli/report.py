@@ -33,7 +33,7 @@ def report(
     """
     from ..report.files import check_folder
     from ..report.page import check_formats
-    from ..report.study import cube_report
+    from ..report.studies.report import cube_report
 
     kinds = check_formats(split([formats]))
     with in_flags():

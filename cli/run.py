@@ -75,9 +75,9 @@ def run(study: str, /, *, options: Run = RUN) -> None:
 def _preview(source: Any, part: dict[str, Any], output: Path, jobs: Any) -> None:
     from dask.utils import format_bytes
 
-    from ..pipeline.cluster import Hub
-    from ..pipeline.cube import run_folder
-    from ..pipeline.pilot import pilot
+    from ..pipeline.cube.reader import run_folder
+    from ..pipeline.execution.cluster import Hub
+    from ..pipeline.execution.pilot import pilot
     from ..pipeline.slurm import check_accepted
     from ..pipeline.study import load_study
 

@@ -47,7 +47,7 @@ def cache_folder() -> Path | None:
     that compile at once on a shared file system can claim the same file.
     """
     digest = hashlib.sha256(repr((numba.__version__, processor())).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("latentcube"))
     folder = root / digest.hexdigest()[:16]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .errors import check_choice
+from ..errors import check_choice
 
 INDICES = ("AIC", "BIC", "aBIC", "AIC3", "CAIC")
 ABIC_SHIFT = {"sclove": 2, "paper": -2}

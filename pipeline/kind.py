@@ -1,7 +1,6 @@
 """What the pipeline knows of a study: a generator, an analysis and the variables they store."""
 
 import importlib
-import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -95,7 +94,6 @@ class Kind:
 
 def find_kind(name: str) -> Kind:
     """Return the `KIND` of the module of that name in `kinds`."""
-    names = [module.name for module in pkgutil.iter_modules(kinds.__path__)]
-    if name not in names:
-        raise ValueError(f"kind is {name!r}, which is not built in. {suggest(name, names)}")
+    if name not in kinds.NAMES:
+        raise ValueError(f"kind is {name!r}, which is not built in. {suggest(name, kinds.NAMES)}")
     return importlib.import_module(f"{kinds.__name__}.{name}").KIND

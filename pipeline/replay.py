@@ -10,9 +10,9 @@ import xarray as xr
 
 from ..conditions.design import select
 from ..conditions.seeds import generators
-from ..models.errors import check_count
-from .block import Recipe
-from .cube import CubePath, design_of, open_cube, stored_factors
+from ..errors import check_count
+from .cube.reader import CubePath, design_of, open_cube, stored_factors
+from .execution.block import Recipe
 from .kind import Kind, find_kind
 
 

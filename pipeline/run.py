@@ -12,15 +12,15 @@ import xarray as xr
 from distributed import Client
 
 from ..conditions.design import Source
-from ..models.errors import check_count
+from ..errors import check_count
 from ..models.threads import count_threads
-from .cluster import Local, Workers, dashboard_lines, start_cluster
-from .cube import CubePath, open_cube, run_folder
-from .graph import Feeder
+from .cube.reader import CubePath, open_cube, run_folder
+from .cube.writer import Writer, open_writer
+from .execution.cluster import Local, Workers, dashboard_lines, start_cluster
+from .execution.feeder import Feeder
+from .execution.progress import Reporter
 from .kind import Kind
-from .progress import Reporter
 from .study import load_study
-from .writer import Writer, open_writer
 
 POLL_SECONDS = 0.1
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")  # The last is SLURM's walltime warning.

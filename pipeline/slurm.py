@@ -24,9 +24,9 @@ from distributed import Client
 
 from ..conditions.seeds import digest
 from ..conditions.tables import Table, validate
-from ..models.errors import check_count
-from .cluster import Hub, launch, log_tail, worker_environment
-from .graph import Feeder
+from ..errors import check_count
+from .execution.cluster import Hub, launch, log_tail, worker_environment
+from .execution.feeder import Feeder
 
 REPLACEMENTS_PER_JOB = 3
 LONG_LIFE = 600  # seconds; a job that worked this long is replaced without counting

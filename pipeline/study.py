@@ -9,9 +9,9 @@ from typing import Any
 
 from ..conditions.design import Condition, Design, Source, read_design, select
 from ..conditions.seeds import digest
-from ..models.errors import check_count
+from ..errors import check_count
+from .cube.summary import CHOICES, DECIDED, FAILURES
 from .kind import CELL, STANDARD, Kind, find_kind
-from .summary import CHOICES, DECIDED, FAILURES
 
 RESERVED = (*CELL, *STANDARD, *FAILURES, "failure", "failures", "replications")
 MAX_CELLS = 100_000_000

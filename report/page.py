@@ -12,8 +12,8 @@ from typing import Any, Literal, TypeVar
 import pandas as pd
 
 from .. import __version__
+from ..errors import check_choice
 from ..models.display import Format, rounded
-from ..models.errors import check_choice
 from .files import CONTROL, NUMERIC, csv_bytes, flat, json_bytes, records, write_folder
 from .latex import latex_bytes
 from .style import Draw, figure, render

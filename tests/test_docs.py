@@ -98,7 +98,7 @@ def studies(monkeypatch, client):
         assert not (cube.status == 2).any(), "a replication failed"
         return cube
 
-    for module in ("latentcube", "latentcube.pipeline.run", "latentcube.pipeline.plan"):
+    for module in ("latentcube", "latentcube.pipeline.run", "latentcube.pipeline.planning.plan"):
         monkeypatch.setattr(pkgutil.resolve_name(module), "run_study", run_briefly)
     return paths
 

@@ -10,7 +10,7 @@ import pytest
 import latentcube as lc
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ("kernels", "models", "conditions", "pipeline", "report", "cli")
+LAYERS = ("kernels", "panels", "models", "conditions", "pipeline", "report", "cli")
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 

@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from ...conditions.growth import GrowthData, GrowthPopulation
-from ...models.curve import FACTORS, parameter_names
-from ...models.gmm import GmmFit, fit_gmm
+from ...conditions.populations.growth import GrowthData, GrowthPopulation
+from ...models.gmm.fit import GmmFit, fit_gmm
+from ...models.growth.curve import FACTORS, parameter_names
 from ...models.indices import INDICES
-from ..choice import CHOICE, MixtureAnalysis, choose, compare_candidates
 from ..kind import Kind, Variable
-from ..recovery import CLASSIFICATION, CURVES, classification, confusion, match_labels
+from .choice import CHOICE, MixtureAnalysis, choose, compare_candidates
+from .recovery import CLASSIFICATION, CURVES, classification, confusion, match_labels
 
 VARIABLES = {
     **CHOICE,

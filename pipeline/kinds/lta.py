@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from ...conditions.lta import LtaPopulation
+from ...conditions.populations.lta import LtaPopulation
 from ...kernels.jit import Floats, Ints
-from ...models.lta import fit_lta
-from ..choice import CHOICE, MixtureAnalysis, compare_candidates
+from ...models.lta.estimator import fit_lta
 from ..kind import Kind, Variable
-from ..lta_recovery import RECOVERY, recover, true_parameters
+from .choice import CHOICE, MixtureAnalysis, compare_candidates
+from .lta_recovery import RECOVERY, recover, true_parameters
 
 Data = tuple[Floats, Ints]  # scores (person, wave, indicator) and true classes (person, wave)
 

@@ -5,15 +5,15 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from ...conditions.growth import GrowthData, GrowthPopulation, Rule
+from ...conditions.populations.growth import GrowthData, GrowthPopulation, Rule
 from ...conditions.tables import Table
-from ...models.curve import FACTORS, parameter_names
-from ...models.errors import FitError
+from ...errors import FitError
+from ...models.growth.curve import FACTORS, parameter_names
 from ...models.indices import INDICES
-from ...models.tree import fit_tree, focus_positions
-from ...models.tree_fit import Tree
+from ...models.trees.fit import Tree
+from ...models.trees.grow import fit_tree, focus_positions
 from ..kind import SELECTION, Kind, Variable
-from ..recovery import CLASSIFICATION, CURVES, classification, match_labels
+from .recovery import CLASSIFICATION, CURVES, classification, match_labels
 
 VARIABLES = {
     **SELECTION,

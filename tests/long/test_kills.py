@@ -11,8 +11,8 @@ import xarray as xr
 from toy_study import TOY, assert_same, n_done, start_driver, toy, wait_for
 
 import latentcube as lc
-from latentcube.pipeline.cube import open_cube, read_failures
-from latentcube.pipeline.writer import is_being_written
+from latentcube.pipeline.cube.reader import open_cube, read_failures
+from latentcube.pipeline.cube.writer import is_being_written
 
 pytestmark = pytest.mark.long
 

@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 
 import latentcube as lc
 from latentcube.conditions.design import read_design
-from latentcube.conditions.lta import LtaPopulation
+from latentcube.conditions.populations.lta import LtaPopulation
 from latentcube.pipeline.kind import Kind, Variable
 
 pytestmark = pytest.mark.long

@@ -1,0 +1,1 @@
+"""The commands for a researcher's own data."""

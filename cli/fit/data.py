@@ -1,0 +1,149 @@
+"""The options for reading a data file and for writing a fit's results."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from ..options import Listed, Switch, numbers, split, typed
+
+
+def _assignments(texts: Iterable[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """Part plain lists from those of the form COLUMN=a,b."""
+    plain, named = list[str](), dict[str, list[str]]()
+    for text in texts:
+        if assigned := re.fullmatch(r"([^,]*[^,<>=])=(.+)", text):
+            named.setdefault(assigned[1].strip(), []).extend(split([assigned[2]]))
+        else:
+            plain += split([text])
+    return plain, named
+
+
+def _by_column(texts: Iterable[str], columns: list[str], convert: Any = str) -> Any:
+    """Give the reader one list for all columns, or a list for each."""
+    plain, named = _assignments(texts)
+    lists = {name: [*map(convert, plain + named.get(name, []))] for name in [*columns, *named]}
+    return lists if named else [*map(convert, plain)]
+
+
+@Parameter(name="*", group=Group("Data", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    id: str | None = None
+    """The column that names the person."""
+    wave: str | None = None
+    """Long data: the column that names the wave, or #row for the order of the rows."""
+    indicators: Annotated[Listed, Parameter(alias="--outcome")] = ()
+    """Long data or one wave: the columns to model, as a,b,c. Wide data: names for them."""
+    waves: Listed = ()
+    """Wide data: y1,y2,y3, or --waves a1,b1 --waves a2,b2. Long data: the labels in order."""
+    times: Listed = ()
+    """The waves' values, in place of those in the data. Time scores count from the first."""
+    missing: Listed = ()
+    """Missing codes, as -99,9999 or COLUMN=9."""
+    real: Listed = ()
+    """Values that only look like missing codes."""
+    categories: Listed = ()
+    """The labels of categorical indicators, as no,yes or INDICATOR=no,yes."""
+    covariates: Listed = ()
+    """Columns with one value a person."""
+    ordered: Listed = ()
+    """Ordered covariates: a,b for numeric codes, or COLUMN=low,mid,high."""
+    unordered: Listed = ()
+    """Covariates whose numbers are mere codes."""
+    numeric: Listed = ()
+    """Covariates that are numbers, whatever their value labels."""
+    cluster: str | None = None
+    """A column, such as the school, that robust errors and tests allow for."""
+    listwise: Switch = False
+    """Drop everyone who lacks any value."""
+    names: Listed = ()
+    """All the columns of a file with no header."""
+    sheet: str | None = None
+    """A workbook's sheet."""
+    encoding: str | None = None
+    """The text encoding, if not UTF-8."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the file leaves it in doubt."""
+
+    def read(self, file: Path) -> tuple[Any, Any, Any]:
+        """Return the panel, the covariates, and each person's cluster or None."""
+        from ...panels.read.reader import read_covariates, read_panel
+
+        if not (self.indicators or self.waves):
+            raise ValueError(
+                "Name the columns to model. Long data: --id id --wave wave --indicators a,b. Wide "
+                "data: --waves y1,y2,y3 for one indicator, or --waves a1,b1 --waves a2,b2 for two."
+            )
+        indicators = split(self.indicators)
+        waves: Any = split(self.waves) or None
+        measured = indicators
+        if waves and self.wave is None:
+            measured = [name for name in waves if name]
+            if len(self.waves) > 1:
+                waves = [[name or None for name in split([each])] for each in self.waves]
+        times = split(self.times)
+        if not all(isinstance(typed(word), str) for word in times):
+            times = numbers("times", self.times)  # A typing slip must not turn them into names.
+        ranked, levels = _assignments(self.ordered)
+        ordered: dict[str, Any] = dict.fromkeys(ranked, ()) | levels
+        covariates, unordered, numeric = map(split, (self.covariates, self.unordered, self.numeric))
+        named = list(dict.fromkeys([*covariates, *ordered, *unordered, *numeric]))
+        extra = [] if self.cluster is None or self.cluster in named else [self.cluster]
+        columns = [*measured, *named, *extra]
+        y = read_panel(
+            file,
+            id=self.id,
+            wave=self.wave,
+            indicators=indicators,
+            waves=waves,
+            times=times or None,
+            categories=_by_column(self.categories, []),
+            covariates=covariates,
+            ordered=ordered,
+            unordered=unordered + extra,
+            numeric=numeric,
+            missing=_by_column(self.missing, columns),
+            real=_by_column(self.real, columns, typed),
+            listwise=self.listwise,
+            names=split(self.names) or None,
+            sheet=self.sheet,
+            encoding=self.encoding,
+            decimal=self.decimal,
+        )
+        table = read_covariates(y)
+        return y, table[named], None if self.cluster is None else table[self.cluster]
+
+
+@Parameter(name="*", group=Group("Output", sort_key=4))
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    output: Annotated[Path | None, Parameter(alias="-o")] = None
+    """A new folder for the page, the figures, and the tables as CSV and JSON."""
+    formats: str = "svg,png"
+    """The figures' formats, from svg, png and pdf."""
+    overwrite: Switch = False
+    """Replace the results that the folder holds."""
+
+    def check(self) -> None:
+        """Fail before the work, not after it."""
+        from ...report.files import check_folder
+        from ...report.page import check_formats
+
+        check_formats(split([self.formats]))
+        if self.output is not None:
+            check_folder(self.output, self.overwrite)
+
+    def deliver(self, report: Any) -> None:
+        """Save first, so that a closed pipe loses nothing; print even if saving fails."""
+        closing = "Add -o FOLDER for the figures, all the tables, and a page that holds them."
+        try:
+            if self.output is not None:
+                closing, formats = "", split([self.formats])
+                page = report.save(self.output, formats=formats, overwrite=self.overwrite)
+                closing = f"Open {page}. The tables and figures are beside it."
+        finally:
+            print(f"{report}\n\n{closing}")

@@ -1,0 +1,1 @@
+"""The populations from which studies draw their data."""

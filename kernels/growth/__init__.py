@@ -1,0 +1,1 @@
+"""The growth model, fitted to moments, and its casewise scores."""

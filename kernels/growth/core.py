@@ -1,0 +1,347 @@
+"""The growth model, fitted to moments: the core of growth curves, trees and growth mixtures.
+
+Outcomes are normal with mean L a and covariance L P L' + diag(r). The loadings L are
+orthonormal and the outcomes standardised (see models/growth/curve.py).
+
+`moments` is (group, pattern, 1 + wave, 1 + wave): for each pattern of missing values, the lower
+triangle of the weighted sum of (1, y)(1, y)', with zeros for missing waves. So it holds the count,
+the sums and the cross-products. A curve has one group, and a mixture one for each class.
+
+A group's *terms* are its factor means, then the entries of P and r that `pairs` lists. `slots`
+says which free parameter fills each term, so parameters can be shared over waves and groups.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit import Bools, Floats, Ints, inner, lean_kernel
+from ..linalg import add_moments, cholesky, invert, log_determinant, solve
+
+LOG_2PI = math.log(2 * math.pi)
+FLOOR = 1e-10  # a variance given the other waves that is smaller than this has collapsed
+MAX_STEPS = 2000  # Ten usually do, but a model that fits very badly can take hundreds.
+
+
+class Model(NamedTuple):
+    loadings: Floats  # (wave, factor)
+    observed: Bools  # (pattern, wave)
+    pairs: Ints  # (covariance term, 2): the two columns of Z = [L, I] that the term joins
+    slots: Ints  # (group, term): the position in theta, or -1 for a term fixed at zero
+    closed: bool  # whether `closed_form` applies
+
+
+class Work(NamedTuple):
+    """What the steps write to."""
+
+    mean: Floats  # (wave,)
+    covariance: Floats  # (wave, wave)
+    waves: Ints  # (wave,): those that one pattern has
+    square: Floats  # (wave, wave)
+    weights: Floats  # (factor + wave, wave): Z'W, where W inverts one pattern's covariance
+    precision: Floats  # (factor + wave, factor + wave): Z'WZ
+    scatter: Floats  # (wave, wave): the sum of e e', where e = y - mean
+    pull: Floats  # (factor + wave,): the sum of Z'We
+    spread: Floats  # (factor + wave, factor + wave): the sum of Z'We e'WZ
+    row: Floats  # (wave,)
+    gradient: Floats  # (parameter,)
+    information: Floats  # (parameter, parameter)
+    step: Floats  # (parameter,)
+
+
+def workspace(model: Model) -> Work:
+    waves, factors = model.loadings.shape
+    both, size = factors + waves, model.slots.max() + 1
+    return Work(
+        mean=np.zeros(waves),
+        covariance=np.zeros((waves, waves)),
+        waves=np.zeros(waves, dtype=np.int64),
+        square=np.zeros((waves, waves)),
+        weights=np.zeros((both, waves)),
+        precision=np.zeros((both, both)),
+        scatter=np.zeros((waves, waves)),
+        pull=np.zeros(both),
+        spread=np.zeros((both, both)),
+        row=np.zeros(waves),
+        gradient=np.zeros(size),
+        information=np.zeros((size, size)),
+        step=np.zeros(size),
+    )
+
+
+@lean_kernel
+def pattern_moments(y: Floats, starts: Ints, out: Floats) -> None:
+    """Add to one group's moments those of `y` (wave, person), whose patterns begin at `starts`."""
+    for pattern in range(len(out)):
+        add_moments(y, starts[pattern], starts[pattern + 1], out[pattern])
+
+
+@inner
+def implied(model: Model, group: int, theta: Floats, work: Work) -> None:
+    """Set `work.mean` and `work.covariance` to what the parameters imply for a group."""
+    loadings, slots = model.loadings, model.slots[group]
+    waves, factors = loadings.shape
+    for s in range(waves):
+        work.mean[s] = 0.0
+        for f in range(factors):
+            work.mean[s] += loadings[s, f] * theta[slots[f]]
+        for t in range(waves):
+            work.covariance[s, t] = 0.0
+    for term in range(len(model.pairs)):
+        a, b, slot = model.pairs[term, 0], model.pairs[term, 1], slots[factors + term]
+        if slot < 0:
+            continue
+        if a >= factors:
+            work.covariance[a - factors, a - factors] += theta[slot]
+            continue
+        value = theta[slot] * (0.5 if a == b else 1.0)
+        for s in range(waves):
+            for t in range(waves):
+                work.covariance[s, t] += value * (
+                    loadings[s, a] * loadings[t, b] + loadings[s, b] * loadings[t, a]
+                )
+
+
+@inner
+def gather_pattern(observed: Bools, work: Work) -> int:
+    """Copy the covariance of the observed waves to `work.square`, and count them."""
+    size = 0
+    for s in range(len(observed)):
+        if observed[s]:
+            work.waves[size] = s
+            for j in range(size + 1):
+                work.square[size, j] = work.covariance[s, work.waves[j]]
+            size += 1
+    return size
+
+
+@inner
+def invert_pattern(model: Model, pattern: int, work: Work) -> float:
+    """Set `work.weights` and `work.precision` for one pattern, after `implied`.
+
+    Return minus twice the log-density at the mean, or NaN if the covariance is not positive
+    definite. The last rows of `work.weights` are W itself, with zeros for missing waves.
+    """
+    loadings, square, weights = model.loadings, work.square, work.weights
+    waves, factors = loadings.shape
+    size = gather_pattern(model.observed[pattern], work)
+    if not cholesky(square, size, FLOOR):
+        return np.nan
+    constant = size * LOG_2PI + log_determinant(square, size)
+    invert(square, size)
+    for a in range(factors + waves):
+        for s in range(waves):
+            weights[a, s] = 0.0
+    for i in range(size):
+        s = work.waves[i]
+        for j in range(size):
+            t = work.waves[j]
+            weights[factors + s, t] = square[i, j]
+            for f in range(factors):
+                weights[f, s] += square[i, j] * loadings[t, f]
+    for a in range(factors + waves):
+        for f in range(factors):
+            entry = 0.0
+            for s in range(waves):
+                entry += weights[a, s] * loadings[s, f]
+            work.precision[a, f] = entry
+        for s in range(waves):
+            work.precision[a, factors + s] = weights[a, s]
+    return constant
+
+
+@inner
+def weigh_residuals(moments: Floats, work: Work) -> float:
+    """Set `work.pull` and `work.spread` from one pattern's moments; return the sum of e'We."""
+    mean, scatter, weights, row = work.mean, work.scatter, work.weights, work.row
+    both, waves = weights.shape
+    distance = 0.0
+    for s in range(waves):
+        row[s] = moments[1 + s, 0] - moments[0, 0] * mean[s]
+        for t in range(s + 1):
+            entry = moments[1 + s, 1 + t] - row[s] * mean[t] - mean[s] * moments[1 + t, 0]
+            scatter[s, t] = scatter[t, s] = entry
+            distance += (1.0 if s == t else 2.0) * entry * weights[both - waves + s, t]
+    for a in range(both):
+        entry = 0.0
+        for s in range(waves):
+            entry += weights[a, s] * row[s]
+        work.pull[a] = entry
+    for a in range(both):
+        for s in range(waves):
+            entry = 0.0
+            for t in range(waves):
+                entry += weights[a, t] * scatter[s, t]
+            row[s] = entry
+        for b in range(a + 1):
+            entry = 0.0
+            for s in range(waves):
+                entry += row[s] * weights[b, s]
+            work.spread[a, b] = work.spread[b, a] = entry
+    return distance
+
+
+@inner
+def add_derivatives(model: Model, group: int, count: float, observed: bool, work: Work) -> None:
+    """Add one pattern's share of the gradient and of the observed or expected information."""
+    pairs, slots, factors = model.pairs, model.slots[group], model.loadings.shape[1]
+    h, e, pull, information = work.precision, work.spread, work.pull, work.information
+    for f in range(factors):
+        work.gradient[slots[f]] += pull[f]
+        for g in range(factors):
+            information[slots[f], slots[g]] += count * h[f, g]
+    for term in range(len(pairs)):
+        a, b, slot = pairs[term, 0], pairs[term, 1], slots[factors + term]
+        if slot >= 0:
+            work.gradient[slot] += (0.5 if a == b else 1.0) * (e[a, b] - count * h[a, b])
+    for a in range(len(h)):  # The spread's expectation is count * h.
+        for b in range(len(h)):
+            e[a, b] = e[a, b] - 0.5 * count * h[a, b] if observed else 0.5 * count * h[a, b]
+    for term in range(len(pairs)):
+        a, b, slot = pairs[term, 0], pairs[term, 1], slots[factors + term]
+        if slot < 0 or h[a, a] == 0.0:  # fixed, or the residual of a missing wave
+            continue
+        half = 0.5 if a == b else 1.0
+        for f in range(factors if observed else 0):
+            entry = half * (h[f, a] * pull[b] + h[f, b] * pull[a])
+            information[slot, slots[f]] += entry
+            information[slots[f], slot] += entry
+        for other in range(term + 1):
+            c, d, partner = pairs[other, 0], pairs[other, 1], slots[factors + other]
+            if partner >= 0:
+                entry = h[a, c] * e[b, d] + h[a, d] * e[b, c] + h[b, c] * e[a, d]
+                entry = (entry + h[b, d] * e[a, c]) * half * (0.5 if c == d else 1.0)
+                information[slot, partner] += entry
+                if other != term:
+                    information[partner, slot] += entry
+
+
+@lean_kernel
+def evaluate(model: Model, moments: Floats, theta: Floats, observed: bool, work: Work) -> float:
+    """Return the log-likelihood, or NaN, and set `work.gradient` and `work.information`."""
+    for i in range(len(work.gradient)):
+        work.gradient[i] = 0.0
+        for j in range(len(work.gradient)):
+            work.information[i, j] = 0.0
+    deviance = 0.0
+    for group in range(len(moments)):
+        implied(model, group, theta, work)
+        for pattern in range(moments.shape[1]):
+            count = moments[group, pattern, 0, 0]
+            if count > 0.0:
+                deviance += count * invert_pattern(model, pattern, work)
+                if math.isnan(deviance):
+                    return np.nan
+                deviance += weigh_residuals(moments[group, pattern], work)
+                add_derivatives(model, group, count, observed, work)
+    return -0.5 * deviance
+
+
+@inner
+def scoring_step(work: Work) -> float:
+    """After `evaluate`, set `work.step`; return the gain it promises, or NaN if there is none."""
+    size = len(work.step)
+    if not cholesky(work.information, size, 0.0):
+        return np.nan
+    for i in range(size):
+        work.step[i] = work.gradient[i]
+    solve(work.information, size, work.step)
+    gain = 0.0
+    for i in range(size):
+        gain += 0.5 * work.step[i] * work.gradient[i]
+    return gain
+
+
+@inner
+def climb(model: Model, moments: Floats, theta: Floats, tolerance: float, work: Work) -> float:
+    """Move `theta` to the nearest maximum; return its log-likelihood, or NaN on failure.
+
+    Fisher scoring is the safer far from the top, but crawls near it if the model fits badly,
+    so Newton's method finishes.
+    """
+    loglik, gain, halvings = -np.inf, np.inf, 0
+    for _ in range(MAX_STEPS):
+        newton = gain < 1.0
+        reached = evaluate(model, moments, theta, newton, work)
+        if not reached >= loglik - 1e-11 * abs(loglik):
+            halvings += 1
+            if loglik == -np.inf or halvings > 30:
+                break
+            for i in range(len(theta)):
+                work.step[i] *= 0.5
+                theta[i] -= work.step[i]
+            continue
+        loglik, halvings = reached, 0
+        gain = scoring_step(work)
+        if math.isnan(gain):
+            if not newton:
+                break
+            continue
+        for i in range(len(theta)):
+            theta[i] += work.step[i]
+        if gain < tolerance:
+            return loglik + gain
+    return np.nan
+
+
+@inner
+def closed_form(model: Model, moments: Floats, theta: Floats, work: Work) -> float:
+    """Fit complete data with one residual variance; return the log-likelihood, or NaN.
+
+    Groups have their own means and share the rest. Along the loadings the covariance is then
+    free, and across them it is spherical, so each part is a sample moment.
+    """
+    loadings, along, row = model.loadings, work.square, work.row
+    waves, factors = loadings.shape
+    count = across = 0.0
+    for f in range(factors):
+        for g in range(f + 1):
+            along[f, g] = 0.0
+    for group in range(len(moments)):
+        sums, slots = moments[group, 0], model.slots[group]
+        count += sums[0, 0]
+        for s in range(waves):
+            across += sums[1 + s, 1 + s]
+        for f in range(factors):
+            total = 0.0
+            for s in range(waves):
+                total += loadings[s, f] * sums[1 + s, 0]
+                entry = 0.0
+                for t in range(waves):
+                    entry += loadings[t, f] * sums[1 + max(s, t), 1 + min(s, t)]
+                row[s] = entry
+            theta[slots[f]] = total / sums[0, 0]
+            for g in range(f + 1):
+                entry = 0.0
+                for s in range(waves):
+                    entry += row[s] * loadings[s, g]
+                along[f, g] += entry - total * theta[slots[g]]
+                if f == g:
+                    across -= entry
+    residual = across / (count * (waves - factors))
+    theta[model.slots[0, -1]] = residual
+    for term in range(len(model.pairs) - waves):
+        f, g = model.pairs[term, 1], model.pairs[term, 0]
+        along[f, g] /= count
+        theta[model.slots[0, factors + term]] = along[f, g] - (residual if f == g else 0.0)
+    if not (residual > FLOOR and cholesky(along, factors, FLOOR)):
+        return np.nan
+    volume = log_determinant(along, factors) + (waves - factors) * math.log(residual)
+    return -0.5 * count * (waves * (LOG_2PI + 1.0) + volume)
+
+
+@lean_kernel
+def maximise(model: Model, moments: Floats, theta: Floats, tolerance: float, work: Work) -> float:
+    """Fit from the start in `theta`, or failing that from a neutral one; NaN if both fail."""
+    if model.closed:
+        return closed_form(model, moments, theta, work)
+    loglik = climb(model, moments, theta, tolerance, work)
+    if math.isnan(loglik):
+        for i in range(len(theta)):
+            theta[i] = 0.0
+        for group in range(len(moments)):
+            for s in range(len(model.loadings)):
+                theta[model.slots[group, -1 - s]] = 1.0
+        loglik = climb(model, moments, theta, tolerance, work)
+    return loglik

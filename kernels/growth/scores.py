@@ -1,0 +1,45 @@
+"""Each person's gradient of the growth model's log-density, for robust errors and for trees."""
+
+from ..jit import Floats, Ints, lean_kernel
+from ..simd.lanes import LANES, full, load, spread, store
+from .core import Model, Work, implied, invert_pattern
+
+
+@lean_kernel
+def casewise_scores(
+    model: Model, theta: Floats, y: Floats, starts: Ints, work: Work, room: Floats, scores: Floats
+) -> None:
+    """Fill `scores` (parameter, person) for a model with one group and no fixed term.
+
+    `scores` must go on for LANES columns after the last person; they are overwritten.
+    `room` is (wave + factor + wave, LANES).
+    """
+    slots, (waves, factors) = model.slots[0], model.loadings.shape
+    errors, pull = room[:waves], room[waves:]
+    implied(model, 0, theta, work)
+    for pattern in range(len(starts) - 1):
+        if starts[pattern] < starts[pattern + 1]:
+            invert_pattern(model, pattern, work)
+        for low in range(starts[pattern], starts[pattern + 1], LANES):
+            for s in range(waves):
+                values, mean = y[s, low:], work.mean[s]
+                if len(values) >= LANES:
+                    store(errors, (s,), load(values, (0,)) - mean)
+                else:
+                    for i in range(len(values)):
+                        errors[s, i] = values[i] - mean
+            for a in range(factors + waves):
+                total = full(pull, 0.0)
+                for s in range(waves):
+                    total += spread(work.weights, (a, s)) * load(errors, (s,))
+                store(pull, (a,), total)
+                if a < factors:
+                    store(scores[a, low:], (0,), total)
+            total = full(pull, 0.0)
+            for term in range(len(model.pairs)):
+                a, b, slot = model.pairs[term, 0], model.pairs[term, 1], slots[factors + term]
+                excess = load(pull, (a,)) * load(pull, (b,)) - work.precision[a, b]
+                total += (0.5 if a == b else 1.0) * excess
+                if term + 1 == len(model.pairs) or slots[factors + term + 1] != slot:
+                    store(scores[slot, low:], (0,), total)
+                    total = full(pull, 0.0)

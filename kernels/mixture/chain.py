@@ -1,0 +1,240 @@
+"""The E-step of every mixture model: forward-backward over tiles of persons.
+
+A measurement model enters only through features of the data and their coefficients: the log
+density of an observation in class k is `coef[group, k] @ features`. A missing value has zero
+features. Observations that need coefficients of their own (another wave, another pattern of
+missing values) form a group. A one-wave chain is an ordinary mixture.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from ..jit import Floats, Ints, inner, lean_kernel, short_loops, tiny
+from ..simd.lanes import accumulate, drain, exp2, full, load, log2, maximum, spread, store, total
+from ..simd.rows import add_scaled, clear, dot, scale
+
+LN2 = math.log(2)
+DRAIN_EVERY = 128  # tiles; longer single-precision sums would lose digits that the search needs
+
+
+class Tiles(NamedTuple):
+    """Persons in tiles of LANES, in single or double precision.
+
+    A tile's observations at one wave share a group. The loose ones, which do not, have zeros in
+    `features` and are listed apart, so scattered missing values never leave tiles half empty.
+    """
+
+    features: NDArray[Any]  # (tile, wave, feature, lane)
+    weight: NDArray[Any]  # (tile, lane): how many persons gave these responses; 0 pads
+    slot: Ints  # (tile, wave): where the group stands in `groups`
+    groups: Ints  # (slot,)
+    totals: Floats  # (slot, padded feature): the weighted sums of `features`
+    loose_from: Ints  # (tile * wave + 1,): offsets into the two arrays below
+    loose: Ints  # (observation, 2): lane and group
+    loose_features: Floats  # (observation, padded feature)
+
+
+class Chain(NamedTuple):
+    """The parameters that a pass reads, and the sums that it fills."""
+
+    coef: Floats  # (group, class, padded feature)
+    prob: Floats  # (row, class): the initial probabilities, then each transition matrix
+    stats: Floats  # like coef: the features, summed with posterior weights
+    slope: Floats  # like prob: the derivative of the log-likelihood by each entry
+
+
+class Scratch(NamedTuple):
+    """Working memory for one thread, at the precision of the tiles."""
+
+    coef: NDArray[Any]  # (slot, class, feature): less the reference class's, to base 2
+    prob: NDArray[Any]  # (row, class)
+    stats: NDArray[Any]  # (slot, class, feature, FOLDED)
+    slope: NDArray[Any]  # (row, class, FOLDED)
+    evidence: NDArray[Any]  # (wave, class, lane): p(this and later waves | class), from wave 1 on
+    posterior: NDArray[Any]  # (wave, class, lane)
+    loglik: NDArray[Any]  # (tile, lane): each person's, to base 2; empty in single precision
+    reference: Ints  # (slot,): the class whose density is known from the totals, if any
+    base: Floats  # (slot, padded feature): its coefficients
+
+
+@tiny
+def densities(tiles: Tiles, scratch: Scratch, tile: int, wave: int) -> Any:
+    """Put each class's log density, less the reference's, in the evidence; return the highest."""
+    short_loops()
+    features, coef, slot = tiles.features, scratch.coef, tiles.slot[tile, wave]
+    reference, count = scratch.reference[slot], coef.shape[1]
+    top = zero = full(coef, 0.0)
+    if reference < count:
+        store(scratch.evidence, (wave, reference), zero)
+        count -= 1
+    else:
+        top = full(coef, -math.inf)
+    if count % 2:
+        k, a = int(reference == 0), zero
+        for f in range(features.shape[2]):
+            a += load(features, (tile, wave, f)) * spread(coef, (slot, k, f))
+        store(scratch.evidence, (wave, k), a)
+        top = maximum(top, a)
+    # Two classes at a time, since loading a feature costs as much as using it.
+    for i in range(count % 2, count, 2):
+        k, other = i + (i >= reference), i + 1 + (i + 1 >= reference)
+        a, b = zero, zero
+        for f in range(features.shape[2]):
+            x = load(features, (tile, wave, f))
+            a += x * spread(coef, (slot, k, f))
+            b += x * spread(coef, (slot, other, f))
+        store(scratch.evidence, (wave, k), a)
+        store(scratch.evidence, (wave, other), b)
+        top = maximum(top, maximum(a, b))
+    return top
+
+
+@lean_kernel
+def sweep(
+    tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int, scored: bool
+) -> float:
+    """Add these tiles to the sums in `scratch`; return their log-likelihood, less the reference's.
+
+    Unless `scored`, the logarithms are left out. In double precision the last tile's posteriors
+    stay in `scratch`. Each wave is scaled by its likeliest class and normalised, so neither
+    outliers nor long series underflow.
+    """
+    short_loops()
+    features, prob, exact = tiles.features, scratch.prob, len(scratch.loglik) > 0
+    evidence, posterior = scratch.evidence, scratch.posterior
+    n_waves, n_classes, n_features = features.shape[1], prob.shape[1], features.shape[2]
+    last_matrix = len(prob) - n_classes  # Stationary transitions have only this one.
+    zero, one = full(prob, 0.0), full(prob, 1.0)
+    result = 0.0
+    for tile in range(first, last):
+        person, loglik, product, rescale = zero, zero, one, one
+        for wave in range(n_waves):
+            top, cell = densities(tiles, scratch, tile, wave), tile * n_waves + wave
+            if tiles.loose_from[cell] < tiles.loose_from[cell + 1]:
+                for i in range(tiles.loose_from[cell], tiles.loose_from[cell + 1]):
+                    lane, coef = tiles.loose[i, 0], chain.coef[tiles.loose[i, 1]]
+                    for k in range(n_classes):
+                        evidence[wave, k, lane] = dot(tiles.loose_features[i], coef[k]) / LN2
+                top = load(evidence, (wave, 0))
+                for k in range(1, n_classes):
+                    top = maximum(top, load(evidence, (wave, k)))
+            row = min(1 + (wave - 1) * n_classes, last_matrix)
+            mass = zero
+            for k in range(n_classes):
+                emission = exp2(load(evidence, (wave, k)) - top)
+                if wave == 0:
+                    reach = spread(prob, (0, k))
+                else:
+                    emission *= rescale
+                    store(evidence, (wave, k), emission)
+                    reach = zero
+                    for origin in range(n_classes):
+                        reach += load(posterior, (wave - 1, origin)) * spread(
+                            prob, (row + origin, k)
+                        )
+                joint = reach * emission
+                store(posterior, (wave, k), joint)
+                mass += joint
+            rescale = one / mass
+            if not scored:
+                continue
+            loglik += top
+            product *= mass
+            if wave % 3 == 2 or wave == n_waves - 1:  # Three masses cannot underflow together.
+                loglik += log2(product)
+                result += total(loglik * load(tiles.weight, (tile,)))
+                if exact:
+                    person += loglik
+                loglik, product = zero, one
+        if exact:
+            store(scratch.loglik, (tile,), person)
+
+        rescale *= load(tiles.weight, (tile,))
+        for wave in range(n_waves - 1, -1, -1):
+            slot, cell = tiles.slot[tile, wave], tile * n_waves + wave
+            row = min(1 + wave * n_classes, last_matrix)
+            keep = exact or tiles.loose_from[cell] < tiles.loose_from[cell + 1]
+            for k in range(n_classes):
+                joint = load(posterior, (wave, k))
+                if wave == n_waves - 1:
+                    future = rescale
+                else:
+                    future = zero
+                    for target in range(n_classes):
+                        ahead = load(evidence, (wave + 1, target))
+                        future += ahead * spread(prob, (row + k, target))
+                        accumulate(scratch.slope, (row + k, target), joint, ahead)
+                share = joint * future
+                if keep:
+                    store(posterior, (wave, k), share)
+                for f in range(n_features):
+                    accumulate(scratch.stats, (slot, k, f), share, load(features, (tile, wave, f)))
+                if wave == 0:
+                    accumulate(scratch.slope, (0, k), share, one)
+                else:
+                    store(evidence, (wave, k), load(evidence, (wave, k)) * future)
+            for i in range(tiles.loose_from[cell], tiles.loose_from[cell + 1]):
+                lane, stats = tiles.loose[i, 0], chain.stats[tiles.loose[i, 1]]
+                for k in range(n_classes):
+                    part = posterior[wave, k, lane]
+                    add_scaled(stats[k], stats[k], part, tiles.loose_features[i])
+    return result * LN2
+
+
+@tiny
+def plainest(coef: Floats) -> int:
+    """Return the class with the smallest coefficients: subtracting them costs no digits."""
+    best, lowest = 0, math.inf
+    for k in range(len(coef)):
+        size = dot(coef[k], coef[k])
+        if size < lowest:
+            best, lowest = k, size
+    return best
+
+
+@inner
+def expect(tiles: Tiles, chain: Chain, scratch: Scratch, scored: bool) -> float:
+    """Fill `chain.stats`, add to `chain.slope`, and if `scored` return the log-likelihood."""
+    short_loops()
+    n_slots, n_classes, n_features = scratch.coef.shape
+    loglik, last = 0.0, len(tiles.weight)
+    for group in range(len(chain.stats)):
+        for k in range(n_classes):
+            clear(chain.stats[group, k])
+    for slot in range(n_slots):
+        coef, base = chain.coef[tiles.groups[slot]], scratch.base[slot]
+        if len(scratch.loglik):  # Each person's log-likelihood takes every class's density.
+            scratch.reference[slot] = n_classes
+        else:
+            scratch.reference[slot] = plainest(coef)
+            scale(base, 1.0, coef[scratch.reference[slot]])
+            loglik += dot(base, tiles.totals[slot])
+        for k in range(n_classes):
+            for f in range(n_features):
+                scratch.coef[slot, k, f] = (coef[k, f] - base[f]) / LN2
+    for row in range(len(chain.prob)):
+        for k in range(n_classes):
+            scratch.prob[row, k] = chain.prob[row, k]
+
+    for start in range(0, last, DRAIN_EVERY):
+        loglik += sweep(tiles, chain, scratch, start, min(start + DRAIN_EVERY, last), scored)
+        # A parameter's rounding error is the same for every person, so it would add up to more
+        # than the last steps of a climb gain. The sums give its effect, which is taken back.
+        for slot in range(n_slots):
+            group = tiles.groups[slot]
+            for k in range(n_classes):
+                for f in range(n_features):
+                    value = drain(scratch.stats, (slot, k, f))
+                    chain.stats[group, k, f] += value
+                    used = scratch.base[slot, f] + scratch.coef[slot, k, f] * LN2
+                    loglik += value * (chain.coef[group, k, f] - used)
+        for row in range(len(chain.prob)):
+            for k in range(n_classes):
+                value = drain(scratch.slope, (row, k))
+                if row == 0:  # It holds counts.
+                    value /= scratch.prob[0, k]
+                chain.slope[row, k] += value
+                loglik += value * (chain.prob[row, k] - scratch.prob[row, k])
+    return loglik

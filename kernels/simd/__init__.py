@@ -1,0 +1,1 @@
+"""Vector types and short-row arithmetic, written in LLVM's own instructions."""

@@ -1,0 +1,1 @@
+"""Passes over a node's rows, and the tails of the instability tests."""

@@ -1,0 +1,1 @@
+"""Latent transition, profile and class models."""

@@ -1,0 +1,1 @@
+"""What all mixtures share: the model's interface, the search and standard errors."""

@@ -1,0 +1,1 @@
+"""Choosing the number of classes: the enumeration, its rules and its tests."""

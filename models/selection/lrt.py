@@ -1,0 +1,212 @@
+"""Likelihood-ratio tests between nested mixture models."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import chdtrc
+
+from ...errors import FitError, check_count
+from ...kernels.jit import Floats
+from ..lta.fit import LtaFit
+from ..mixture.fit import MixtureFit
+from ..mixture.search import SAME_OPTIMUM, check_search
+from ..sandwich import cluster_sums, sandwich
+from ..threads import count_threads, thread_map
+from .chi_squares import weighted_tail
+
+Fit = TypeVar("Fit", bound=MixtureFit)
+SPLITS = 10  # starts from each class of the smaller solution
+MAX_DRAWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class LmrTest:
+    """The Vuong-Lo-Mendell-Rubin test and its adjusted form; small p favours more classes."""
+
+    statistic: float  # twice the difference in log-likelihood
+    df: int  # the difference in parameters
+    mean: float  # of the statistic under the null
+    sd: float
+    p_vlmr: float
+    adjusted: float  # the statistic of the adjusted test
+    p_lmr: float
+    larger: MixtureFit = field(repr=False)  # searched again if it fitted worse
+
+
+@dataclass(frozen=True, eq=False)
+class BootstrapTest:
+    """The parametric bootstrap test; small p favours more classes."""
+
+    statistic: float
+    p: float
+    draws: int  # those that count
+    failed: int  # those in which a model had no admissible fit
+    stopped_early: bool
+    null: Floats = field(repr=False)  # the statistic in each draw that counts
+    larger: MixtureFit = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class InvarianceTest:
+    """The test of measurement invariance; small p says that the classes change over waves."""
+
+    statistic: float
+    df: int
+    p: float
+    scaled: float  # Satorra and Bentler's statistic, which allows for non-normality; may be NaN
+    p_scaled: float
+    larger: MixtureFit = field(repr=False)
+
+
+def at_least_as_good(smaller: Fit, larger: Fit, seed: Any = 0, threads: int | None = None) -> Fit:
+    """Return `larger`; if it fits worse, its search failed, so search again from `smaller`."""
+    if larger.loglik >= smaller.loglik - SAME_OPTIMUM / 10:
+        return larger
+    rng, model, kept = np.random.default_rng(seed), larger.model, np.arange(smaller.n_classes)
+    n_waves, added = smaller.casewise[0].shape[1], larger.n_classes - smaller.n_classes
+    thetas = model.draw(rng, SPLITS * len(kept))
+    # Split each class in turn, from exactly the smaller solution to half way to a random start.
+    for row, pull in enumerate(np.repeat(np.linspace(0, 0.5, SPLITS), len(kept))):
+        classes = np.tile(np.r_[kept, np.full(added, row % len(kept))], (n_waves, 1))
+        split = model.adopt(smaller.model, smaller.theta, classes)
+        thetas[row] = split + pull * (thetas[row] - split)
+    effort = larger.starts.n_drawn, larger.starts.n_finals
+    return larger.search(model, *effort, rng, threads, thetas, cluster=larger.cluster)
+
+
+def lmr_test(smaller: Fit, larger: Fit) -> LmrTest:
+    """Test whether `larger`'s added class improves the fit, as Mplus's TECH11 does.
+
+    Raises FitError if either model's information matrix is singular.
+    """
+    _check_classes_added(smaller, larger)
+    larger = at_least_as_good(smaller, larger)
+    for fit in (smaller, larger):
+        if np.isnan(fit.inference.covariance).any():
+            raise FitError(
+                f"The {fit.n_classes}-class model is not identified at its estimates (two classes "
+                "may coincide), so the test has no null distribution. Use bootstrap_lrt."
+            )
+    # With each fit's scores S and inverse information B, the weights are the eigenvalues of
+    # [[C11 V1, C10 V0], [-C01 V1, -C00 V0]], where Cab = Sa'Sb and Va = Ba Caa Ba.
+    one, zero = larger.inference, smaller.inference
+    scores = np.hstack([one.scores, zero.scores])
+    if larger.cluster is not None:
+        scores = cluster_sums(scores, larger.cluster)
+    v = block_diag(*(sandwich(each.covariance, each.scores) for each in (one, zero)))
+    matrix = scores.T @ scores @ v
+    matrix[len(one.free) :] *= -1
+    weights: Any = np.linalg.eigvals(matrix).real
+    statistic, df = _statistic(smaller, larger), larger.n_parameters - smaller.n_parameters
+    adjusted = float(statistic / (1 + 1 / (df * np.log(larger.n))))
+    mean, sd = float(weights.sum()), float(np.sqrt(2 * weights @ weights))
+    p_vlmr, p_lmr = weighted_tail(statistic, weights), weighted_tail(adjusted, weights)
+    return LmrTest(statistic, df, mean, sd, p_vlmr, adjusted, p_lmr, larger)
+
+
+def bootstrap_lrt(
+    smaller: Fit,
+    larger: Fit,
+    draws: int = 99,
+    seed: Any = 0,
+    *,
+    early_stop: bool = False,
+    alpha: float = 0.05,
+    threads: int | None = None,
+) -> BootstrapTest:
+    """Compare the likelihood ratio with those of data sets drawn from `smaller`.
+
+    Each draw keeps the data's missing values and is searched as hard as the data were: a weaker
+    search would find smaller ratios, and reject too often. With `early_stop`, drawing ends once
+    p can no longer be `alpha` or less. The verdict is then the same, and p is still valid (Besag
+    and Clifford's sequential p).
+    """
+    _check_classes_added(smaller, larger)
+    check_count("draws", draws, high=MAX_DRAWS)
+    check_search(1, 1, threads)
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha is {alpha!r}, but it must lie between 0 and 1.")
+    if larger.cluster is not None:
+        raise ValueError("The bootstrap draws independent persons; with clusters use lmr_test.")
+    larger = at_least_as_good(smaller, larger, threads=threads)
+    observed = _statistic(smaller, larger)
+
+    def draw(rng: np.random.Generator) -> float:
+        panel = smaller.model.simulate(smaller.theta, rng)
+        try:
+            small, large = (
+                fit.search(fit.model.on(panel), fit.starts.n_drawn, fit.starts.n_finals, rng, 1)
+                for fit in (smaller, larger)
+            )
+            return _statistic(small, at_least_as_good(small, large, rng, 1))
+        except FitError:
+            return np.nan
+
+    streams = np.random.default_rng(seed).spawn(draws)
+    enough = max(1, int(alpha * (draws + 1) + 1e-9)) if early_stop else draws + 1
+    null, reached = np.empty(0), np.empty(0, np.int64)
+    while len(null) < draws and len(reached) < enough:
+        n_threads = count_threads(threads)
+        batch = -(-(enough - len(reached)) // n_threads) * n_threads
+        null = np.append(null, thread_map(draw, streams[len(null) :][:batch], threads))
+        reached = np.flatnonzero(null >= observed)
+    stopped = len(reached) >= enough
+    if stopped:  # Forget the rest of the batch, so that the threads change nothing.
+        null = null[: reached[enough - 1] + 1]
+    failed, null = int(np.isnan(null).sum()), null[~np.isnan(null)]
+    if len(null) == 0:
+        raise FitError(f"None of the {draws} draws had an admissible fit of both models.")
+    p = enough / len(null) if stopped else (1 + len(reached)) / (1 + len(null))
+    return BootstrapTest(observed, p, len(null), failed, stopped, null, larger)
+
+
+def invariance_test(invariant: LtaFit, free: LtaFit) -> InvarianceTest:
+    """Compare two fits of `fit_lta` that differ only in `invariant`."""
+    _check_same_data(invariant, free)
+    nested = isinstance(free, LtaFit) and free.n_parameters > invariant.n_parameters
+    if not (
+        nested
+        and free.n_classes == invariant.n_classes
+        and free.model.options == replace(invariant.model.options, invariant=False)
+        and list(free.model.levels) == list(invariant.model.levels)
+    ):
+        raise ValueError(
+            "Pass two fits of fit_lta on two or more waves that differ only in `invariant`: "
+            "first invariant=True, then invariant=False."
+        )
+    free = at_least_as_good(invariant, free)
+    statistic, df = _statistic(invariant, free), free.n_parameters - invariant.n_parameters
+    small, large = (f.n_parameters * f.inference.scaling(f.cluster) for f in (invariant, free))
+    scaled = statistic * df / (large - small) if large > small else np.nan
+    p, p_scaled = float(chdtrc(df, statistic)), float(chdtrc(df, scaled))
+    return InvarianceTest(statistic, df, p, scaled, p_scaled, free)
+
+
+def _statistic(smaller: MixtureFit, larger: MixtureFit) -> float:
+    return max(0.0, 2 * (larger.loglik - smaller.loglik))
+
+
+def _check_same_data(smaller: Any, larger: Any) -> None:
+    if not (isinstance(smaller, MixtureFit) and type(smaller) is type(larger)):
+        raise ValueError(
+            "Pass two fits from fit_lta, or two from fit_gmm; these are "
+            f"{type(smaller).__name__} and {type(larger).__name__}."
+        )
+    if not np.array_equal(smaller.model.panel.values, larger.model.panel.values, equal_nan=True):
+        raise ValueError("The two models were not fitted to the same data in the same order.")
+    if not np.array_equal(smaller.cluster, larger.cluster):  # type: ignore[arg-type]
+        raise ValueError("The two models were not fitted with the same `cluster`.")
+
+
+def _check_classes_added(smaller: MixtureFit, larger: MixtureFit) -> None:
+    _check_same_data(smaller, larger)
+    if smaller.n_classes >= larger.n_classes:
+        raise ValueError(
+            f"The smaller model has {smaller.n_classes} classes and the larger "
+            f"{larger.n_classes}; pass the one with fewer classes first."
+        )
+    # With one class it is moot what the classes share, so fewer options need to agree.
+    if smaller.model.structure(smaller.n_classes) != larger.model.structure(smaller.n_classes):
+        raise ValueError("The two models must have the same options, apart from their classes.")

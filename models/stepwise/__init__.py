@@ -1,0 +1,1 @@
+"""The steps that follow a mixture: predictors and distal outcomes."""

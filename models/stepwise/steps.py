@@ -1,0 +1,128 @@
+"""What the analyses that follow a mixture share: checks, tests and the form of a result."""
+
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+
+from ...kernels.jit import Bools, Floats, Ints
+from ...panels.persons import cluster_codes
+from ..display import Format, notebook, rounded
+from ..mixture.fit import MixtureFit
+from ..sandwich import inverse_information
+
+FEW_CLUSTERS = 30
+
+
+def check_step(fit: Any, cluster: Any, level: float) -> Ints | None:
+    """Check what every later step takes, and return each person's cluster."""
+    if not isinstance(fit, MixtureFit):
+        raise ValueError(f"fit is a {type(fit).__name__}; pass a result of fit_lta or fit_gmm.")
+    if fit.n_classes == 1:
+        raise ValueError("The fit has one class, so there are no classes to compare.")
+    if not 0 < level < 1:
+        raise ValueError(f"level is {level!r}, but it must lie between 0 and 1, as 0.95 does.")
+    return fit.cluster if cluster is None else cluster_codes(cluster, fit.model.panel)
+
+
+def count_clusters(cluster: Ints | None, used: Bools) -> float:
+    """Return how many clusters these persons are in; infinity if they are independent."""
+    count = np.inf if cluster is None else len(np.unique(cluster[used]))
+    if count == 1:
+        raise ValueError(
+            "The persons who can be used are all in one cluster; robust errors need many."
+        )
+    return count
+
+
+class Estimates(NamedTuple):
+    """A covariance from few clusters is itself uncertain, so tests then use t and F."""
+
+    values: Floats
+    covariance: Floats
+    n_clusters: float
+
+    def wald(self, contrasts: Floats) -> dict[str, float]:
+        """Test that linearly independent contrasts are all zero."""
+        values, df, count = contrasts @ self.values, len(contrasts), self.n_clusters
+        if not 0 < df < count:
+            return {"statistic": np.nan, "df": df, "p": np.nan}
+        statistic = values @ inverse_information(contrasts @ self.covariance @ contrasts.T) @ values
+        if count == np.inf:
+            p = chdtrc(df, statistic)
+        else:
+            p = fdtrc(df, count - df, statistic * (count - df) / (count - 1) / df)
+        return {"statistic": statistic, "df": df, "p": p}
+
+    def table(self, contrasts: Floats, level: float, index: pd.Index) -> pd.DataFrame:
+        """Tabulate each contrast with its standard error, interval and two-sided test of zero."""
+        value = pd.Series(contrasts @ self.values, index)
+        se = np.sqrt(np.sum(contrasts @ self.covariance * contrasts, axis=1).clip(0))
+        reach = se * stdtrit(self.n_clusters - 1, (1 + level) / 2)
+        p = 2 * stdtr(self.n_clusters - 1, -abs(value / se))
+        return pd.DataFrame(
+            {"estimate": value, "se": se, "low": value - reach, "high": value + reach, "p": p}
+        )
+
+
+class Listing(NamedTuple):
+    caption: str
+    frame: pd.DataFrame
+    every: Format | None = None  # one format for all numbers
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Step(ABC):
+    """The result of a later step, which prints itself and makes a section of a report."""
+
+    fit: MixtureFit
+    level: float
+    n_clusters: float  # the fewest behind any estimate; infinite without clusters
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """What was fitted, and to whom."""
+
+    @property
+    @abstractmethod
+    def flags(self) -> list[str]:
+        """Reasons for caution, as sentences."""
+
+    @property
+    @abstractmethod
+    def tables(self) -> dict[str, Listing]:
+        """Every table, by the name of its file."""
+
+    @property
+    def _allowance(self) -> str:
+        also = " and for the clusters" * (self.n_clusters < np.inf)
+        return (
+            f"Standard errors, tests and {100 * self.level:g}% intervals allow for the estimation "
+            f"of the classes{also}."
+        )
+
+    @property
+    def _few_clusters(self) -> list[str]:
+        text = f"With only {self.n_clusters} clusters, standard errors tend to be too small."
+        return [text] * (self.n_clusters < FEW_CLUSTERS)
+
+    def _parts(self) -> Iterator[Any]:
+        yield self.description
+        yield from (f"Caution: {flag}" for flag in self.flags)
+        for caption, frame, every in self.tables.values():
+            yield from (caption, rounded(frame, every))
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"\n{textwrap.fill(part, 100)}" if isinstance(part, str) else part.to_string()
+            for part in self._parts()
+        ).lstrip()
+
+    def _repr_html_(self) -> str:
+        return notebook(*self._parts())

@@ -1,0 +1,196 @@
+"""A grown tree: its nodes, pruning, prediction and tables."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...errors import check_choice
+from ...kernels.jit import Floats, Ints
+from ...panels.persons import as_table
+from ..display import notebook, rounded
+from ..growth.fit import GrowthFit, describe
+from ..indices import INDICES, fit_indices
+from .covariates import Split
+
+
+class Result(NamedTuple):
+    """One covariate's instability test in one node. An untested covariate has no p-value."""
+
+    covariate: Any
+    test: str
+    statistic: float
+    log_p: float
+
+
+def adjust(p: float, tested: int) -> float:
+    """Allow for testing several covariates: Sidak's formula, or Bonferroni's for a small p."""
+    return 1 - (1 - p) ** tested if p > 0.001 else min(tested * p, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A subgroup. Nodes are numbered from 1 in preorder, and the root has depth 1."""
+
+    id: int
+    parent: int | None
+    depth: int
+    loglik: float
+    path: tuple[tuple[Split, bool], ...] = field(repr=False)  # each split above, and if went left
+    root: GrowthFit = field(repr=False)
+    persons: Ints = field(repr=False)  # positions in the root's sample
+    theta: Floats = field(repr=False)
+    results: list[Result] = field(repr=False)
+    split: Split | None = field(repr=False)
+    stopped: str | None  # why a leaf is one
+    passed_over: tuple[str, ...] = ()  # why more significant covariates gave no split
+
+    @property
+    def n(self) -> int:
+        return len(self.persons)
+
+    @property
+    def covariate(self) -> Any:
+        """The name of the covariate that splits this node; None at a leaf."""
+        return None if self.split is None else self.split.covariate.name
+
+    @property
+    def rule(self) -> str:
+        """Who is in this node."""
+        return " and ".join(split.condition(left) for split, left in self.path) or "everyone"
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """Each covariate's test; `log_p` still ranks them where p underflows."""
+        table = pd.DataFrame(self.results, columns=Result._fields).set_index("covariate")
+        table["p"] = np.exp(table["log_p"].astype(float))
+        table["p_adjusted"] = table["p"].apply(adjust, tested=table["p"].count())
+        return table[["test", "statistic", "p", "p_adjusted", "log_p"]]
+
+    @cached_property
+    def fit(self) -> GrowthFit:
+        """The node's own growth curve."""
+        sample = self.root.sample.take(self.persons)
+        return replace(self.root, sample=sample, theta=self.theta, loglik=self.loglik)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tree:
+    """Subgroups with their own growth curves, defined by covariates."""
+
+    nodes: list[Node]  # in preorder, so node i is nodes[i - 1]
+    min_size: int
+    penalised: int  # the parameters that pruning charges for each split
+
+    @property
+    def leaves(self) -> list[Node]:
+        return [node for node in self.nodes if node.split is None]
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.leaves)
+
+    @property
+    def n(self) -> int:
+        return self.nodes[0].n
+
+    @property
+    def times(self) -> Floats:
+        return self.nodes[0].root.times
+
+    @property
+    def loglik(self) -> float:
+        return sum(leaf.loglik for leaf in self.leaves)
+
+    @property
+    def n_parameters(self) -> int:
+        """Those of the leaves' curves, and one for each split."""
+        return self.n_leaves * (len(self.nodes[0].theta) + 1) - 1
+
+    @property
+    def indices(self) -> dict[str, float]:
+        """The information criteria, by name."""
+        return fit_indices(self.loglik, self.n_parameters, self.n)
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """The leaves' tables of estimates, by node and parameter."""
+        return pd.concat({leaf.id: leaf.fit.estimates for leaf in self.leaves}, names=["node"])
+
+    @cached_property
+    def membership(self) -> pd.Series:
+        """The leaf of each person who was fitted."""
+        root, leaves = self.nodes[0].root, np.empty(self.n, dtype=np.int64)
+        for leaf in self.leaves:
+            leaves[root.sample.rows[leaf.persons]] = leaf.id
+        return pd.Series(leaves, pd.Index(root.panel.persons, name="person"), name="node")
+
+    def predict(self, covariates: Any) -> Ints:
+        """Return the id of the leaf that each row of covariates falls in."""
+        table = as_table(covariates, "covariates")
+        used = {node.covariate: node.split.covariate for node in self.nodes if node.split}
+        if absent := [name for name in used if name not in table.columns]:
+            raise ValueError(f"The tree splits on {absent[0]!r}, which covariates lacks.")
+        values = {name: covariate.read(table[name]) for name, covariate in used.items()}
+        leaves, waiting = np.empty(len(table), dtype=np.int64), [np.arange(len(table))]
+        for node in self.nodes:
+            rows = waiting.pop()
+            if node.split is None:
+                leaves[rows] = node.id
+            else:
+                left = node.split.sends_left(values[node.covariate][rows])
+                waiting += [rows[~left], rows[left]]
+        return leaves
+
+    def prune(self, index: str) -> "Tree":
+        """Return the tree without the splits into two leaves that the index does not repay."""
+        check_choice("prune", index, INDICES)
+        bar = fit_indices(0.0, self.penalised, self.n)[index]
+        children: dict[int | None, list[Node]] = {}
+        for node in reversed(self.nodes):
+            sides = children.get(node.id, [])
+            gain = 2 * (sum(side.loglik for side in sides) - node.loglik)
+            if sides and all(side.split is None for side in sides) and gain < bar:
+                node = replace(node, split=None, stopped=f"pruned by {index}")
+                del children[node.id]
+            children.setdefault(node.parent, []).append(node)
+        nodes: list[Node] = []
+        waiting: list[tuple[Node, int | None]] = [(children[None][0], None)]
+        while waiting:
+            node, parent = waiting.pop()
+            nodes.append(replace(node, id=len(nodes) + 1, parent=parent))
+            waiting += [(child, len(nodes)) for child in children.get(node.id, [])]
+        return replace(self, nodes=nodes)
+
+    def _repr_html_(self) -> str:
+        head, branches, *_, rules = repr(self).split("\n\n")
+        table = self.estimates["estimate"].unstack("node", sort=False)
+        return notebook(head, branches, rounded(table), rules)
+
+    def __repr__(self) -> str:
+        root = self.nodes[0].root
+        lines = [
+            f"Growth-curve tree of {describe(root)}",
+            f"{self.n_leaves} {'leaves' if self.n_leaves > 1 else 'leaf'} (minimum size "
+            f"{self.min_size}), log-likelihood {self.loglik:.3f}",
+            "",
+        ]
+        for node in self.nodes:
+            label = node.path[-1][0].condition(node.path[-1][1]) if node.path else "everyone"
+            if node.split is None:
+                verdict = f"leaf: {node.stopped}"
+            else:
+                p = node.tests["p_adjusted"][node.covariate]
+                shown = f"= {p:.2g}" if p > 1e-300 else "< 1e-300"
+                verdict = "; ".join([f"split on {node.covariate}, p {shown}", *node.passed_over])
+            indent = "|   " * (node.depth - 1)
+            lines.append(f"{indent}[{node.id}] {label} (n = {node.n:,}): {verdict}")
+        columns = {f"[{leaf.id}]": root.curve.reported(leaf.theta) for leaf in self.leaves}
+        table = pd.DataFrame(columns, root.curve.names)
+        lines += ["", table.to_string(float_format="{:.4g}".format, line_width=100), ""]
+        for leaf in self.leaves:
+            lines.append(f"[{leaf.id}] {leaf.rule}")
+            lines += [f"    Improper solution: {each}." for each in root.curve.improper(leaf.theta)]
+        return "\n".join(lines)

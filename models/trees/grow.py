@@ -1,0 +1,189 @@
+"""Growth-curve trees by model-based recursive partitioning (Zeileis, Hothorn and Hornik 2008)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...errors import FitError, check_choice, check_count
+from ...kernels.growth.core import workspace
+from ...kernels.jit import Floats, Ints
+from ...panels.panel import as_panel
+from ...panels.persons import align, cluster_codes
+from ..growth.curve import MAX_MOMENTS, Sample, prepare
+from ..growth.fit import GrowthFit
+from ..indices import INDICES
+from .covariates import Covariate, Split, code
+from .fit import Node, Result, Tree, adjust
+from .orders import Orders
+from .splitting import SplitSearch
+from .tester import ORDINAL_TESTS, Tester
+
+CONVENTIONS = ("default", "partykit")
+
+
+class Subgroup(NamedTuple):
+    """The rows of a node that has been fitted but not yet tested."""
+
+    sample: Sample
+    persons: Ints  # positions in the root's sample
+    orders: Orders
+    theta: Floats
+    loglik: float
+
+
+@dataclass(frozen=True, eq=False)
+class Grower:
+    """Splits nodes, from the root down, for as long as a test is significant."""
+
+    tester: Tester
+    alpha: float
+    max_depth: float
+
+    def grow(self) -> list[Node]:
+        root, nodes = self.tester.root, list[Node]()
+        orders = self.tester.root_orders()
+        group = Subgroup(root.sample, np.arange(root.n), orders, root.theta, root.loglik)
+        waiting: list[tuple[Subgroup, int | None, tuple]] = [(group, None, ())]
+        while waiting:
+            group, parent, path = waiting.pop()
+            number, depth = len(nodes) + 1, len(path) + 1
+            results, split, children, reasons = self._visit(group, depth)
+            stopped, passed_over = (None, tuple(reasons)) if split else ("; ".join(reasons), ())
+            place = number, parent, depth, group.loglik, path, root, group.persons, group.theta
+            nodes.append(Node(*place, results, split, stopped, passed_over))
+            if split:
+                waiting.append((children[1], number, (*path, (split, False))))
+                waiting.append((children[0], number, (*path, (split, True))))
+        return nodes
+
+    def _visit(
+        self, group: Subgroup, depth: int
+    ) -> tuple[list[Result], Split | None, list[Subgroup], list[str]]:
+        """Test a node and split it if possible; the last result says what stood in the way."""
+        tester, least = self.tester, self.tester.min_size
+        if len(group.sample) < 2 * least:
+            return [], None, [], ["too small to test"]
+        if depth >= self.max_depth:
+            return [], None, [], ["at the maximum depth"]
+        results, scores = tester.test(group.sample, group.theta, group.orders)
+        ranked = sorted((r.log_p, j) for j, r in enumerate(results) if not math.isnan(r.log_p))
+        reasons, failed = list[str](), False
+        for log_p, j in ranked[:1] if tester.partykit else ranked:
+            if adjust(math.exp(log_p), len(ranked)) > self.alpha:
+                break
+            covariate = tester.covariates[j]
+            keys = group.orders.keys(covariate)
+            search = SplitSearch(group.sample, group.theta, keys, least, tester.work)
+            if covariate.kind == "unordered":
+                split = search.unordered(covariate, scores)
+            else:
+                split = search.ordered(covariate)
+            if split and (children := self._divide(group, split, search.thetas)):
+                return results, split, children, reasons
+            failed |= search.tried > 0
+            why = "could be fitted" if search.tried else f"leaves {least} on each side"
+            reasons.append(f"no split on {covariate.name} {why}")
+        if failed and depth == 1:
+            raise FitError(
+                f"The parameters are unstable, but {'; '.join(reasons)}. A subgroup may lack a "
+                "wave or have constant outcomes. Try a lower degree or residuals='equal'."
+            )
+        idle = "not significant" if ranked else "no covariate can be tested"
+        return results, None, [], reasons or [idle]
+
+    def _divide(self, group: Subgroup, split: Split, starts: list[Floats]) -> list[Subgroup]:
+        """Return the fitted children, which take over the keys, or nothing if a fit fails."""
+        goes_left = split.sends_left(split.covariate.codes.take(group.sample.rows))
+        sides = goes_left.nonzero()[0], (~goes_left).nonzero()[0]
+        samples = [group.sample.take(rows) for rows in sides]
+        try:
+            fits = [samples[side].fit(self.tester.work, starts[side]) for side in (0, 1)]
+        except FitError:
+            return []
+        divided = group.orders.divide(goes_left, [sample.rows for sample in samples])
+        return [
+            Subgroup(sample, group.persons.take(rows), own, *fit)
+            for sample, rows, own, fit in zip(samples, sides, divided, fits, strict=True)
+        ]
+
+
+def fit_tree(
+    y: Any,
+    covariates: Any,
+    times: ArrayLike | None = None,
+    degree: int = 1,
+    residuals: Literal["wave", "equal"] = "wave",
+    *,
+    ordinal_test: Literal["maxlm", "wdm", "lm"] = "maxlm",
+    min_size: int | None = None,
+    prune: str | None = None,
+    alpha: float = 0.05,
+    max_depth: int | None = None,
+    convention: Literal["default", "partykit"] = "default",
+    focus: str | Sequence[str] | None = None,
+    cluster: Any = None,
+) -> Tree:
+    """Find the subgroups, defined by covariates, whose growth curves differ.
+
+    y, times, degree, residuals: as in `fit_growth`.
+    covariates: a DataFrame with one row a person. Columns are numeric, ordered (an ordered
+        Categorical) or unordered (any other Categorical, text or truth values).
+    ordinal_test: the test for ordered covariates.
+    min_size: the fewest persons in a leaf; by default ten values for each parameter.
+    prune: "AIC", "BIC", "aBIC", "AIC3" or "CAIC", to prune the grown tree by that index.
+    alpha: the level of each node's test, over all covariates together.
+    max_depth: the depth at which nodes are leaves; the root's is 1.
+    convention: "partykit" reproduces that R package, faults included (see docs/trees.md).
+    focus: test only these parameters, such as "mean(slope)"; "mean", "var", "cov" and
+        "residual" stand for all of their kind.
+    cluster: a label for each person, such as the school, that tests and errors allow for.
+    """
+    check_choice("ordinal_test", ordinal_test, ORDINAL_TESTS)
+    check_choice("prune", prune, (None, *INDICES))
+    check_choice("convention", convention, CONVENTIONS)
+    for name, count in (("min_size", min_size), ("max_depth", max_depth)):
+        if count is not None:
+            check_count(name, count)
+    if not (isinstance(alpha, Real) and 0 < alpha <= 1):
+        raise ValueError(f"alpha is {alpha!r}, but it must be above 0 and at most 1.")
+    panel = as_panel(y, "wave")
+    coded = [code(*column) for column in align(covariates, panel, "covariates").items()]
+    clusters = cluster_codes(cluster, panel)
+    sample = prepare(panel, times, degree, residuals)
+    _check_covariates(coded, sample)
+    curve, partykit = sample.curve, convention == "partykit"
+    chosen = None if focus is None else focus_positions(focus, curve.names)
+
+    # partykit is handed a shared residual variance once for each wave.
+    counted = curve.model.slots.size if partykit else curve.n_parameters
+    usual = max(math.ceil(10 * counted / len(curve.times)), 0 if partykit else counted)
+    size = int(min_size or usual)
+    work = workspace(curve.model)
+    root = GrowthFit(panel, sample, *sample.fit(work), clusters)
+    tester = Tester(root, coded, ordinal_test, size, chosen, partykit, work)
+    tree = Tree(Grower(tester, alpha, max_depth or math.inf).grow(), size, counted + 1)
+    return tree if prune is None else tree.prune(prune)
+
+
+def _check_covariates(covariates: list[Covariate], sample: Sample) -> None:
+    if not covariates:
+        raise ValueError("covariates has no columns, so there is nothing to split on.")
+    for each in covariates:
+        if each.kind == "unordered" and len(each.levels) * sample.moments.size > MAX_MOMENTS:
+            raise ValueError(
+                f"Covariate {each.name!r} has {len(each.levels):,} categories; with so many waves "
+                f"and patterns of missing values the limit is {MAX_MOMENTS // sample.moments.size}."
+            )
+
+
+def focus_positions(focus: str | Sequence[str], names: list[str]) -> list[int]:
+    wanted = [focus] if isinstance(focus, str) else list(focus) or [""]
+    kinds = [name.partition("(")[0] for name in names]
+    for each in wanted:
+        check_choice("focus", each, dict.fromkeys(kinds + names))
+    return [j for j, name in enumerate(names) if name in wanted or kinds[j] in wanted]

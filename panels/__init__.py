@@ -1,0 +1,1 @@
+"""A user's data as estimators see them. Nothing here imports numba."""

@@ -1,0 +1,111 @@
+"""Cubes and their summaries as plain text."""
+
+import shlex
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...models.spreadsheet import inert
+from ..kind import CANDIDATE_FAILED, FAILED
+from ..replay import Replay
+from .reader import CubePath, design_of, factors_of, open_cube, read_failures
+from .summary import CHOICES, FAILURES
+
+SHOWN = CHOICES + FAILURES
+MAX_ROWS = 40
+
+
+def summary(result: xr.Dataset) -> str:
+    """Tabulate the shares of each choice or, for a kind that makes none, its own measures."""
+    frame = _frame(result)
+    if "accuracy" in frame:
+        measures = [name for name in SHOWN if name in SHOWN[:3] or (frame[name] > 0).any()]
+    else:
+        measures = [name for name in frame if f"{name}_mcse" in frame]
+    labels = [name for name in frame if name not in result.data_vars]
+    table = frame[[*labels, "replications"]].copy()
+    for name in measures:
+        pairs = zip(frame[name], frame[f"{name}_mcse"], strict=True)
+        table[name] = [_estimate(*pair, ".3f" if name in SHOWN else ".4g") for pair in pairs]
+    return f"{table.to_string(index=False)}\nMonte Carlo standard errors are in parentheses."
+
+
+def summary_csv(result: xr.Dataset) -> str:
+    frame = _frame(result)
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[name] = frame[name].astype(str).map(inert)
+    return frame.to_csv(index=False).rstrip()
+
+
+def status(path: CubePath, running: bool) -> str:
+    cube = open_cube(path)
+    done = cube["done"]
+    state = "running" if running else "complete" if done.all() else "not running"
+    parts = [
+        f"{design_of(cube).name}: {int(done.sum()):,} of {done.size:,} replications done in "
+        f"{cube.sizes['condition']:,} conditions; {state}."
+    ]
+    counts = pd.DataFrame({name: cube[name].to_numpy() for name in factors_of(cube)})
+    counts["done"] = done.sum("replication").to_numpy()
+    if len(lacking := counts[counts["done"] < cube.sizes["replication"]]):
+        parts.append(f"Unfinished:\n{lacking.to_string(index=False, max_rows=MAX_ROWS)}")
+    return "\n\n".join(filter(None, [*parts, failures(path)]))
+
+
+def failures(path: CubePath) -> str:
+    """Count the failures, and give the commonest reasons with a cell to replay."""
+    found, lines = read_failures(path), []
+    for code, what in ((FAILED, "failed"), (CANDIDATE_FAILED, "lacked a candidate")):
+        cells = found[found["status"] == code]
+        if len(cells):
+            lines.append(f"Replications that {what}: {len(cells):,}")
+        for reason, count in cells["reason"].value_counts().head(3).items():
+            first = cells[cells["reason"] == reason].iloc[0]
+            where = [
+                f"--where {shlex.quote(f'{name}={first[name]}')}" for name in found.columns[:-3]
+            ]
+            lines.append(f"{count:>7,}  {reason}")
+            lines.append(
+                " ".join([f"{'':>9}first at", *where, f"--replication {first.replication}"])
+            )
+    return "\n".join(lines)
+
+
+def replay(cell: Replay) -> str:
+    by_dims: dict[Any, list[Any]] = {}
+    for name, variable in cell.result.drop_vars("failure").items():
+        by_dims.setdefault(variable.dims, []).append(name)
+    parts = [f"{cell.condition}, replication {cell.stored['replication'].item()}"]
+    for dims, names in by_dims.items():
+        if dims:
+            table: Any = cell.result[names].to_dataframe(dims)
+            parts.append((table.unstack() if len(dims) > 1 else table).to_string())
+        else:
+            parts.append("\n".join(f"{name}: {cell.result[name].item()}" for name in names))
+    parts.append(cell.result["failure"].item())
+    if not cell.stored["done"]:
+        parts.append("The cube does not hold this cell yet.")
+    elif differences := cell.differences():
+        parts.append(f"The cube holds other values of {', '.join(differences)}.")
+    else:
+        parts.append("The cube holds the same values.")
+    return "\n\n".join(filter(None, parts))
+
+
+def _frame(result: xr.Dataset) -> pd.DataFrame:
+    """Flatten the measures over conditions and fit indices; finer ones need Python."""
+    dims = [*result["replications"].dims, *(["fit_index"] if "fit_index" in result.dims else [])]
+    names = [name for name, each in result.data_vars.items() if set(each.dims) <= set(dims)]
+    frame = result[names].compute().to_dataframe([d for d in dims if d in result[names].dims])
+    frame = frame.reset_index().drop(columns="condition", errors="ignore")
+    labels = [name for name in (*result.coords, "fit_index") if name in frame]
+    labels.sort(key=lambda name: name == "fit_index")
+    return frame[list(dict.fromkeys([*labels, *names]))]
+
+
+def _estimate(mean: float, mcse: float, style: str) -> str:
+    if np.isnan(mean):
+        return "-"
+    return f"{mean:{style}}" + ("" if np.isnan(mcse) else f" ({mcse:{style}})")

@@ -1,0 +1,1 @@
+"""Running blocks of replications on Dask workers."""

@@ -1,0 +1,161 @@
+"""The unit of work: consecutive replications of one condition, run on a worker."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...conditions.design import Condition
+from ...conditions.seeds import generators
+from ...conditions.tables import suggest
+from ..kind import CANDIDATE_FAILED, FAILED, Kind, Variable
+
+MAX_REASON = 300  # characters
+
+
+@dataclass(frozen=True)
+class Block:
+    condition: int  # its place in the cube
+    start: int
+    records: NDArray[np.void]  # (replication,), with `status` and each variable as fields
+    failures: dict[int, str]  # the reasons, by place in `records`
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a worker needs to fill the cells of one condition."""
+
+    kind: Kind
+    condition: Condition
+    place: int
+    seed: int
+    labels: Mapping[str, list[Any]]  # the cube's, among which the condition's own lie
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        return {
+            name: variable
+            for name, variable in self.kind.variables.items()
+            if set(variable.dims) <= self.labels.keys()
+        }
+
+    @cached_property
+    def _slots(self) -> dict[str, tuple[tuple[int, ...], Any]]:
+        """For each variable, the shape of this condition's values and where they belong."""
+        own = self.kind.labels(self.condition.population, self.condition.analysis)
+        slots = {}
+        for name, variable in self.variables.items():
+            places = [list(map(self.labels[d].index, own.get(d, ()))) for d in variable.dims]
+            slots[name] = tuple(map(len, places)), np.ix_(*places)
+        return slots
+
+    def blank(self, count: int, per_condition: bool = False) -> NDArray[np.void]:
+        """Return records that hold only fills."""
+        wanted = {n: v for n, v in self.variables.items() if v.per_condition == per_condition}
+        fields = [(n, v.dtype, [len(self.labels[d]) for d in v.dims]) for n, v in wanted.items()]
+        records = np.zeros(count, [("status", "int8"), *((n, t, tuple(s)) for n, t, s in fields)])
+        for name, variable in wanted.items():
+            records[name] = variable.fill
+        return records
+
+    def put(self, records: NDArray[np.void], row: int, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if name not in self.kind.variables:
+                raise ValueError(f"{name} is not declared. {suggest(name, self.kind.variables)}")
+            if name not in self._slots:
+                continue
+            shape, index = self._slots[name]
+            value = np.asarray(value)
+            if value.shape != shape:
+                raise ValueError(f"{name} has shape {value.shape}, but its labels give {shape}.")
+            column = records[name]
+            if value.dtype != column.dtype and column.dtype.kind != "f":
+                with np.errstate(invalid="ignore"):
+                    if np.any(value.astype(column.dtype) != value):
+                        raise ValueError(f"{name} is {value}, which {column.dtype} cannot hold.")
+            column[(row, *index)] = value
+
+    def run(self, start: int, stop: int, budget: float = np.inf) -> Block:
+        """Run these replications, or as many as begin within `budget` seconds."""
+        population, analysis = self.condition.population, self.condition.analysis
+        records, failures = self.blank(stop - start), {}
+        began = time.perf_counter()
+        for row in range(stop - start):
+            for_data, for_analysis = generators(self.seed, self.condition.stream, start + row)
+            try:
+                data = self.kind.generate(population, for_data)
+                values = dict(self.kind.analyse(data, population, analysis, for_analysis))
+                if reason := values.pop("failure", ""):
+                    records["status"][row], failures[row] = CANDIDATE_FAILED, _brief(reason)
+                self.put(records, row, values)
+            except Exception as error:
+                failed = self.failed(start + row, f"{type(error).__name__}: {error}")
+                records[row], failures[row] = failed.records[0], failed.failures[0]
+            if time.perf_counter() - began > budget:
+                break
+        return Block(self.place, start, records[: row + 1], failures, time.perf_counter() - began)
+
+    def failed(self, replication: int, reason: str) -> Block:
+        records = self.blank(1)
+        records["status"] = FAILED
+        return Block(self.place, replication, records, {0: _brief(reason)})
+
+
+def run_block(recipe: bytes, start: int, stop: int, budget: float) -> list[Block]:
+    """The Dask task. The recipe comes pickled, so that the scheduler need not import it."""
+    return [pickle.loads(recipe).run(start, stop, budget)]
+
+
+def run_shielded(recipe: bytes, start: int, stop: int, budget: float) -> list[Block]:
+    """Repeat a block whose worker died, in a child process, to see if a replication kills it."""
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder, "blocks")
+        child = subprocess.run(
+            [sys.executable, "-c", f"import {__name__} as block; block._serve()", results],
+            input=pickle.dumps((recipe, start, stop, budget)),
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            stderr=subprocess.PIPE,
+        )
+        if not results.exists():
+            raise RuntimeError(f"Python did not start: {child.stderr.decode()[-2000:]}")
+        blocks: list[Block | None] = []
+        with results.open("rb") as file:
+            while file.peek(1):
+                blocks.append(pickle.load(file))
+    code = child.returncode
+    # SLURM ends a job with SIGTERM, which is no fault of the replication.
+    if None not in blocks and code not in (-signal.SIGTERM, -signal.SIGINT):
+        cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        blocks.append(
+            pickle.loads(recipe).failed(start + len(blocks), f"Its process died: {cause}")
+        )
+    return [block for block in blocks if block is not None and block.start < stop]
+
+
+def _serve() -> None:
+    """Be the child of `run_shielded`: write a block for each replication, and None at the end."""
+    packed, start, stop, budget = pickle.load(sys.stdin.buffer)
+    recipe = pickle.loads(packed)
+    with Path(sys.argv[1]).open("wb", buffering=0) as file:
+        for replication in range(start, stop):
+            block = recipe.run(replication, replication + 1)
+            file.write(pickle.dumps(block))
+            if (budget := budget - block.seconds) < 0:
+                break
+        file.write(pickle.dumps(None))
+
+
+def _brief(reason: object) -> str:
+    return " ".join(str(reason).split())[:MAX_REASON].encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""Plans: which index to trust for data like mine, and with how many persons."""

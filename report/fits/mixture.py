@@ -1,0 +1,215 @@
+"""The sections on a mixture: the number of classes, the classes, and who is in them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...kernels.jit import Bools
+from ...models.display import PROBABILITY, with_lowest_starred
+from ...models.gmm.fit import GmmFit
+from ...models.lta.fit import LtaFit
+from ...models.mixture.fit import MixtureFit
+from ...models.selection.compare import Comparison
+from ...models.selection.enumeration import Enumeration
+from ..page import Note, Plot, Section, Table
+from . import plots as fit_plots
+from .data import MAX_LISTED, count, listed
+
+NOBODY = 0.01  # expected persons
+LEGEND = {
+    "smallest": "smallest: the smallest class's share of persons",
+    "at_best": "at_best: how many starts reached the best log-likelihood",
+    "p_lmr": "p_vlmr, p_lmr: the Lo-Mendell-Rubin test against one class fewer, plain and adjusted",
+    "p_bootstrap": "p_bootstrap: the bootstrap test against one class fewer",
+    "p_invariance": "p_invariance: the test that the classes are the same at every wave, which "
+    "assumes that their number is right",
+}
+
+
+def enumeration_section(result: Enumeration, shown: int | None = None) -> Section:
+    table = result.table
+    legend = "; ".join(text for name, text in LEGEND.items() if name in table)
+    caption = "Fit by number of classes" + (f" ({legend})." if legend else ".")
+    items: list[Any] = [Table("enumeration", caption, table, show=with_lowest_starred)]
+    items += [Note(text) for text in result.verdict]
+    items += [Note(text, caution=True) for text in result.cautions]
+    choices = pd.DataFrame({"classes": result.choices}).rename_axis("index")
+    choices["weighed"] = choices.index.isin(result.guideline.indices)
+    if isinstance(result, Comparison):
+        for k, test in result.tests.get("bootstrap", {}).items():
+            if test.failed:
+                text = f"{test.failed} bootstrap draws for {k} classes had no admissible fit."
+                items.append(Note(text, caution=True))
+    if table["loglik"].count() > 1:
+        caption = "The fit indices by number of classes. A ring marks each one's choice."
+        items.append(Plot("indices", caption, lambda figure: fit_plots.indices(figure, table)))
+        if shown is not None:
+            why = (
+                "the smallest choice of those indices" if shown == result.suggested else "as asked"
+            )
+            items.append(
+                Note(
+                    f"The results below are for {count(shown, 'class', 'classes')}, {why}. Theory "
+                    "should have a say too: for another model use --show K, or classes=K in "
+                    "lc.results."
+                )
+            )
+    items.append(Table("choices", "Each index's choice.", choices, "file"))
+    return Section("Number of classes", items)
+
+
+def mixture_sections(fit: Any) -> list[Section]:
+    summary = f"Log-likelihood {fit.loglik:.3f} with {fit.n_parameters} parameters"
+    summary += f"; entropy {fit.entropy:.3f}." if fit.n_classes > 1 else "."
+    items = [Note(summary), *(Note(flag, caution=True) for flag in fit.flags)]
+    is_gmm = isinstance(fit, GmmFit)
+    title = f"The {fit.n_classes}-class model"
+    sections = [Section(title, [*items, *(_trajectories(fit) if is_gmm else _profiles(fit))])]
+    if fit.n_classes > 1:
+        if not is_gmm and len(fit.model.panel.waves) > 1:
+            sections.append(_transitions(fit))
+        sections.append(_classification(fit))
+    return [*sections, _estimates(fit)]
+
+
+def _by_class(array: xr.DataArray) -> pd.DataFrame:
+    """Put the classes in columns, so that the user's names, which may be long, are in rows."""
+    others = [dim for dim in array.dims if dim != "class"]
+    array = array.transpose(*others, "class")
+    index = pd.MultiIndex.from_product([array[dim].to_numpy() for dim in others], names=others)
+    columns = [f"class {k}" for k in array["class"].to_numpy()]
+    return pd.DataFrame(array.to_numpy().reshape(len(index), -1), index, columns)
+
+
+def _profiles(fit: LtaFit) -> list[Any]:
+    model, options = fit.model, fit.model.options
+    spread = {"class": "by class", "equal": "equal over classes", "wave": "by wave"}
+    traits = [f"variances {spread[options.variances]}"] * bool(model.continuous)
+    traits += ["covariances within classes"] * model.correlated
+    if len(model.panel.waves) > 1:
+        traits.append(f"classes that {'are invariant' if options.invariant else 'vary'} over waves")
+        traits.append(f"{options.transitions} transitions")
+    order = f"Classes are numbered by their mean on {model.panel.indicators[0]}, lowest first."
+    items: list[Any] = [Note(f"The model has {', '.join(traits)}. {order}" if traits else order)]
+    if model.continuous:
+        items += [
+            Plot("profiles", "The classes' profiles.", lambda each: fit_plots.means(each, fit)),
+            Table("means", "Means.", _by_class(fit.means)),
+            Table("variances", "Variances.", _by_class(fit.variances), "page"),
+        ]
+    if model.correlated:
+        items.append(Table("covariances", "Covariances.", _by_class(fit.covariances), "page"))
+    if model.levels:
+        tables = {name: _by_class(each) for name, each in fit.probabilities.items()}
+        table, caption = pd.concat(tables, names=["indicator"]), "Response probabilities."
+        items += [
+            Plot("probabilities", caption, lambda each: fit_plots.probabilities(each, fit)),
+            Table("probabilities", caption, table, every=PROBABILITY),
+        ]
+    shares = _by_class(fit.shares)
+    reach: Any = "text" if len(shares) <= MAX_LISTED else "file"
+    return [*items, Table("shares", "The classes' shares of persons.", shares, reach, PROBABILITY)]
+
+
+def _trajectories(fit: GmmFit) -> list[Any]:
+    model, options = fit.model, fit.model.options
+    curves = np.array([model.curve.reported(each) for each in model.curves(fit.theta)])
+    values = np.column_stack([fit.proportions, curves])
+    labels = {"class": fit.proportions["class"], "parameter": ["share", *model.curve.names]}
+    spread = {"equal": "equal over classes", "class": "free by class", "none": "fixed at zero"}
+    names = [f"Class {k} ({share:.0%})" for k, share in enumerate(fit.proportions.values, 1)]
+    groups = dict(zip(names, model.curves(fit.theta), strict=True))
+    return [
+        Note(
+            f"Curves of degree {options.degree} at time scores {listed(fit.times)}, with the "
+            f"factors' variances and covariances {spread[options.factor_covariance]}. Classes are "
+            "numbered by their mean intercept, lowest first."
+        ),
+        Plot(
+            "trajectories",
+            "The classes' mean curves.",
+            lambda figure: fit_plots.trajectories(figure, model.panel, model.curve, groups),
+        ),
+        Table("classes", "The classes.", _by_class(xr.DataArray(values, labels))),
+    ]
+
+
+def _vacant(fit: MixtureFit) -> Bools:
+    """Return (matrix, origin, target): true out of an empty class, where any value fits alike."""
+    persons = fit.casewise[0][:, :-1].sum(axis=0)
+    if fit.model.n_matrices < len(persons):
+        persons = persons.sum(axis=0, keepdims=True)
+    return np.repeat(persons[..., None] < NOBODY, fit.n_classes, axis=2)
+
+
+def _transitions(fit: LtaFit) -> Section:
+    vacant, when = _vacant(fit), "that wave"
+    matrices = fit.transitions[: len(vacant)].rename(origin="from", target="class")
+    matrices = matrices.copy(data=np.where(vacant, np.nan, matrices))
+    if fit.model.options.transitions == "stationary":
+        matrices, when = matrices.isel(wave=0, drop=True), "the next wave"
+    table = _by_class(matrices).rename(columns=lambda name: name.replace("class", "to"))
+    caption = f"The chance of each class at {when}, given the class at the wave before."
+    caption += " A row is blank where nobody was in that class." * bool(vacant.any())
+    flows = "How the classes flow into each other: each band's height is its share of persons."
+    if len(fit.model.panel.waves) > fit_plots.MAX_WAVES:
+        flows += f" These are the first {fit_plots.MAX_WAVES} waves."
+    plot = Plot("transitions", flows, lambda figure: fit_plots.flows(figure, fit))
+    return Section("Transitions", [plot, Table("transitions", caption, table, every=PROBABILITY)])
+
+
+def _classification(fit: MixtureFit) -> Section:
+    panel, posterior = fit.model.panel, fit.casewise[0]
+    n, n_waves, n_classes = posterior.shape
+    names, modal = [f"p{k}" for k in range(1, n_classes + 1)], posterior.argmax(axis=2)
+    persons = pd.DataFrame({"person": panel.persons.repeat(n_waves)})
+    caption = "Each person's most likely class and posterior probabilities."
+    if n_waves > 1:
+        persons["wave"] = np.tile(panel.waves, n)
+        persons["observed"] = ~np.isnan(panel.values).all(axis=2).ravel()
+        persons["path"] = fit.paths.to_numpy().ravel()  # type: ignore[attr-defined]
+        caption += " The column path holds the most likely sequence of classes as a whole."
+    persons["class"] = modal.ravel() + 1
+    persons[names] = posterior.reshape(-1, n_classes).round(8)
+
+    assigned = modal[..., None] == np.arange(n_classes)
+    sizes = assigned.sum(axis=0)
+    means = (
+        np.einsum("ntj,ntk->tjk", assigned, posterior) / np.where(sizes, sizes, np.nan)[..., None]
+    )
+    index = pd.MultiIndex.from_product([panel.waves[:n_waves], range(1, n_classes + 1)])
+    quality = pd.DataFrame(means.reshape(-1, n_classes), index.set_names(["wave", "class"]), names)
+    quality.insert(0, "n", sizes.ravel())
+    about = (
+        "How many persons have each class as their most likely one, and their mean posterior "
+        "probabilities. Where the classes are well separated, a class's own is near 1."
+    )
+    quality = quality if n_waves > 1 else quality.droplevel("wave")
+    tables: list[Any] = [
+        Table("classification", about, quality, "page", PROBABILITY),
+        Table("persons", caption, persons, "file"),
+    ]
+    return Section("Classification", tables)
+
+
+def _estimates(fit: MixtureFit) -> Section:
+    try:
+        table = fit.estimates.join(fit.intervals())
+    except ValueError as error:  # The model is past the size limit of standard errors.
+        return Section("Estimates", [Note(str(error), caution=True)])
+    held = table.pop("boundary")
+    table.loc[held, "estimate"] = table.loc[held, "estimate"].round(3)
+    table.iloc[fit.n_classes + np.flatnonzero(_vacant(fit))] = np.nan  # They follow the initials.
+    caption = (
+        "Estimates with maximum-likelihood and robust (MLR) standard errors, and 95% intervals "
+        "from the latter."
+    )
+    caption += " A probability of 0 or 1 has no standard error." * bool(held.any())
+    caption += " Only se_robust and the intervals allow for clusters." * (fit.cluster is not None)
+    items: list[Any] = [Table("estimates", caption, table, "page")]
+    if table["se"].isna().all():
+        text = "There are no standard errors: the model is not identified at its estimates."
+        items.insert(0, Note(text, caution=True))
+    return Section("Estimates", items)

@@ -1,0 +1,222 @@
+"""The report of a study: what was run, what each index chose, and what went wrong."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...conditions.design import read_design
+from ...models.display import label
+from ...pipeline.cube.reader import REASONS, CubePath, design_of, read_reasons
+from ...pipeline.cube.summary import chooses, declared
+from ...pipeline.kind import CANDIDATE_FAILED, FAILED, find_kind
+from ...pipeline.planning.result import CAVEAT, RIVAL
+from ..page import Note, Plot, Report, Section, Table
+from . import advice
+from . import plots as study_plots
+from .estimates import Estimates, spoken
+from .overall import recovery
+from .pairing import DIFFERENCE, STUDY, pair
+from .populations import POPULATIONS
+from .source import narrowed, prepared, resolved
+
+Items = Iterator[Note | Table | Plot]
+MEANINGS = {
+    "accuracy": "Accuracy, or power: the share of replications that chose the true number.",
+    "underfit": "Underfit: the share of replications that chose too few.",
+    "overfit": "Overfit: the share of replications that chose too many.",
+    "undecided": "The share of replications in which the index made no choice.",
+    "mean_selected": "The mean number chosen, over the decided replications.",
+    "calibration": "Calibration: the mean of -1 for too few, 0 for right and +1 for too many.",
+    "candidate_failed": "The share of replications that lacked a candidate. The indices chose "
+    "among the rest, so losing the largest model hides overfit.",
+    "replication_failed": "The share of replications that ended in an error.",
+}
+DIAGNOSTICS = ("unreplicated", "converged", "improper")
+MAX_FIGURES = 6  # of the kind's own variables
+MAX_MEANS = 5000  # More means than this stay in their file, where bias is shown.
+
+
+def cube_report(
+    cube: CubePath | xr.Dataset,
+    *,
+    beside: CubePath | xr.Dataset | None = None,
+    where: Mapping[str, Any] | None = None,
+) -> Report:
+    """Report a study's done replications. `.save(folder)` writes the page, figures and tables.
+
+    `beside` is a second study to compare on the same data sets. `where` keeps some levels of
+    the factors or of `fit_index`.
+    """
+    source = cube.encoding.get("source") if isinstance(cube, xr.Dataset) else cube
+    other = None if beside is None else prepared(beside)
+    cube, other = narrowed(prepared(cube), other, where or {})
+    if not cube["done"].any():
+        raise ValueError("No replication is done yet, so there is nothing to report.")
+    design, estimates = design_of(cube), Estimates(cube)
+    conditions = resolved(cube)
+    order = list(find_kind(design.kind).variables) if conditions else []
+    names = sorted(declared(cube), key=lambda name: ([*order, name].index(name), name))
+    measured = [name for name in names if name not in DIAGNOSTICS]
+    is_lta = bool(conditions) and design.kind == "lta"
+    parts: dict[str, Any] = {
+        "Design": _overview(estimates),
+        "Population": POPULATIONS[design.kind](conditions) if conditions else (),
+        "Choosing the number": _choice(estimates) if chooses(cube) else (),
+        "Recovery": recovery(cube) if is_lta else (),
+        "Estimates": _variables(estimates, measured, 3 if is_lta else MAX_FIGURES),
+        "On the same data sets": () if other is None else _beside(pair(cube, other)),
+        "Failures and searches": _trouble(estimates, source),
+    }
+    taken: set[tuple[type, str]] = set()
+    sections = [
+        Section(title, kept)
+        for title, items in parts.items()
+        if (kept := [_as_file(item, taken) for item in items if getattr(item, "n_rows", 1)])
+    ]
+    versions = json.loads(cube.attrs["versions"])
+    about = {
+        "kind": design.kind,
+        "seed": design.seed,
+        "run with": "; ".join(", ".join(map(" ".join, each.items())) for each in versions),
+    }
+    return Report(f"Monte Carlo study: {design.name}", sections, about, json=False)
+
+
+def _overview(estimates: Estimates) -> Items:
+    cube, design = estimates.cube, design_of(estimates.cube)
+    done = cube["done"]
+    if design.description:
+        yield Note(design.description)
+    count = cube.sizes["condition"]
+    yield Note(f"{int(done.sum()):,} replications in {count:,} condition{'s' * (count != 1)}.")
+    if not done.all():
+        each = done.sum("replication")
+        yield Note(
+            f"The study is unfinished: {int(done.sum()):,} of {done.size:,} replications are done, "
+            f"{int(each.min())} to {int(each.max())} for each condition. Only those count, and a "
+            "pooled figure leans toward the conditions that have more.",
+            caution=True,
+        )
+    for code, what in (FAILED, "ended in an error"), (CANDIDATE_FAILED, "lacked a candidate"):
+        if failed := int((done & (cube["status"] == code)).sum()):
+            yield Note(f"{failed:,} of the replications {what}.", caution=True)
+    if "unreplicated" in cube and (fits := cube["unreplicated"].where(done)).sum():
+        yield Note(
+            f"In {int(fits.sum()):,} of {int(fits.count()):,} fits, no second start reached the "
+            "best log-likelihood. The last section says where.",
+            caution=True,
+        )
+    if design.population in (read_design(name).population for name in ("lta", "lta-robustness")):
+        yield Note("The paper does not print its population; this one is reconstructed.")
+    if design.kind == "tree":
+        yield Note("For trees, fit_index is the pruning rule, and the number chosen is of leaves.")
+    yield Note(
+        "Monte Carlo standard errors stand in parentheses. R counts the replications behind a "
+        "row; an estimate that rests on fewer has its own count in brackets. A share of 0 or 1 "
+        "has an estimated error of 0, but may be off by up to 3 / R."
+    )
+    levels = [", ".join(map(label, estimates.levels([name])[name])) for name in estimates.factors]
+    factors = pd.DataFrame({"factor": estimates.factors, "levels": levels})
+    yield Table("factors", "The factors and their levels.", factors, view=factors)
+
+
+def _choice(estimates: Estimates) -> Items:
+    lines, table = study_plots.lines, estimates.table
+    yield from lines(estimates, "accuracy", MEANINGS["accuracy"], "Accuracy", 12, True, 0.5)
+    yield replace(table("accuracy", MEANINGS["accuracy"]), reach="text")
+    yield from _if_any(estimates, "undecided", "candidate_failed")
+    if estimates.dims("accuracy") == ["fit_index"] and estimates.cube.sizes["fit_index"] > 1:
+        yield advice.guideline(estimates)
+    if {RIVAL, "n"} <= {*estimates.factors} and "fit_index" in estimates.cube.dims:
+        yield advice.sizes(estimates.cube)
+        yield Note(CAVEAT, caution=True)
+    panels = 3 if len(estimates.levels(estimates.others)) <= 3 else 1
+    yield from lines(
+        estimates, "calibration", MEANINGS["calibration"], "Calibration", panels, mark=0
+    )
+    yield from study_plots.choices(estimates)
+    for measure in "underfit", "overfit", "calibration", "mean_selected":
+        yield table(measure, MEANINGS[measure])
+
+
+def _if_any(estimates: Estimates, *measures: str) -> Items:
+    tables = (estimates.table(measure, MEANINGS[measure]) for measure in measures)
+    return (table for table in tables if table.frame[table.name].any())
+
+
+def _variables(estimates: Estimates, names: list[str], figures: int) -> Items:
+    for name in names:
+        attrs = estimates.cube[name].attrs
+        measures = {name: "mean"}
+        if "truth" in attrs:
+            measures |= {f"{name}_bias": "bias", f"{name}_rmse": "RMSE"}
+        for measure, what in measures.items():
+            title = spoken(name)[:1].upper() + spoken(name)[1:]
+            caption = f"{title} ({what} over replications). {attrs['long_name']}."
+            if figures > 0 and (what != "mean" or len(measures) == 1):
+                axis = title if what == "mean" else f"{title} ({what})"
+                zero = 0 if what == "bias" else None
+                plots = study_plots.lines(estimates, measure, caption, axis, mark=zero)
+                figures -= len(plots)
+                yield from plots
+            table = estimates.table(measure, caption)
+            redundant = measure == name and len(measures) > 1 and len(table.frame) > MAX_MEANS
+            yield replace(table, reach="file", view=None) if redundant else table
+
+
+def _beside(joined: xr.Dataset) -> Items:
+    estimates, (first, second) = Estimates(joined), joined.indexes[STUDY]
+    count = joined["done"].groupby(joined["stream"]).any().sum()
+    yield Note(
+        f"{first} and {second} on the {int(count):,} data sets that both have done. A replication "
+        f"that failed counts as wrong; the report of {second} shows its own failures."
+    )
+    if joined.attrs["code"]:
+        yield Note("The data sets are the same only if both kinds generate them alike.", True)
+    names = sorted(declared(joined))
+    names.remove(DIFFERENCE)
+    items = [
+        *study_plots.lines(estimates, "accuracy", MEANINGS["accuracy"], "Accuracy", 6, True, 0.5),
+        *(estimates.table(name, MEANINGS[name]) for name in ("accuracy", "mean_selected")),
+        *_variables(estimates, [DIFFERENCE], figures=0),
+        *_variables(estimates, names, figures=1),
+    ]
+    for item in items:
+        assert not isinstance(item, Note)
+        yield replace(item, name=f"beside_{item.name}")
+
+
+def _trouble(estimates: Estimates, source: CubePath | None) -> Items:
+    cube = estimates.cube
+    status = np.where(cube["done"], cube["status"], 0)
+    rows, columns = np.nonzero(status)
+    if not len(rows):
+        yield Note("No replication ended in an error or lacked a candidate.")
+    elif source and Path(source, REASONS).expanduser().exists():
+        cells = cube["condition"].to_numpy()[rows], cube["replication"].to_numpy()[columns]
+        outcomes = np.where(status[rows, columns] == FAILED, "error", "lacked a candidate")
+        found = pd.DataFrame({"outcome": outcomes, "reason": read_reasons(source, *cells)})
+        counts = found.value_counts().rename("replications").reset_index()
+        yield Table("reasons", "Why replications failed.", counts, view=counts.astype(str))
+    shown = ["candidate_failed"] * ("selected" not in cube)  # Else it stands beside accuracy.
+    yield from _if_any(estimates, "replication_failed", *shown)
+    yield from _variables(
+        estimates, [name for name in DIAGNOSTICS if name in declared(cube)], figures=0
+    )
+
+
+def _as_file(item: Note | Table | Plot, taken: set[tuple[type, str]]) -> Note | Table | Plot:
+    """Keep two items from sharing a file, also where the file system ignores case."""
+    if isinstance(item, Note):
+        return item
+    name = item.name
+    while (type(item), name.casefold()) in taken:
+        name += "_"
+    taken.add((type(item), name.casefold()))
+    return replace(item, name=name)

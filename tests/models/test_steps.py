@@ -1,0 +1,354 @@
+"""Predictors and distal outcomes, against plain regressions, enumeration and brute force."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from mixtures import draw_gmm, draw_lta, gmm_densities, normal_density
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
+from scipy.stats import chi2, norm
+from scipy.stats import t as student
+
+import latentcube as lc
+from latentcube.models.stepwise.logits import RIDGE, Logits, probabilities
+
+SEARCH = {"starts": 12, "finals": 3, "threads": 1}
+
+
+def jacobian(function, at, step=1e-5):
+    steps = step * np.eye(len(at))
+    return np.array([function(at + s) - function(at - s) for s in steps]).T / (2 * step)
+
+
+def plain_logit(classes, x):
+    """Return coefficients against class 0, and their covariance, by textbook Newton steps."""
+    chosen = np.eye(classes.max() + 1)[classes][:, 1:]
+    beta = np.zeros((chosen.shape[1], x.shape[1]))
+    for _ in range(30):
+        p = softmax(np.c_[np.zeros(len(x)), x @ beta.T], axis=1)[:, 1:]
+        weights = p[:, :, None] * (np.eye(p.shape[1]) - p[:, None])
+        information = np.einsum("nkl,na,nb->kalb", weights, x, x).reshape(beta.size, -1)
+        beta += np.linalg.solve(information, ((chosen - p).T @ x).ravel()).reshape(beta.shape)
+    return beta.ravel(), np.linalg.inv(information)
+
+
+def known(classes, rng):
+    """Return a fit whose classes are so far apart that they are these."""
+    y = 40.0 * classes[..., None] + rng.normal(size=(*classes.shape, 1))
+    fit = lc.fit_lta(y, classes.max() + 1, variances="equal", **SEARCH)
+    assert (fit.paths == classes + 1).all()
+    return fit
+
+
+@pytest.fixture(scope="module")
+def case():
+    rng, n = np.random.default_rng(1), 900
+    table = pd.DataFrame({"age": rng.normal(10, 2, n), "arm": rng.choice(list("abc"), n)})
+    push = 0.3 * (table["age"] - 10) + (table["arm"] == "b")
+    classes = (push.to_numpy()[:, None, None] * [0, 1, -0.5] + rng.gumbel(size=(n, 2, 3))).argmax(2)
+    x = np.c_[np.ones(n), table["age"], table["arm"] == "b", table["arm"] == "c"]
+    return known(classes, rng), table, classes, x
+
+
+@pytest.fixture(scope="module")
+def blurred():
+    """Two overlapping profiles, with a treatment and an outcome, labelled by id."""
+    rng, n = np.random.default_rng(2), 600
+    treated = rng.integers(2, size=n)
+    classes = rng.random(n) < 0.3 + 0.3 * treated
+    ids = pd.Index([f"p{i}" for i in range(n)])
+    y = pd.DataFrame(1.8 * classes[:, None] + rng.normal(size=(n, 2)), ids)
+    table = pd.DataFrame({"treated": treated, "later": classes + rng.normal(size=n)}, ids)
+    return lc.fit_lta(y, 2, variances="equal", **SEARCH), y, table
+
+
+@pytest.mark.parametrize("method", ["three-step", "two-step"])
+def test_known_classes_give_the_plain_multinomial_logit(case, method):
+    fit, table, classes, x = case
+    result = lc.fit_predictors(fit, table, reference=1, method=method)
+    stayers = classes[:, 0] == 1
+    for odds, part, (beta, covariance) in [
+        (result.odds, "initial class", plain_logit(classes[:, 0], x)),
+        (
+            result.transition_odds.loc[1].loc[2],
+            "wave 1 from 2",
+            plain_logit(classes[stayers, 1], x[stayers]),
+        ),
+    ]:
+        se = np.sqrt(np.diag(covariance))
+        assert_allclose(odds["estimate"], beta, atol=1e-4)
+        assert_allclose(odds["se"], se, rtol=1e-4)
+        assert_allclose(odds["high"], np.exp(beta + norm.isf(0.025) * se), rtol=1e-3)
+        arm = [2, 3, 6, 7]
+        statistic = beta[arm] @ np.linalg.solve(covariance[np.ix_(arm, arm)], beta[arm])
+        expected = [statistic, 4, chi2.sf(statistic, 4), 0]
+        assert_allclose(result.tests.loc["arm", part], expected, rtol=2e-3)
+    assert result.odds.loc[2].index.tolist() == ["(intercept)", "age", "arm = b", "arm = c"]
+    assert not result.flags
+
+
+def test_predicted_tables_of_known_classes_are_the_observed_ones(case):
+    fit, table, classes, _ = case
+    result = lc.fit_predictors(fit, table[["arm"]])
+    for arm, rows in table.groupby("arm").indices.items():
+        moves = pd.crosstab(*classes[rows].T)
+        shares = np.array([moves.sum(axis=1), moves.sum(axis=0)]) / len(rows)
+        assert_allclose(result.shares("arm").sel(group=arm), shares, atol=1e-5)
+        expected = moves.div(moves.sum(axis=1), axis=0)
+        assert_allclose(result.transitions("arm").sel(group=arm, wave=1), expected, atol=1e-5)
+
+
+def test_predicted_shares_average_over_the_other_predictors(case):
+    fit, table, classes, x = case
+    beta = plain_logit(classes[:, 0], x)[0].reshape(2, 4)
+    logits = np.c_[x[:, :1], np.full(len(x), 12), x[:, 2:]] @ beta.T
+    expected = softmax(np.c_[np.zeros(len(x)), logits], axis=1).mean(axis=0)
+    assert_allclose(lc.fit_predictors(fit, table).shares("age", [12])[0, 0], expected, atol=1e-5)
+
+
+def test_units_and_the_reference_change_no_conclusion(case):
+    fit, table, _, _ = case
+    plain = lc.fit_predictors(fit, table)
+    arm = pd.Categorical(table["arm"], ["unused", "c", "a", "b"])
+    other = lc.fit_predictors(fit, {"age": table["age"] * 1e9 + 1e14, "arm": arm}, reference=3)
+    assert_allclose(other.tests, plain.tests, rtol=1e-3)
+    assert_allclose(other.shares("age"), plain.shares("age"), atol=1e-5)
+    slopes = other.odds["estimate"][1, "age"], plain.odds["estimate"][3, "age"]
+    assert_allclose(slopes[0] * 1e9, -slopes[1], rtol=1e-4)
+    assert plain.transition_odds.loc[1].loc[2].index.unique("target").tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(("n_waves", "n_matrices"), [(1, 0), (4, 3), (4, 1)])
+def test_the_recursions_agree_with_enumeration(n_waves, n_matrices):
+    rng = np.random.default_rng(3)
+    x, evidence = rng.normal(size=(2, 7)), rng.random((n_waves, 3, 7))
+    coefficients = rng.normal(size=(1 + 3 * n_matrices, 2, 2))
+    here = Logits(coefficients, x, evidence, probabilities(coefficients, x))
+
+    def casewise(step):
+        prior, total = here.moved(step).prior, 0
+        for path in product(range(3), repeat=n_waves):
+            rows = [0] + [1 + 3 * (t % n_matrices) + k for t, k in enumerate(path[:-1])]
+            total += (prior[rows, path] * evidence[range(n_waves), path]).prod(axis=0)
+        return np.log(total)
+
+    zero = np.zeros(coefficients.size)
+    assert_allclose(here.objective, casewise(zero).sum() - RIDGE / 2 * np.sum(coefficients**2))
+    assert_allclose(here.scores.T, jacobian(casewise, zero), atol=1e-7)
+    assert_allclose(here.information, -jacobian(lambda s: here.moved(s).gradient, zero), atol=1e-7)
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_standard_errors_are_the_sandwich_of_all_three_steps(blurred, clustered):
+    fit, y, table = blurred
+    y, (treated, later) = y.to_numpy(), table.to_numpy().T
+    modal = fit.paths.to_numpy()[:, 0] - 1
+    cluster = np.arange(fit.n) // (10 if clustered else 1)
+    options = {"cluster": cluster} if clustered else {}
+
+    def joint(first):
+        density = norm.logpdf(y[:, None], first[1:5].reshape(2, 2), np.sqrt(first[5:])).sum(axis=2)
+        return density + np.log([first[0], 1 - first[0]])
+
+    def equations(everything):
+        first, right, beta, means = np.split(everything, [7, 9, 11])
+        errors = np.array([[right[0], 1 - right[0]], [1 - right[1], right[1]]])
+
+        def third(beta):
+            prior = softmax(np.outer(beta[0] + beta[1] * treated, [0, 1]), axis=1)
+            return np.log((prior @ errors)[range(fit.n), modal])
+
+        return np.c_[
+            jacobian(lambda first: logsumexp(joint(first), axis=1), first),
+            softmax(joint(first), axis=1) * (np.eye(2)[modal] - right),
+            jacobian(third, beta),
+            np.linalg.inv(errors)[modal] * (later[:, None] - means),
+        ]
+
+    odds = lc.fit_predictors(fit, table["treated"], **options).odds
+    means = lc.fit_distal(fit, table["later"], **options).means
+    first = np.r_[fit.initial[0], fit.means.to_numpy().ravel(), fit.variances[0]]
+    posterior = softmax(joint(first), axis=1)
+    right = (posterior * np.eye(2)[modal]).sum(axis=0) / posterior.sum(axis=0)
+    estimates = np.r_[first, right, odds["estimate"], means["estimate"]]
+    assert_allclose(equations(estimates).sum(axis=0), 0, atol=5e-3)
+    slopes = jacobian(lambda each: equations(each).sum(axis=0), estimates, 1e-4)
+    sums = pd.DataFrame(equations(estimates)).groupby(cluster).sum().to_numpy()
+    variances = np.sum(np.linalg.solve(slopes, sums.T) ** 2, axis=1) * (60 / 59) ** clustered
+    assert_allclose(np.r_[odds["se"], means["se"]], np.sqrt(variances[9:]), rtol=1e-3)
+
+
+def test_two_steps_maximise_a_growth_mixture_likelihood_with_the_curves_fixed():
+    y = draw_gmm(400, gap=2.5, missing=0.15)
+    y = y[~np.isnan(y).all(axis=1)]
+    fit = lc.fit_gmm(y, 2, **SEARCH)
+    x = np.nanmean(y, axis=1) + np.random.default_rng(4).normal(0, 4, len(y))
+    densities = gmm_densities(y, fit) - np.log(fit.proportions.to_numpy())
+
+    def loss(beta):
+        prior = softmax(np.outer(beta[0] + beta[1] * x, [0, 1]), axis=1)
+        return -logsumexp(densities, b=prior, axis=1).sum()
+
+    result = lc.fit_predictors(fit, x, method="two-step")
+    assert_allclose(result.odds["estimate"], minimize(loss, [0, 0]).x, atol=1e-3)
+    assert result.shares("x1").dims == ("group", "class")
+    # With a predictor of no effect, three steps give the fit's own shares back.
+    twice = lc.fit_gmm(np.r_[y, y], 2, **SEARCH)
+    shares = lc.fit_predictors(twice, np.repeat([0, 1], len(y))).shares("x1")
+    assert_allclose(shares, [twice.proportions] * 2, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"transitions": "stationary"}, {"invariant": False}])
+def test_each_wave_is_assigned_from_its_own_values(options):
+    y = draw_lta(500, gap=1.6, missing=0.1)
+    y[:100, 2] = np.nan
+    fit = lc.fit_lta(y, 2, **options, **SEARCH)
+    evidence = lc.fit_predictors(fit, np.arange(500) % 2).logits.evidence.transpose(0, 2, 1)
+    means, covariances = np.broadcast_to(fit.means, (3, 2, 2)), fit.covariances.to_numpy()
+    covariances = np.broadcast_to(covariances, (3, 2, 2, 2))
+    posterior, complete = fit.posterior.to_numpy(), ~np.isnan(y).any(axis=2)
+    own = [
+        [normal_density(y[:, t], means[t, k], covariances[t, k]) for k in (0, 1)] for t in range(3)
+    ]
+    own = softmax(np.transpose(own, (2, 0, 1)), axis=2)
+    assert_allclose(evidence.transpose(1, 0, 2)[~complete], own[~complete], atol=1e-7)
+    for waves in [[0, 1, 2]] if "transitions" in options else [[0], [1], [2]]:
+        rows = complete[:, waves]
+        modal = (own[:, waves] * posterior[:, waves].mean(axis=(0, 1))).argmax(axis=2)[rows]
+        weights = posterior[:, waves][rows]
+        errors = np.eye(2)[modal].T @ weights / weights.sum(axis=0)
+        assert_allclose(evidence[waves].transpose(1, 0, 2)[rows], errors[modal], atol=1e-9)
+
+
+def test_separation_and_empty_transitions_leave_the_rest_usable():
+    rng, n = np.random.default_rng(5), 900
+    treated, classes = rng.integers(2, size=n), rng.integers(3, size=(n, 2))
+    classes[(classes[:, 0] == 0) & (classes[:, 1] == 2) & (treated == 0), 1] = 0
+    classes[(classes[:, 0] == 2) & (classes[:, 1] == 0), 1] = 2
+    result = lc.fit_predictors(known(classes, rng), {"treated": treated})
+    odds = result.transition_odds.xs((1, "treated"), level=["wave", "term"])
+    assert odds["note"].tolist() == ["", "separated", "", "", "empty", ""]
+    assert odds.loc[(1, 3)].iloc[:-1].isna().all()
+    rows = (classes[:, 0] == 0) & (classes[:, 1] < 2)
+    beta, covariance = plain_logit(classes[rows, 1], np.c_[np.ones(n), treated][rows])
+    assert_allclose(odds.loc[(1, 2)].iloc[:2].tolist(), [beta[1], covariance[1, 1] ** 0.5], 1e-3)
+    tests = result.tests.loc["treated"]
+    assert tests.loc["transitions", ["df", "omitted"]].tolist() == [4, 2]
+    assert_allclose(tests.loc["wave 1 from 1", "p"], odds.loc[(1, 2), "p"], rtol=1e-3)
+    assert result.transitions("treated").sel(group=0, wave=1, origin=1, target=3) < 1e-4
+    assert result.converged and "Separation on treated" in str(result)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_a_number_that_separates_the_classes_is_reported(case, scale):
+    fit, table, classes, _ = case
+    score = (classes[:, 0] == 2) + np.random.default_rng(6).random(fit.n)
+    odds = lc.fit_predictors(fit, {"score": score * scale, "age": table["age"]}).odds
+    assert odds.loc[(3, "score"), "note"] == "separated"
+    assert odds.loc[2, "se"].notna().all()
+
+
+def test_nobody_in_an_origin_gives_no_predicted_transitions():
+    rng = np.random.default_rng(7)
+    treated, classes = np.arange(300) % 2, rng.integers(2, size=(300, 2))
+    classes[treated == 1, 0] = 0
+    tables = lc.fit_predictors(known(classes, rng), treated).transitions("x1")
+    assert tables.isnull().all("target").to_numpy().ravel().tolist() == [False] * 3 + [True]
+
+
+def test_known_classes_give_plain_group_means(case):
+    fit, table, classes, _ = case
+    for wave, result in enumerate([lc.fit_distal(fit, table, wave=0), lc.fit_distal(fit, table)]):
+        groups = table["age"].groupby(classes[:, wave])
+        means, variances = groups.mean().to_numpy(), (groups.var(ddof=0) / groups.size()).to_numpy()
+        assert_allclose(result.means.loc["age", "estimate"], means)
+        assert_allclose(result.means.loc["age", "se"], np.sqrt(variances), rtol=1e-6)
+        z = (means[0] - means[2]) / np.sqrt(variances[0] + variances[2])
+        assert_allclose(result.pairwise.loc[("age", 1, 3), "p"], 2 * norm.sf(abs(z)), rtol=1e-4)
+        cochran = np.sum((means - np.average(means, weights=1 / variances)) ** 2 / variances)
+        assert_allclose(result.tests.loc["age", ["statistic", "df"]], [cochran, 2], rtol=1e-6)
+        shares = (table["arm"] == "b").groupby(classes[:, wave]).mean()
+        assert_allclose(result.means.loc["arm = b", "estimate"], shares)
+        assert result.tests.loc["arm", "df"] == 4
+
+
+def test_rows_are_matched_by_id_and_missing_values_are_counted(blurred):
+    fit, _, table = blurred
+    holes = table.astype("Float64").mask(np.arange(1200).reshape(600, 2) % 50 < [1, 0])
+    shuffled = holes.sample(frac=1, random_state=0)
+    plain, result = lc.fit_predictors(fit, holes.to_numpy(float)), lc.fit_predictors(fit, shuffled)
+    assert_allclose(result.odds["se"], plain.odds["se"])
+    assert "576 persons; 24 more lack a predictor (treated: 24)" in result.description
+    distal = lc.fit_distal(fit, shuffled)
+    assert distal.tests[["n", "n_missing"]].to_numpy().tolist() == [[576, 24], [600, 0]]
+    alone = lc.fit_distal(fit, table["later"])
+    assert_allclose(distal.means.loc["later"], alone.means.loc["later"])
+
+
+def test_a_missing_wave_gives_no_class_for_an_outcome():
+    y = xr.DataArray(draw_lta(300), {"wave": [5, 7, 9]}, ["person", "wave", "indicator"])
+    y[:40, 2] = np.nan
+    fit, later = lc.fit_lta(y, 2, **SEARCH), np.random.default_rng(8).normal(size=300)
+    result = lc.fit_distal(fit, later)
+    assert "260 persons; 40 more have no values at wave 9" in result.description
+    assert_allclose(lc.fit_distal(fit, later + 99 * (np.arange(300) < 40)).means, result.means)
+    assert lc.fit_distal(fit, later, wave=7).tests["n"].item() == 300
+
+
+def test_the_steps_inherit_clusters(blurred):
+    fit, y, table = blurred
+    school = np.argsort(np.argsort(table["later"].to_numpy())) // 30
+    nested = lc.fit_lta(y, 2, variances="equal", cluster=school, **SEARCH)
+    inherited = lc.fit_distal(nested, table)
+    assert_allclose(inherited.means, lc.fit_distal(fit, table, cluster=school).means)
+    plain = lc.fit_distal(fit, table)
+    assert (inherited.means["se"]["later"] > 2 * plain.means["se"]["later"]).all()
+    z = inherited.pairwise["estimate"] / inherited.pairwise["se"]
+    assert_allclose(inherited.tests["p"], 2 * student.sf(z.abs(), 19), rtol=1e-6)
+    assert_allclose(inherited.pairwise["p"], inherited.tests["p"], rtol=1e-6)
+    with pytest.raises(ValueError, match="all in one cluster"):
+        lc.fit_distal(nested, table["later"].where(school == 9))
+    assert "only 20 clusters" in str(lc.fit_predictors(nested, table["treated"]))
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (lambda t: 3, "'new' is constant: it is 3"),
+        (lambda t: t["arm"].where(t["arm"] == "b"), "'arm' is constant: it is 'b'"),
+        (lambda t: 12 * t["age"] + 1, "'new' is collinear with 'age':"),
+        (lambda t: t["arm"] == "a", "'new = True' is collinear with 'arm = b', 'arm = c'"),
+        (lambda t: t["age"].astype(str), "'new' has 900 categories"),
+        (lambda t: t["age"].where(t.index > 0, np.inf), "'new' has an infinite value"),
+        (lambda t: np.nan, "Nobody has every predictor; 'new'"),
+    ],
+)
+def test_bad_predictors_are_refused_by_name(case, column, message):
+    with pytest.raises(ValueError, match=message):
+        lc.fit_predictors(case[0], case[1].assign(new=column))
+
+
+def test_bad_arguments_are_refused(blurred):
+    fit, y, table = blurred
+    for call, message in [
+        (lambda: lc.fit_predictors(fit, table, reference=0), "reference is 0.*from 1 to 2"),
+        (lambda: lc.fit_predictors(fit, table, method="bch"), "method is 'bch'"),
+        (lambda: lc.fit_predictors(fit, table[[]]), "no columns"),
+        (lambda: lc.fit_predictors(fit, table).transition_odds, "no transitions"),
+        (lambda: lc.fit_predictors(fit, table).shares("sex"), "by is 'sex'"),
+        (lambda: lc.fit_predictors(table, fit), "fit is a DataFrame"),
+        (lambda: lc.fit_distal(lc.fit_lta(y, 1), table), "one class"),
+        (lambda: lc.fit_distal(fit, table, level=95), "level is 95"),
+        (lambda: lc.fit_distal(fit, table, wave=2), "wave is 2"),
+        (lambda: lc.fit_distal(fit, table * np.nan), "'treated' has no values"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+    first = table.where(fit.paths[:, 0].to_series() == 1)
+    for step in lc.fit_predictors, lc.fit_distal:
+        with pytest.raises(lc.FitError, match="Class 2 is"):
+            step(fit, first)
