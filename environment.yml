@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11
   - bokeh>=3.1
+  - charset-normalizer>=3.3
   - cloudpickle>=3
   - cryptography>=42
   - cyclopts>=4
@@ -29,6 +30,7 @@ dependencies:
   - rich>=13.7
   - scipy>=1.13
   - xarray>=2025.7
+  - xlrd>=2
   - zarr>=3.1
   - pip
   - pip:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from ..errors import InputError
 from .options import Switch, Where, parse_where, split
 
 
@@ -55,7 +56,7 @@ def replay(
     from ..pipeline.replay import replay
 
     if output and output.exists():
-        raise ValueError(f"{output} exists already; choose another name.")
+        raise InputError(f"{output} exists already; choose another name.")
     result = replay(cube, replication, parse_where(where))
     if output:
         result.data.to_csv(output, index=False)

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Literal
 
+from ..errors import InputError
 from .options import Switch
 
 
@@ -32,11 +33,11 @@ def init(
     from ..errors import check_choice
 
     if file.suffix.lower() != ".toml":
-        raise ValueError(f"Name a file that ends in .toml, not {file}. --kind chooses the model.")
+        raise InputError(f"Name a file that ends in .toml, not {file}. --kind chooses the model.")
     source = BUILT_IN.with_name("templates") / f"{kind or 'lta'}.toml"
     if like is not None:
         if kind:
-            raise ValueError("Choose one of --kind and --like.")
+            raise InputError("Choose one of --kind and --like.")
         check_choice("--like", like, built_in_names())
         source = BUILT_IN / f"{like}.toml"
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -44,5 +45,5 @@ def init(
         with file.open("wb" if overwrite else "xb") as written:
             written.write(source.read_bytes())
     except FileExistsError:
-        raise ValueError(f"{file} exists already; name another file, or add --overwrite.") from None
+        raise InputError(f"{file} exists already; name another file, or add --overwrite.") from None
     print(f"Wrote {file}. Edit it, then: latentcube run {shlex.quote(str(file))}")

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from .. import __version__
+from ..errors import Explained
 from . import cube, init, plan, report, run
 from .fit import commands as fit
+from .options import as_flag
 
 app = App(
     name="latentcube",
@@ -46,4 +48,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (ValueError, RuntimeError, OSError, MemoryError) as error:
         if os.environ.get("LATENTCUBE_TRACEBACK"):
             raise
-        sys.exit(f"latentcube: {error}")
+        sys.exit(f"latentcube: {error.worded(as_flag) if isinstance(error, Explained) else error}")

@@ -2,11 +2,15 @@
 
 import csv
 import re
+import shlex
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from types import EllipsisType
 from typing import Annotated, Any
 
 from cyclopts import Parameter
+
+from ..errors import InputError
 
 Where = Annotated[
     list[str] | None,
@@ -15,10 +19,6 @@ Where = Annotated[
 Switch = Annotated[bool, Parameter(show_default=False)]
 # Lists are typed with commas, and may start with a minus sign.
 Listed = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)]
-KEYWORD = re.compile(
-    r"\b(categories|decimal|encoding|id|indicators|missing|names|numeric|ordered|overwrite|real"
-    r"|residuals|sheet|times|transitions|unordered|waves?)=(\[\[.*?\]\]|\[.*?\]|\{.*?\}|'.*?'|\".*?\"|True)?"
-)
 
 
 def split(texts: Iterable[str]) -> list[str]:
@@ -30,7 +30,7 @@ def numbers(option: str, texts: Iterable[str]) -> list[Any]:
     values = [typed(word) for word in split(texts)]
     for value in values:
         if isinstance(value, str):
-            raise ValueError(f"--{option} takes numbers with commas between them, not {value!r}.")
+            raise InputError(f"--{option} takes numbers with commas between them, not {value!r}.")
     return values
 
 
@@ -39,7 +39,7 @@ def counts(text: str) -> Iterator[int]:
     for word in split([text]):
         span = re.fullmatch(r"(\d{1,4})(?:\s*[-:\u2013]\s*(\d{1,4}))?", word)
         if not span or int(span[1]) > int(span[2] or span[1]):
-            raise ValueError(f"--classes is {text!r}; write it as 4, 1-6 or 2,3,5.")
+            raise InputError(f"--classes is {text!r}; write it as 4, 1-6 or 2,3,5.")
         yield from range(int(span[1]), int(span[2] or span[1]) + 1)
 
 
@@ -50,28 +50,31 @@ def typed(word: str) -> Any:
     return word
 
 
-@contextmanager
-def in_flags() -> Iterator[None]:
-    """Let a message that suggests `missing=[-99]` suggest `--missing -99`."""
-
-    def flag(found: re.Match[str]) -> str:
-        value = (found[2] or "").replace("], [", f" --{found[1]} ").replace("...", "a,b,c")
-        value = re.sub(r"""[][{}'"]|True""", "", value)
-        return f"--{found[1]} {value.replace(', ', ',').replace(': ', '=')}".rstrip()
-
-    try:
-        yield
-    except (ValueError, RuntimeError, FileExistsError) as error:
-        error.args = (KEYWORD.sub(flag, str(error)),)
-        raise
-
-
 def parse_where(terms: list[str] | None) -> dict[str, list[str]]:
     where: dict[str, list[str]] = {}
     for term in terms or []:
         name, _, levels = term.partition("=")
         if not name or not levels:
-            raise ValueError(f"--where is {term!r}, but it must look like n=200,500.")
+            raise InputError(f"--where is {term!r}, but it must look like n=200,500.")
         whole = levels.startswith(("[", "{"))  # a level that is itself a list or a table
         where.setdefault(name.strip(), []).extend([levels] if whole else levels.split(","))
     return where
+
+
+def as_flag(option: str, value: Any) -> str:
+    """Spell a setting as it is typed on the command line: `missing=[-99]` is `--missing -99`."""
+    name = option.replace("_", "-")
+    match value:
+        case True | EllipsisType():
+            return f"--{name}"
+        case False:
+            return f"--no-{name}"
+        case dict():
+            return " ".join(as_flag(option, f"{key}={_joined(v)}") for key, v in value.items())
+        case [[*_], *_]:
+            return " ".join(as_flag(option, each) for each in value)
+    return f"--{name} {shlex.quote(_joined(value))}"
+
+
+def _joined(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
 
+from ..errors import InputError
 from .fit.commands import DATA, GMM, LTA, Gmm, Lta, read_outcome
 from .fit.data import Data
-from .options import Listed, counts, in_flags, numbers, split
+from .options import Listed, counts, numbers, split
 from .run import RUN, Run
 
 app = App(name="plan", help="Find which index to trust for data like yours, and at what N.")
@@ -73,11 +74,11 @@ def from_study(study: str, /, *, question: Question = QUESTION, where_to: Run = 
 
     options = question.options()
     if Path(study).is_file() and Path(study).suffix.lower() != ".toml":
-        raise ValueError(f"{study} is no .toml file. For data, use plan lta FILE or plan gmm FILE.")
+        raise InputError(f"{study} is no .toml file. For data, use plan lta FILE or plan gmm FILE.")
     if not is_cube(study):
         _answer(study, question, where_to, where_to.pool())
     elif options or where_to != RUN:
-        raise ValueError("A cube takes only --accuracy. To extend it, repeat the first command.")
+        raise InputError("A cube takes only --accuracy. To extend it, repeat the first command.")
     else:
         print(Plan.of(study, question.accuracy))
 
@@ -95,8 +96,7 @@ def lta(
 ) -> None:
     """Fit a latent transition model to your data file, and plan from that."""
     pool = where_to.pool()  # A fault here should not wait for the fits.
-    with in_flags():
-        fits = _fitted(data.read(file), "lta", model.options(), assume, question)
+    fits = _fitted(data.read(file), "lta", model.options(), assume, question)
     _answer(fits, question, where_to, pool)
 
 
@@ -113,8 +113,7 @@ def gmm(
 ) -> None:
     """Fit a growth mixture to your data file, and plan from that."""
     pool = where_to.pool()  # A fault here should not wait for the fits.
-    with in_flags():
-        fits = _fitted(read_outcome(data, file), "gmm", asdict(model), assume, question)
+    fits = _fitted(read_outcome(data, file), "gmm", asdict(model), assume, question)
     _answer(fits, question, where_to, pool)
 
 
@@ -130,7 +129,7 @@ def _fitted(read: Any, kind: Any, model: Any, assume: str | None, question: Ques
         try:
             rivals = list(dict.fromkeys(counts(assume)))
         except ValueError as error:
-            raise ValueError(str(error).replace("--classes", "--assume")) from None
+            raise InputError(str(error).replace("--classes", "--assume")) from None
     # Each alone, so that a population does not depend on which rivals are named with it.
     fits = [compare(y, k, kind, cluster=cluster, **effort, **model).fits[k] for k in rivals]
     for fit in fits:

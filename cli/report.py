@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from .options import Switch, Where, in_flags, parse_where, split
+from .options import Switch, Where, parse_where, split
 
 
 def report(
@@ -36,8 +36,7 @@ def report(
     from ..report.studies.report import cube_report
 
     kinds = check_formats(split([formats]))
-    with in_flags():
-        check_folder(output, overwrite)
+    check_folder(output, overwrite)
     result = cube_report(cube, beside=beside, where=parse_where(where))
     page = result.save(output, formats=kinds, overwrite=overwrite)
     cautions = [str(note) for note in result.notes if note.caution]

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from ..errors import InputError
 from .cube import print_outcome
 from .options import Switch, Where, parse_where
 
@@ -36,11 +37,11 @@ class Run:
     def pool(self) -> Any:
         """Return the `workers` of `run_study`."""
         if (self.workers is not None) + (self.slurm is not None) + self.allocation > 1:
-            raise ValueError("Choose one of --workers, --slurm and --allocation.")
+            raise InputError("Choose one of --workers, --slurm and --allocation.")
         if not self.slurm and (self.adapt or self.jobs is not None):
-            raise ValueError("--jobs and --adapt need --slurm FILE.")
+            raise InputError("--jobs and --adapt need --slurm FILE.")
         if self.interface and not self.allocation:
-            raise ValueError("--interface needs --allocation; with --slurm, set it in the file.")
+            raise InputError("--interface needs --allocation; with --slurm, set it in the file.")
         from ..pipeline.slurm import Allocation, SlurmJobs
 
         if self.slurm:

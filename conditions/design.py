@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from ..errors import InputError
 from .seeds import stream_of
 from .tables import Table, suggest, validate
 
@@ -71,19 +72,19 @@ class Design(Table):
         for name, levels in self.factors.items():
             named = isinstance(levels, dict) and all(isinstance(x, dict) for x in levels.values())
             if not levels or not (named or isinstance(levels, list)):
-                raise ValueError(
+                raise InputError(
                     f"factors.{name} is {levels!r:.80}, but it must be a list of values, as in "
                     "n = [100, 200], or a table of named levels, as in small = { n = 100 }."
                 )
         for number, row in enumerate(self.conditions):
             if odd := row.keys() ^ self.conditions[0].keys():
-                raise ValueError(
+                raise InputError(
                     f"conditions[{number}] and conditions[0] must set the same keys, "
                     f"but only one sets {min(odd)}."
                 )
         count = math.prod(map(len, self.factors.values())) * max(1, len(self.conditions))
         if count > MAX_CONDITIONS:
-            raise ValueError(f"factors give {count:,} conditions; the limit is {MAX_CONDITIONS:,}.")
+            raise InputError(f"factors give {count:,} conditions; the limit is {MAX_CONDITIONS:,}.")
         return self
 
     @property
@@ -95,10 +96,10 @@ class Design(Table):
         found: dict[Any, Condition] = {}
         for *levels, row in itertools.product(*self.factors.values(), self.conditions or [{}]):
             if both := row.keys() & self.factors.keys():
-                raise ValueError(f"{min(both)} stands in both factors and conditions; keep one.")
+                raise InputError(f"{min(both)} stands in both factors and conditions; keep one.")
             condition = self.resolve(dict(zip(self.factors, levels, strict=True)) | row, tables)
             if found.setdefault(condition.key, condition) is not condition:
-                raise ValueError(f"The condition {condition} occurs twice.")
+                raise InputError(f"The condition {condition} occurs twice.")
         return list(found.values())
 
     def resolve(self, factors: Mapping[str, Any], tables: Tables) -> Condition:
@@ -110,13 +111,13 @@ class Design(Table):
             for key, value in (named[level] if named else {factor: level}).items():
                 path = self._path(key, tables)
                 if set_by.setdefault(path, factor) != factor:
-                    raise ValueError(f"The factors {set_by[path]} and {factor} both set {key}.")
+                    raise InputError(f"The factors {set_by[path]} and {factor} both set {key}.")
                 _assign(values, path, copy.deepcopy(value))
         try:
             checked = {name: validate(tables[name], values[name], name) for name in tables}
         except ValueError as error:
             place = f" (In the condition {label(factors):.200}.)" if factors else ""
-            raise ValueError(f"{error}{place}") from None
+            raise InputError(f"{error}{place}") from None
         return Condition(dict(factors), **checked)
 
     def _path(self, key: str, tables: Tables) -> tuple[str, ...]:
@@ -127,13 +128,13 @@ class Design(Table):
         known = {name: [*tables[name].model_fields, *getattr(self, name)] for name in tables}
         owners = [name for name in tables if path[0] in known[name]]
         if len(owners) > 1:
-            raise ValueError(
+            raise InputError(
                 f'The factor {key} is a key of both tables; write "population.{key}" '
                 f'or "analysis.{key}", with the quotes.'
             )
         if not owners and tables["population"].model_config.get("extra") != "allow":
             hint = suggest(key, dict.fromkeys(itertools.chain(*known.values())))
-            raise ValueError(f"The factor {key} is no key of population or analysis. {hint}")
+            raise InputError(f"The factor {key} is no key of population or analysis. {hint}")
         return (owners[0] if owners else "population", *path)
 
 
@@ -147,20 +148,20 @@ def read_design(source: Source) -> Design:
         return validate(Design, json.loads(json.dumps(dict(source), default=_as_list)))
     path = BUILT_IN / f"{source}.toml" if source in built_in_names() else Path(source).expanduser()
     if not path.is_file():
-        raise ValueError(
+        raise InputError(
             f"It is neither a study file nor a built-in study ({', '.join(built_in_names())})."
         )
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f"A study file may hold at most {MAX_FILE_BYTES:,} bytes.")
+        raise InputError(f"A study file may hold at most {MAX_FILE_BYTES:,} bytes.")
     try:
         content = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise ValueError("It is not UTF-8 text; save it as UTF-8.") from None
+        raise InputError("It is not UTF-8 text; save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         # Escapes show what the eye misses, such as a curly quote or a no-break space.
         at = re.search(r"line (\d+)", str(error))
         line = ": " + ascii(text.split("\n")[int(at[1]) - 1])[:120] if at else ""
-        raise ValueError(f"It is not valid TOML: {error}{line}.") from None
+        raise InputError(f"It is not valid TOML: {error}{line}.") from None
     return validate(Design, {"name": path.stem} | content)
 
 
@@ -169,13 +170,13 @@ def select(conditions: list[Condition], where: Mapping[str, Any] | None) -> list
     kept = conditions
     for name, wanted in (where or {}).items():
         if name not in conditions[0].factors:
-            raise ValueError(f"The study has no factor {name}. {suggest(name, kept[0].factors)}")
+            raise InputError(f"The study has no factor {name}. {suggest(name, kept[0].factors)}")
         levels = list(dict.fromkeys(condition.coordinates[name] for condition in conditions))
         several = np.iterable(wanted) and not isinstance(wanted, str)
         chosen = {_level(name, value, levels) for value in (wanted if several else [wanted])}
         kept = [condition for condition in kept if condition.coordinates[name] in chosen]
         if not kept:
-            raise ValueError(f"No condition of the study matches {dict(where or {})}.")
+            raise InputError(f"No condition of the study matches {dict(where or {})}.")
     return kept
 
 
@@ -190,7 +191,7 @@ def _level(name: str, value: Any, levels: list[Any]) -> Any:
     try:
         return levels[levels.index(float(value))]
     except (ValueError, TypeError):
-        raise ValueError(
+        raise InputError(
             f"The factor {name} has no level {value}. Its levels are {', '.join(map(str, levels))}."
         ) from None
 
@@ -201,10 +202,10 @@ def _assign(values: Any, path: tuple[str, ...], value: Any) -> None:
             values = values[int(part)] if isinstance(values, list) else values.setdefault(part, {})
         values[int(path[-1]) if isinstance(values, list) else path[-1]] = value
     except (AttributeError, IndexError, TypeError, ValueError):
-        raise ValueError(f"A factor sets {'.'.join(path)}, but there is no such place.") from None
+        raise InputError(f"A factor sets {'.'.join(path)}, but there is no such place.") from None
 
 
 def _as_list(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic | range):
         return np.asarray(value).tolist()
-    raise ValueError(f"A study holds numbers, text, lists and tables, but not {value!r:.80}.")
+    raise InputError(f"A study holds numbers, text, lists and tables, but not {value!r:.80}.")

@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from ..errors import InputError
+
 
 class Table(BaseModel):
     """A validated table. A study kind subclasses it for its population and its analysis."""
@@ -48,7 +50,7 @@ def validate(table: type[AnyTable], values: Mapping[str, Any], prefix: str = "")
         return table.model_validate(values)
     except ValidationError as error:
         faults = [_describe(fault, prefix, table) for fault in error.errors()]
-        raise ValueError(" ".join(faults[:4])) from None
+        raise InputError(" ".join(faults[:4])) from None
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

@@ -9,14 +9,9 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
-import numpy as np
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS: dict[str, Any] = {

@@ -6,7 +6,8 @@ buffer serves every size.
 
 import math
 
-from .jit import Floats, inner
+from .arrays import Floats
+from .jit import inner
 
 SINGULAR = 1e-12  # a pivot this small, relative to its diagonal entry, is rounding error
 BLOCK = 256  # persons whose intermediate results stay in the first-level cache

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import check_choice
+from ..errors import InputError, check_choice
 
 INDICES = ("AIC", "BIC", "aBIC", "AIC3", "CAIC")
 ABIC_SHIFT = {"sclove": 2, "paper": -2}
@@ -27,9 +27,9 @@ def fit_indices(
     size, count = np.asarray(n, dtype=float), np.asarray(n_parameters, dtype=float)
     least = max(1, 1 - ABIC_SHIFT[abic])
     if not np.all(size >= least):
-        raise ValueError(f"n is {n!r}, but it counts persons and must be at least {least}.")
+        raise InputError(f"n is {n!r}, but it counts persons and must be at least {least}.")
     if np.any(count < 0):
-        raise ValueError(
+        raise InputError(
             f"n_parameters is {n_parameters!r}, but it cannot be negative. "
             "The order is fit_indices(loglik, n_parameters, n)."
         )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..kernels.jit import Floats, Ints
+from ..kernels.arrays import Floats, Ints
 
 
 def inverse_information(information: Floats) -> Floats:

@@ -9,7 +9,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from ..kernels.jit import Bools, Floats
+from ..errors import InputError
+from ..kernels.arrays import Bools, Floats
 
 DIMS = ("person", "wave", "indicator")
 
@@ -46,13 +47,13 @@ def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
     if values.ndim == 2:
         values = np.expand_dims(values, 2 if columns == "wave" else 1)
     if values.ndim != 3 or values.size == 0:
-        raise ValueError(
+        raise InputError(
             f"The data have shape {np.shape(y)}, but they must be (person, wave, indicator) "
             f"or (person, {columns}), with no empty axis."
         )
     for dim, index in labels.items():
         if index.has_duplicates:
-            raise ValueError(f"The {dim} {index[index.duplicated()][0]!r} occurs more than once.")
+            raise InputError(f"The {dim} {index[index.duplicated()][0]!r} occurs more than once.")
     persons, waves, indicators = (
         labels[dim].to_numpy() if dim in labels else np.arange(size)
         for dim, size in zip(DIMS, values.shape, strict=True)
@@ -61,13 +62,13 @@ def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
     if not np.isfinite(values).all():
         if np.isinf(values).any():
             person, wave, indicator = np.argwhere(np.isinf(values))[0]
-            raise ValueError(
+            raise InputError(
                 f"Person {persons[person]} has an infinite value at wave {waves[wave]} on "
                 f"indicator {indicators[indicator]}. Mark a missing value with NaN."
             )
         kept = ~np.isnan(values).all(axis=(1, 2))
         if not kept.any():
-            raise ValueError("Every value in the data is missing.")
+            raise InputError("Every value in the data is missing.")
         values = values[kept]
     labelled = "person" in labels
     return Panel(
@@ -94,7 +95,7 @@ def row_numbers(ids: pd.Index) -> bool:
 
 def _from_xarray(y: xr.DataArray) -> tuple[Any, dict[str, pd.Index]]:
     if "person" not in y.dims or not set(y.dims) <= set(DIMS):
-        raise ValueError(f"The data have dimensions {y.dims}; rename them to {DIMS}.")
+        raise InputError(f"The data have dimensions {y.dims}; rename them to {DIMS}.")
     y = y.expand_dims([dim for dim in DIMS if dim not in y.dims]).transpose(*DIMS)
     return y.to_numpy(), {dim: y.get_index(dim) for dim in DIMS if dim in y.coords}
 
@@ -103,16 +104,16 @@ def _from_frame(y: pd.DataFrame) -> Floats:
     for place, dtype in enumerate(y.dtypes.to_numpy()):
         if not pd.api.types.is_numeric_dtype(dtype):
             name = y.columns[place]
-            raise ValueError(f"Column {name!r} holds {dtype} values, but it must hold numbers.")
+            raise InputError(f"Column {name!r} holds {dtype} values, but it must hold numbers.")
     return y.to_numpy(dtype=float, na_value=np.nan)
 
 
 def _numbers(y: Any) -> Floats:
     if np.iscomplexobj(y):
-        raise ValueError("The data must be real numbers, but they are complex.")
+        raise InputError("The data must be real numbers, but they are complex.")
     try:
         if isinstance(y, np.ma.MaskedArray):
             y = np.ma.filled(y.astype(float), np.nan)
         return np.array(y, dtype=float, order="C")
     except (TypeError, ValueError) as error:
-        raise ValueError(f"The data must be numbers, with NaN for missing: {error}") from None
+        raise InputError(f"The data must be numbers, with NaN for missing: {error}") from None

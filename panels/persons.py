@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..kernels.jit import Ints
+from ..errors import InputError
+from ..kernels.arrays import Ints
 from .panel import Panel, row_numbers, unnamed_integers
 
 REMEDY = (
@@ -28,10 +29,10 @@ def as_table(values: Any, name: str) -> pd.DataFrame:
     elif np.ndim(values) in (1, 2):
         table = pd.DataFrame(values).infer_objects().rename(columns=lambda j: f"x{j + 1}")
     else:
-        raise ValueError(f"{name} is {values!r:.60}, but it must hold the values for each person.")
+        raise InputError(f"{name} is {values!r:.60}, but it must hold the values for each person.")
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
-        raise ValueError(f"{name} has more than one column named {twice!r}.")
+        raise InputError(f"{name} has more than one column named {twice!r}.")
     return table
 
 
@@ -44,13 +45,13 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
     table = as_table(values, name)
     if not (panel.labelled and _has_ids(values)):
         if len(table) != len(panel.kept):
-            raise ValueError(
+            raise InputError(
                 f"{name} has {len(table):,} rows, but the data have {len(panel.kept):,} persons."
             )
         return table[panel.kept] if len(panel.dropped) else table
     ids = table.index
     if ids.has_duplicates:
-        raise ValueError(f"{name} has more than one row for person {ids[ids.duplicated()][0]}.")
+        raise InputError(f"{name} has more than one row for person {ids[ids.duplicated()][0]}.")
     if unnamed_integers(ids):
         _check_no_id_column(table, panel, name)
     if np.array_equal(ids.to_numpy(), panel.persons):
@@ -61,13 +62,13 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
     rows = ids.get_indexer(wanted)
     if (rows < 0).any():
         absent = wanted[rows < 0].tolist()
-        raise ValueError(
+        raise InputError(
             f"{name} has no row for {len(absent):,} of the persons, such as {absent[0]!r}; its "
             f"index starts {ids[:3].tolist()}. Rows are matched by id, so index it by the ids "
             "that the data have (DataFrame.set_index)."
         )
     if numbered and len(ids) > len(wanted):
-        raise ValueError(
+        raise InputError(
             f"{name} has {len(ids):,} rows for {len(wanted):,} persons, and its index holds row "
             f"numbers, which may not be their ids. {REMEDY}"
         )
@@ -80,12 +81,12 @@ def cluster_codes(cluster: Any, panel: Panel) -> Ints | None:
         return None
     table = align(cluster, panel, "cluster")
     if table.shape[1] != 1:
-        raise ValueError(f"cluster has {table.shape[1]} columns; give one label for each person.")
+        raise InputError(f"cluster has {table.shape[1]} columns; give one label for each person.")
     codes, labels = pd.factorize(table.iloc[:, 0])
     if (codes < 0).any():
-        raise ValueError(f"cluster is missing for person {panel.persons[codes.argmin()]}.")
+        raise InputError(f"cluster is missing for person {panel.persons[codes.argmin()]}.")
     if len(labels) < 2:
-        raise ValueError("cluster puts everyone in one cluster; robust errors need many.")
+        raise InputError("cluster puts everyone in one cluster; robust errors need many.")
     return codes.astype(np.int64)
 
 
@@ -105,7 +106,7 @@ def _check_no_id_column(table: pd.DataFrame, panel: Panel, name: str) -> None:
             distinct = values[:100].is_unique and values.is_unique  # The first test is quick.
             rival = distinct and not values.equals(table.index)
             if rival and (values.get_indexer(panel.persons) >= 0).all():
-                raise ValueError(
+                raise InputError(
                     f"Column {values.name!r} of {name} holds every person's id, but the index says "
                     f"otherwise. {REMEDY}"
                 )

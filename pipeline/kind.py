@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..conditions.tables import OpenTable, Table, suggest
+from ..errors import InputError
 from . import kinds
 
 CELL = ("condition", "replication")
@@ -30,9 +31,9 @@ class Variable:
 
     def __post_init__(self) -> None:
         if np.dtype(self.dtype).kind not in FILLS:
-            raise ValueError(f"dtype is {self.dtype!r}; choose a float, a signed integer or bool.")
+            raise InputError(f"dtype is {self.dtype!r}; choose a float, a signed integer or bool.")
         if isinstance(self.dims, str):
-            raise ValueError(f"dims is {self.dims!r}, but it must be a tuple: ({self.dims!r},).")
+            raise InputError(f"dims is {self.dims!r}, but it must be a tuple: ({self.dims!r},).")
 
     @property
     def fill(self) -> Any:
@@ -95,5 +96,5 @@ class Kind:
 def find_kind(name: str) -> Kind:
     """Return the `KIND` of the module of that name in `kinds`."""
     if name not in kinds.NAMES:
-        raise ValueError(f"kind is {name!r}, which is not built in. {suggest(name, kinds.NAMES)}")
+        raise InputError(f"kind is {name!r}, which is not built in. {suggest(name, kinds.NAMES)}")
     return importlib.import_module(f"{kinds.__name__}.{name}").KIND

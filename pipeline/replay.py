@@ -10,7 +10,7 @@ import xarray as xr
 
 from ..conditions.design import select
 from ..conditions.seeds import generators
-from ..errors import check_count
+from ..errors import InputError, check_count
 from .cube.reader import CubePath, design_of, open_cube, stored_factors
 from .execution.block import Recipe
 from .kind import Kind, find_kind
@@ -44,7 +44,7 @@ def replay(
     condition, *others = select(conditions, where)
     if others:
         free = [name for name, _ in condition.key - others[0].key]
-        raise ValueError(f"{len(others) + 1} conditions match; also give a level of {min(free)}.")
+        raise InputError(f"{len(others) + 1} conditions match; also give a level of {min(free)}.")
     check_count("replication", replication, low=0, high=int(cube["replication"].max()))
     cell = cube.isel(condition=conditions.index(condition)).sel(replication=replication)
     labels = {str(dim): cell[dim].to_numpy().tolist() for dim in cell.dims}

@@ -12,7 +12,7 @@ import xarray as xr
 from distributed import Client
 
 from ..conditions.design import Source
-from ..errors import check_count
+from ..errors import InputError, check_count
 from ..models.threads import count_threads
 from .cube.reader import CubePath, open_cube, run_folder
 from .cube.writer import Writer, open_writer
@@ -46,7 +46,7 @@ def run_study(
     kind: your own generate and analyse functions, in place of the study's built-in kind.
     """
     if client is not None and workers is not None:
-        raise ValueError("Pass workers or client, not both: a client brings its own workers.")
+        raise InputError("Pass workers or client, not both: a client brings its own workers.")
     if workers is not None and not isinstance(workers, Workers):
         check_count("workers", workers, high=1024)
     loaded = load_study(study, kind=kind, replications=replications, where=where)

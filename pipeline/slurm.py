@@ -24,7 +24,7 @@ from distributed import Client
 
 from ..conditions.seeds import digest
 from ..conditions.tables import Table, validate
-from ..errors import check_count
+from ..errors import InputError, check_count
 from .execution.cluster import Hub, launch, log_tail, worker_environment
 from .execution.feeder import Feeder
 
@@ -67,15 +67,15 @@ def read_settings(source: str | os.PathLike[str] | Mapping[str, Any]) -> Setting
         content = yaml.safe_load(Path(source).expanduser().read_bytes())["jobqueue"]["slurm"]
         content = {str(key): value for key, value in content.items() if value is not None}
     except (KeyError, TypeError, AttributeError):
-        raise ValueError(f"{source}: The settings must stand under jobqueue: slurm:.") from None
+        raise InputError(f"{source}: The settings must stand under jobqueue: slurm:.") from None
     except yaml.YAMLError as error:
-        raise ValueError(f"{source}: It is not valid YAML: {error}") from None
+        raise InputError(f"{source}: It is not valid YAML: {error}") from None
     try:
         if isinstance(content.get("walltime"), int):  # YAML reads 1:00:00 as 3600.
-            raise ValueError('walltime must stand in quotes, as in "01:00:00".')
+            raise InputError('walltime must stand in quotes, as in "01:00:00".')
         return read_settings(content)
     except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None
+        raise InputError(f"{source}: {error}") from None
 
 
 class SlurmJobs:
@@ -212,7 +212,7 @@ class Allocation:
 
     def __init__(self, interface: str | None = None) -> None:
         if "SLURM_JOB_ID" not in os.environ:
-            raise ValueError("There is no SLURM allocation here; start under sbatch or salloc.")
+            raise InputError("There is no SLURM allocation here; start under sbatch or salloc.")
         self.network = {"interface": interface}
         self._srun: subprocess.Popen[bytes] | None = None
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..conditions.design import Condition, Design, Source, read_design, select
 from ..conditions.seeds import digest
-from ..errors import check_count
+from ..errors import InputError, check_count
 from .cube.summary import CHOICES, DECIDED, FAILURES
 from .kind import CELL, STANDARD, Kind, find_kind
 
@@ -60,7 +60,7 @@ def load_study(
     except ValueError as error:
         if isinstance(source, Mapping):
             raise
-        raise ValueError(f"{source}: {error}") from None
+        raise InputError(f"{source}: {error}") from None
     replications = int(replications or design.replications)
     check_size(len(conditions) * replications)
     return Study(design, kind, conditions, replications, labels, truths)
@@ -68,7 +68,7 @@ def load_study(
 
 def check_size(cells: int) -> None:
     if cells > MAX_CELLS:
-        raise ValueError(f"The cube would have {cells:,} cells; the limit is {MAX_CELLS:,}.")
+        raise InputError(f"The cube would have {cells:,} cells; the limit is {MAX_CELLS:,}.")
 
 
 def _union(by_condition: list[Mapping[str, Any]]) -> Labels:
@@ -88,14 +88,14 @@ def _check_names(kind: Kind, condition: Condition, labels: Labels) -> None:
     names += CHOICES + DECIDED if "selected" in kind.variables else ()
     for name in names:
         if names.count(name) > 1:
-            raise ValueError(f"The cube or its summary already has a {name}; rename yours.")
+            raise InputError(f"The cube or its summary already has a {name}; rename yours.")
         if not name.replace(".", "_").replace("-", "_").isidentifier() or name.startswith("_"):
-            raise ValueError(f"The name {name!r} must be a letter, then letters, digits or _.")
+            raise InputError(f"The name {name!r} must be a letter, then letters, digits or _.")
     for name, variable in kind.variables.items():
         if variable.truth and variable.truth not in kind.variables:
-            raise ValueError(f"The truth of {name}, {variable.truth}, is not a declared variable.")
+            raise InputError(f"The truth of {name}, {variable.truth}, is not a declared variable.")
         if variable.dims and not labels:
-            raise ValueError(f"{name} has dimensions {variable.dims}, so the kind needs labels.")
+            raise InputError(f"{name} has dimensions {variable.dims}, so the kind needs labels.")
 
 
 def _syntax(function: Any) -> str:

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Group, Parameter
 
-from ...errors import check_count
-from ..options import Listed, Switch, counts, in_flags, numbers, split
+from ...errors import InputError, check_count
+from ..options import Listed, Switch, counts, numbers, split
 from .data import Data, Output
 from .steps import Steps, step_sections
 
@@ -47,7 +47,7 @@ class Search:
 
         classes, effort = list(counts(self.classes)), asdict(self)
         if self.show not in (None, *classes):
-            raise ValueError(f"--show {self.show} is not among --classes {self.classes}.")
+            raise InputError(f"--show {self.show} is not among --classes {self.classes}.")
         check_count("--seed", self.seed, low=0)
         del effort["show"], effort["classes"], effort["tests"]
         return compare(y, classes, model, split(self.tests), **effort, **options)
@@ -176,7 +176,7 @@ def tree(file: Path, /, *, data: Data = DATA, model: Tree = TREE, out: Output = 
 
         y, covariates, cluster = read_outcome(data, file)
         if not covariates.shape[1]:
-            raise ValueError("Name what to split on, with --covariates, --ordered or --unordered.")
+            raise InputError("Name what to split on, with --covariates, --ordered or --unordered.")
         options: Any = asdict(model) | {"focus": split(model.focus) or None}
         result = fit_tree(y, covariates, cluster=cluster, **options)
         out.deliver(_report(file, result, y, covariates, None, data, model))
@@ -235,9 +235,8 @@ def _session(out: Output) -> Iterator[None]:
     # The imports make many lasting objects, which the collector would walk again and again.
     gc.disable()
     try:
-        with in_flags():
-            out.check()
-            yield
+        out.check()
+        yield
     finally:
         gc.freeze()
         gc.enable()
@@ -246,7 +245,7 @@ def _session(out: Output) -> Iterator[None]:
 def read_outcome(data: Data, file: Path) -> tuple[Any, Any, Any]:
     y, covariates, cluster = data.read(file)
     if y.sizes["indicator"] > 1:
-        raise ValueError(
+        raise InputError(
             f"A growth model has one outcome, but {y.sizes['indicator']} are named. Wide data: "
             "--waves y1,y2,y3. Long data: --id id --wave wave --outcome y."
         )

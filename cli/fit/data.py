@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from ...errors import InputError
 from ..options import Listed, Switch, numbers, split, typed
 
 
@@ -74,7 +75,7 @@ class Data:
         from ...panels.read.reader import read_covariates, read_panel
 
         if not (self.indicators or self.waves):
-            raise ValueError(
+            raise InputError(
                 "Name the columns to model. Long data: --id id --wave wave --indicators a,b. Wide "
                 "data: --waves y1,y2,y3 for one indicator, or --waves a1,b1 --waves a2,b2 for two."
             )

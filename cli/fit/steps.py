@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from cyclopts import Group, Parameter
 
-from ...errors import FitError, check_choice, check_count
+from ...errors import FitError, InputError, check_choice, check_count
 from ..options import Listed, split, typed
 from .data import Data
 
@@ -44,11 +44,11 @@ class Steps:
             options: Any = {"reference": self.reference, "method": self.method or "three-step"}
             steps["Predictors"] = partial(fit_predictors, predictors=predictors, **options)
         elif self.reference is not None or self.method:
-            raise ValueError("--reference and --method need --predictors.")
+            raise InputError("--reference and --method need --predictors.")
         wave: Any = self.distal_wave
         if wave is not None:
             if not self.distal or len(waves) < 2:
-                raise ValueError("--distal-wave needs --distal, and an LTA with several waves.")
+                raise InputError("--distal-wave needs --distal, and an LTA with several waves.")
             check_choice("--distal-wave", wave := wave if wave in waves else typed(wave), waves)
         if self.distal:
             outcomes = table[list(dict.fromkeys(split(self.distal)))]

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from ...kernels.jit import Floats, Ints
+from ...errors import InputError
+from ...kernels.arrays import Floats, Ints
 from ..tables import Table
 
 MAX_VALUES = 100_000_000
@@ -27,15 +28,15 @@ class Population(Table):
 
     def check_size(self, per_person: int) -> None:
         if self.n * per_person > MAX_VALUES:
-            raise ValueError(f"n is {self.n:,}, but a data set may hold {MAX_VALUES:,} values.")
+            raise InputError(f"n is {self.n:,}, but a data set may hold {MAX_VALUES:,} values.")
 
     def check_missing(self, classes: int, waves: int, indicators: int) -> None:
         if len(self.dropout) not in (0, classes):
-            raise ValueError(f"dropout is {self.dropout}, but it must hold {classes} chances.")
+            raise InputError(f"dropout is {self.dropout}, but it must hold {classes} chances.")
         for pattern in self.patterns:
             sizes = [len(word) for word in pattern.split()]
             if sizes != [indicators] * waves or not re.fullmatch(r"[0\s]*1[01\s]*", pattern):
-                raise ValueError(
+                raise InputError(
                     f"patterns has {pattern!r:.80}, but a pattern holds 1 for each value, 0 for "
                     f"each missing one, and at least one 1: {' '.join(['1' * indicators] * waves)}."
                 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.jit import Floats
+from ...kernels.arrays import Floats
 from ...models.gmm.fit import GmmFit
 from ...models.lta.fit import LtaFit
 from .base import count_patterns

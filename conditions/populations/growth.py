@@ -8,7 +8,8 @@ import pandas as pd
 from pydantic import Field, model_validator
 from scipy import special
 
-from ...kernels.jit import Floats, Ints
+from ...errors import InputError
+from ...kernels.arrays import Floats, Ints
 from ...models.growth.curve import FACTORS, MAX_WAVES, parameter_names
 from ..tables import Numbers, Table, depth, suggest
 from .base import Population
@@ -40,18 +41,18 @@ class Covariate(Table):
         given = self.model_dump(exclude_defaults=True).keys() - {"kind"}
         if self.kind != "numeric":
             if given != {"levels"} or len(set(self.levels)) < len(self.levels):
-                raise ValueError(f"an {self.kind} covariate takes distinct levels and no more.")
+                raise InputError(f"an {self.kind} covariate takes distinct levels and no more.")
         elif given - {"step"} not in ({"low", "high"}, {"sd"}, {"mean", "sd"}):
-            raise ValueError("a numeric covariate takes either low and high, or sd and a mean.")
+            raise InputError("a numeric covariate takes either low and high, or sd and a mean.")
         return self
 
     def allowed(self, rule: Rule) -> Ints:
         """Return the positions of the levels that meet a rule."""
         bounds = [bound for bound in (rule.above, rule.at_most) if bound is not None]
         if bounds and self.kind == "unordered":
-            raise ValueError("unordered levels are chosen with among.")
+            raise InputError("unordered levels are chosen with among.")
         if unknown := [each for each in [*bounds, *(rule.among or [])] if each not in self.levels]:
-            raise ValueError(f"{unknown[0]!r} is not one of the levels {self.levels}.")
+            raise InputError(f"{unknown[0]!r} is not one of the levels {self.levels}.")
         place: dict[Any, int] = {level: j for j, level in enumerate(self.levels)}
         span = range(place.get(rule.above, -1) + 1, place.get(rule.at_most, len(place) - 1) + 1)
         return np.array([j for j in span if rule.among is None or self.levels[j] in rule.among])
@@ -59,7 +60,7 @@ class Covariate(Table):
     def quantiles(self, rule: Rule) -> Floats:
         """Return the two quantiles between which numbers meet a rule."""
         if rule.among is not None or str in (type(rule.above), type(rule.at_most)):
-            raise ValueError("numbers are chosen with above and at_most, which must be numbers.")
+            raise InputError("numbers are chosen with above and at_most, which must be numbers.")
         bounds = np.array([rule.above, rule.at_most], dtype=float)
         bounds = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds)
         if self.step:
@@ -79,7 +80,7 @@ class Covariate(Table):
         else:
             possible = len(self.allowed(rule)) > 0
         if not possible:
-            raise ValueError("no value is possible.")
+            raise InputError("no value is possible.")
 
     def draw(self, rules: list[Rule], sizes: Ints, rng: np.random.Generator) -> Any:
         """Return a column of values, subgroup after subgroup."""
@@ -141,14 +142,14 @@ class GrowthPopulation(Population):
         self._check_spread("", self.covariance, self.residual)
         self.check_missing(len(self.subgroups), waves, 1)
         if self.improper and (self.skew or self.shared_draws):
-            raise ValueError("With improper no factors are drawn, so drop skew and shared_draws.")
+            raise InputError("With improper no factors are drawn, so drop skew and shared_draws.")
         if self.attrition * (waves - 1) >= 1:
-            raise ValueError(f"attrition is {self.attrition}, so nobody stays to the last wave.")
+            raise InputError(f"attrition is {self.attrition}, so nobody stays to the last wave.")
         self.check_size(waves + len(self.covariates))
         if not self.random_sizes and not self.sizes.all():
-            raise ValueError(f"n is {self.n}, which leaves a subgroup empty.")
+            raise InputError(f"n is {self.n}, which leaves a subgroup empty.")
         if taken := self.covariates.keys() & {"id", "true_class", *_columns(waves)}:
-            raise ValueError(f"{min(taken)} names a column of the data; rename that covariate.")
+            raise InputError(f"{min(taken)} names a column of the data; rename that covariate.")
         for number, subgroup in enumerate(self.subgroups):
             self._check_subgroup(f"subgroups[{number}]", subgroup)
         return self
@@ -156,32 +157,32 @@ class GrowthPopulation(Population):
     def _check_spread(self, key: str, covariance: list[list[float]], residual: Any) -> None:
         factors, waves = len(self.means), len(self.times)
         if [len(row) for row in covariance] != [factors] * factors:
-            raise ValueError(
+            raise InputError(
                 f"{key}covariance must have {factors} rows of {factors}, as means has."
             )
         values = np.linalg.eigvalsh(covariance)
         proper = self.improper or values[0] >= -1e-12 * values[-1]
         if not np.array_equal(covariance, np.transpose(covariance)) or not proper:
-            raise ValueError(f"{key}covariance must be symmetric and positive semi-definite.")
+            raise InputError(f"{key}covariance must be symmetric and positive semi-definite.")
         shaped = depth(residual) < 2 and np.shape(residual) in ((), (waves,))
         if not shaped or (np.min(residual) <= 0 and not self.improper):
-            raise ValueError(f"{key}residual must be one positive variance, or {waves} of them.")
+            raise InputError(f"{key}residual must be one positive variance, or {waves} of them.")
         if self.improper and np.linalg.eigvalsh(self._implied(covariance, residual))[0] <= 0:
-            raise ValueError(f"{key}covariance and residual give the outcomes a negative variance.")
+            raise InputError(f"{key}covariance and residual give the outcomes a negative variance.")
 
     def _check_subgroup(self, key: str, subgroup: Subgroup) -> None:
         for name, values in {"shift": subgroup.shift, "means": subgroup.means}.items():
             if values is not None and len(values) != len(self.means):
-                raise ValueError(f"{key}.{name} must hold {len(self.means)} values, as means does.")
+                raise InputError(f"{key}.{name} must hold {len(self.means)} values, as means does.")
         self._check_spread(f"{key}.", *self._spread(subgroup))
         if unknown := subgroup.where.keys() - self.covariates.keys():
             hint = suggest(min(unknown), self.covariates)
-            raise ValueError(f"{key}.where names {min(unknown)}, which is no covariate. {hint}")
+            raise InputError(f"{key}.where names {min(unknown)}, which is no covariate. {hint}")
         for name, covariate in self.covariates.items():
             try:
                 covariate.check(subgroup.where.get(name, Rule()))
             except ValueError as error:
-                raise ValueError(f"for {name} in {key}, {error}") from None
+                raise InputError(f"for {name} in {key}, {error}") from None
 
     def _spread(self, subgroup: Subgroup) -> tuple[Any, Any]:
         """Return a subgroup's factor covariance and residual variances."""

@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import Field, model_validator
 from scipy.special import ndtri
 
-from ...kernels.jit import Floats, Ints
+from ...errors import InputError
+from ...kernels.arrays import Floats, Ints
 from ...models.lta.estimator import MAX_CATEGORIES, entropy_at
 from ...models.mixture.model import draw_categories
 from ..tables import Numbers, depth
@@ -37,7 +38,7 @@ class LtaPopulation(Population):
     def _check(self) -> Self:
         classes = self.true_classes
         if not self.n_scores and not self.items:
-            raise ValueError("means is missing; give means, items or both.")
+            raise InputError("means is missing; give means, items or both.")
         _check_shares("initial", self.initial)
         for wave, matrix in enumerate(self.transitions):
             need = "a row and a column for each class"
@@ -48,7 +49,7 @@ class LtaPopulation(Population):
             _check_shape(name := f"items[{number}]", item, shape, "a chance for each category")
             _check_shares(name, item)
         if round(self.attrition * self.n * len(self.transitions)) >= self.n:
-            raise ValueError(
+            raise InputError(
                 f"attrition is {self.attrition}, which leaves nobody at the last wave."
             )
         indicators = self.n_scores + len(self.items)
@@ -57,7 +58,7 @@ class LtaPopulation(Population):
         if self.n_scores:
             self._check_scores()
         elif moot := self.model_dump(exclude_defaults=True).keys() & OF_SCORES:
-            raise ValueError(f"{min(moot)} acts on means, and there are none.")
+            raise InputError(f"{min(moot)} acts on means, and there are none.")
         return self
 
     def _check_scores(self) -> None:
@@ -67,21 +68,21 @@ class LtaPopulation(Population):
         if depth(self.sd):
             _check_shape("sd", self.sd, shape, "a value for each mean")
         if self._unscaled_sds().min() <= 0:
-            raise ValueError("sd, less sd_slope * |mean - sd_centre|, must be positive throughout.")
+            raise InputError("sd, less sd_slope * |mean - sd_centre|, must be positive throughout.")
         if self.entropy and (self.items or self._unscaled_sds().ndim > 2):
-            raise ValueError("entropy needs the same means and sd at every wave, and no items.")
+            raise InputError("entropy needs the same means and sd at every wave, and no items.")
         if self.categories == 1:
-            raise ValueError("categories is 1, but it must be 2 or more, or 0 for no cut.")
+            raise InputError("categories is 1, but it must be 2 or more, or 0 for no cut.")
         if depth(self.correlation):
             need = "a row and a column for each indicator"
             _check_shape("correlation", self.correlation, (*shape, shape[2]), need)
         matrices = self._correlations()
         if not np.allclose(matrices, np.where(np.eye(shape[2]), 1, matrices.swapaxes(-1, -2))):
-            raise ValueError("correlation must be symmetric, with 1 on the diagonal.")
+            raise InputError("correlation must be symmetric, with 1 on the diagonal.")
         normal = self.before_skewing(matrices)
         if not np.isfinite(normal).all() or np.linalg.eigvalsh(normal).min() <= 0:
             skew = f" with a skew of {self.skew:g}" if self.skew else ""
-            raise ValueError(f"correlation is not possible{skew}: it is not positive definite.")
+            raise InputError(f"correlation is not possible{skew}: it is not positive definite.")
 
     @property
     def true_classes(self) -> int:
@@ -174,7 +175,7 @@ def _scale_for(entropy: float, model: str) -> float:
     transitions = transitions.reshape(-1, len(means), len(means))
     spread = np.ptp(means, axis=0).max()
     if spread == 0:
-        raise ValueError("population.entropy needs at least two classes with different means.")
+        raise InputError("population.entropy needs at least two classes with different means.")
     rng = np.random.default_rng(0)  # One sample for every trial makes the curve smooth.
     paths = _draw_paths(CALIBRATION_PERSONS, initial, transitions, rng)
     centres = means[paths]
@@ -194,7 +195,7 @@ def _scale_for(entropy: float, model: str) -> float:
             break
         near = far
     else:
-        raise ValueError(
+        raise InputError(
             f"population.entropy is {entropy}, but these means, shares and transitions "
             f"come no closer to it than {entropy + excess(near):.3f}."
         )
@@ -212,11 +213,11 @@ def _check_shape(name: str, table: Any, shape: tuple[int, ...], need: str) -> No
     if 2 < depth(table) <= len(shape):
         if len(table) != (count := shape[-depth(table)]):
             each = "wave" if depth(table) == len(shape) else "class"
-            raise ValueError(f"{name} has {len(table)} tables, but needs {count}, one a {each}.")
+            raise InputError(f"{name} has {len(table)} tables, but needs {count}, one a {each}.")
         for place, inner in enumerate(table):
             _check_shape(f"{name}[{place}]", inner, shape[1 - depth(table) :], need)
     elif depth(table) != 2 or [len(row) for row in table] != [shape[-1]] * shape[-2]:
-        raise ValueError(f"{name} must have {shape[-2]} rows of {shape[-1]}: {need}.")
+        raise InputError(f"{name} must have {shape[-2]} rows of {shape[-1]}: {need}.")
 
 
 def _check_shares(name: str, shares: Any) -> None:
@@ -224,7 +225,7 @@ def _check_shares(name: str, shares: Any) -> None:
         for place, inner in enumerate(shares):
             _check_shares(f"{name}[{place}]", inner)
     elif min(shares, default=0) < 0:
-        raise ValueError(f"{name} is {shares}, but a share cannot be negative.")
+        raise InputError(f"{name} is {shares}, but a share cannot be negative.")
     elif abs(sum(shares) - 1) > 1e-6:
         hint = " Rows are the class a person leaves." if name.startswith("transitions") else ""
-        raise ValueError(f"{name} sums to {sum(shares):g}, but it must sum to 1.{hint}")
+        raise InputError(f"{name} sums to {sum(shares):g}, but it must sum to 1.{hint}")

@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import Bools, Floats, Ints, inner, lean_kernel
+from ..arrays import Bools, Floats, Ints
+from ..jit import inner, lean_kernel
 from ..linalg import add_moments, cholesky, invert, log_determinant, solve
 
 LOG_2PI = math.log(2 * math.pi)

@@ -1,6 +1,7 @@
 """Each person's gradient of the growth model's log-density, for robust errors and for trees."""
 
-from ..jit import Floats, Ints, lean_kernel
+from ..arrays import Floats, Ints
+from ..jit import lean_kernel
 from ..simd.lanes import LANES, full, load, spread, store
 from .core import Model, Work, implied, invert_pattern
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from ..jit import Floats, Ints, inner, lean_kernel, short_loops, tiny
+from ..arrays import Floats, Ints
+from ..jit import inner, lean_kernel, short_loops, tiny
 from ..simd.lanes import accumulate, drain, exp2, full, load, log2, maximum, spread, store, total
 from ..simd.rows import add_scaled, clear, dot, scale
 

@@ -8,7 +8,8 @@ the start of `Trail.values`, and `Chain.slope` of the start of the trial's gradi
 import math
 from typing import Any, NamedTuple
 
-from ..jit import Floats, Ints, inlined, inner, lean_kernel, short_loops, tiny
+from ..arrays import Floats, Ints
+from ..jit import inlined, inner, lean_kernel, short_loops, tiny
 from ..simd.rows import add_scaled, clear, dot, scale
 from . import simplex
 from .chain import Chain, Scratch, Tiles, expect

@@ -7,8 +7,9 @@ all pairs of values are features, and a spread is the lower triangle of a covari
 import math
 from typing import NamedTuple
 
+from ..arrays import Floats, Ints
 from ..growth import core as growth
-from ..jit import Floats, Ints, inner
+from ..jit import inner
 from ..linalg import cholesky, solve
 from . import normal
 from .measure import coefficients, implements, maximise

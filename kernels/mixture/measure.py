@@ -10,7 +10,8 @@ from typing import Any, cast
 
 from numba.extending import overload
 
-from ..jit import INNER_OPTIONS, Floats, Function
+from ..arrays import Floats
+from ..jit import INNER_OPTIONS, Function
 
 VARIANCE_FLOOR = 1e-4  # of the sample's; below it a class has collapsed onto a few values
 EMPTY = 0.5  # A class with fewer expected observations has emptied.

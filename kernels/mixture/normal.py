@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Bools, Floats, Ints
 from ..growth import core as growth
-from ..jit import Bools, Floats, Ints, inner, lean_kernel, short_loops, tiny
+from ..jit import inner, lean_kernel, short_loops, tiny
 from ..linalg import cholesky
 from ..simd.rows import add_rows, add_scaled, clear, dot, padded, scale
 

@@ -9,8 +9,9 @@ variances (spread, indicator). There is one set if measurement is invariant, els
 import math
 from typing import NamedTuple
 
+from ..arrays import Floats, Ints
 from ..growth.core import LOG_2PI
-from ..jit import Floats, Ints, inner, short_loops
+from ..jit import inner, short_loops
 from .measure import EMPTY, VARIANCE_FLOOR, coefficients, implements, maximise
 
 

@@ -10,7 +10,8 @@ import math
 
 import numpy as np
 
-from ..jit import Floats, Ints, inner, short_loops
+from ..arrays import Floats, Ints
+from ..jit import inner, short_loops
 
 TINY = 1e-12  # No path is impossible, so a forward step always has some mass to divide by.
 

@@ -6,8 +6,9 @@ Groups are patterns of missing values, and the parameters are the growth core's.
 import math
 from typing import Any, NamedTuple
 
+from ..arrays import Floats
 from ..growth import core as growth
-from ..jit import Floats, inner, short_loops
+from ..jit import inner, short_loops
 from ..simd.rows import clear, dot, scale
 from . import normal
 from .measure import EMPTY, coefficients, implements, maximise

@@ -8,7 +8,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from ..jit import Floats, primitive, short_loops, tiny
+from ..arrays import Floats
+from ..jit import primitive, short_loops, tiny
 from .lanes import Lanes, aligned_zeros, total
 
 CHUNK = 8

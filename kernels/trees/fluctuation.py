@@ -10,7 +10,8 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
-from ..jit import Floats, Ints, kernel, lean_kernel, tiny
+from ..arrays import Floats, Ints
+from ..jit import kernel, lean_kernel, tiny
 from ..linalg import cholesky, invert_factor
 from ..simd.components import fetch_row, load_row, row_max, row_sum, store_row, zero_row
 from ..simd.lanes import FOLDED, LANES, accumulate, drain, load

@@ -11,8 +11,9 @@ import numpy as np
 from numba import uint64
 from numpy.typing import NDArray
 
+from ..arrays import Bools, Floats, Ints
 from ..growth.core import Model, Work, maximise
-from ..jit import Bools, Floats, Ints, kernel, lean_kernel
+from ..jit import kernel, lean_kernel
 from ..linalg import add_moments
 
 SHIFT = 32

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numba import uint64
 
-from ..jit import Floats, Ints, kernel, lean_kernel
+from ..arrays import Floats, Ints
+from ..jit import kernel, lean_kernel
 
 TABLE_BITS = 12  # Up to a quarter of the hash table is filled.
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # Multiplying by it spreads any bits over the highest ones.

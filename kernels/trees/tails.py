@@ -11,7 +11,8 @@ import math
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from ..jit import Floats, Ints, inner, kernel, lean_kernel
+from ..arrays import Floats, Ints
+from ..jit import inner, kernel, lean_kernel
 
 FEW_CUTS = 24  # up to here every cut is taken singly
 MAX_CELLS = 600

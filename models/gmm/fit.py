@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ...errors import FitError, check_choice, check_count
-from ...kernels.jit import Floats
+from ...kernels.arrays import Floats
 from ...panels.panel import as_panel
 from ...panels.persons import cluster_codes
 from ..growth.curve import FACTORS

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...errors import InputError
+from ...kernels.arrays import Floats, Ints
 from ...kernels.growth import core as growth
-from ...kernels.jit import Floats, Ints
 from ...kernels.mixture import normal
 from ...kernels.mixture.measure import VARIANCE_FLOOR
 from ...kernels.mixture.trajectories import Pooled, Separate
@@ -71,7 +72,7 @@ class GmmModel(Mixture):
         sample = self.sample
         y, (rows, columns) = sample.y.T, np.tril_indices(len(sample.y))
         if not self.pooled and len(y) * len(rows) > MAX_FEATURES:
-            raise ValueError(
+            raise InputError(
                 f"The data are too large: persons x pairs of waves make {len(y) * len(rows):,}, "
                 f"and the limit is {MAX_FEATURES:,}."
             )

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import FitError, check_choice, check_count
+from ...errors import FitError, InputError, check_choice, check_count
+from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.growth import core as growth
 from ...kernels.growth.scores import casewise_scores
-from ...kernels.jit import Bools, Floats, Ints
 from ...kernels.simd.lanes import LANES, aligned_zeros
 from ...panels.panel import Panel
 
@@ -207,7 +207,7 @@ def prepare(panel: Panel, times: Any, degree: int, residuals: str, random: bool 
     observed, starts, rows = _patterns(missing)
     counts = (starts[1:] - starts[:-1]) @ observed
     if not counts.all():
-        raise ValueError(f"Wave {panel.waves[counts.argmin()]} has no values; leave it out.")
+        raise InputError(f"Wave {panel.waves[counts.argmin()]} has no values; leave it out.")
     loadings, basis = _orthonormal(tuple(times), degree)
     if len(observed) > 1:
         y[missing] = 0.0
@@ -218,7 +218,7 @@ def prepare(panel: Panel, times: Any, degree: int, residuals: str, random: bool 
         y = y.take(rows, 1)
     scale = float(np.sqrt(np.vdot(y, y) / counts.sum()))
     if not 1e-14 * np.abs(origin).max() < scale < 1e150:
-        raise ValueError("The outcome does not vary between persons, or is too large to square.")
+        raise InputError("The outcome does not vary between persons, or is too large to square.")
     y /= scale
     model = _model(loadings, observed, residuals)
     curve = Curve(panel.waves.tolist(), times, residuals, model, basis, origin, scale)
@@ -231,17 +231,17 @@ def prepare(panel: Panel, times: Any, degree: int, residuals: str, random: bool 
 def _check_shape(panel: Panel, degree: int, random: bool) -> None:
     _, waves, indicators = panel.values.shape
     if indicators > 1:
-        raise ValueError(
+        raise InputError(
             f"A growth model has one outcome, but the data have {indicators} indicators. "
             f"Choose one, as in y.sel(indicator={panel.indicators.tolist()[0]!r})."
         )
     if waves > MAX_WAVES:
-        raise ValueError(
+        raise InputError(
             f"The data have {waves:,} waves, and the limit is {MAX_WAVES}. "
             "Rows must be persons and columns waves."
         )
     if random and waves < degree + 2:
-        raise ValueError(
+        raise InputError(
             f"A curve of degree {degree} is not identified by {waves} wave(s): it takes "
             f"{degree + 2} to tell residual variance from the variances of the growth factors."
         )
@@ -258,12 +258,12 @@ def _time_scores(panel: Panel, times: Any, degree: int) -> Floats:
     except (TypeError, ValueError):
         scores = np.array(np.nan)
     if scores.shape != panel.waves.shape or not np.isfinite(scores).all():
-        raise ValueError(
+        raise InputError(
             f"times is {times!r:.80}, but it must be one number for each of the "
             f"{len(panel.waves)} waves."
         )
     if len(set(scores)) <= degree:
-        raise ValueError(
+        raise InputError(
             f"A curve of degree {degree} is not identified by {len(set(scores))} distinct "
             f"time score(s); it takes {degree + 1}."
         )
@@ -279,7 +279,7 @@ def _patterns(missing: Bools) -> tuple[Bools, Ints, Ints]:
     rows = np.lexsort(keys)
     starts = np.flatnonzero(np.r_[True, np.diff(keys[:, rows]).any(axis=0), True])
     if (len(starts) - 1) * (waves + 1) ** 2 > MAX_MOMENTS:
-        raise ValueError(
+        raise InputError(
             f"The data have {len(starts) - 1:,} patterns of missing values; with {waves} waves "
             f"the limit is {MAX_MOMENTS // (waves + 1) ** 2:,}."
         )
@@ -315,7 +315,7 @@ def _check_identified(sample: Sample) -> None:
     theta[curve.model.slots[0, -len(curve.times) :]] = 1.0
     values = np.linalg.eigvalsh(sample.information(theta, observed=False))
     if values[0] < 1e-12 * values[-1]:
-        raise ValueError(
+        raise InputError(
             f"A curve of degree {curve.degree} with residuals={curve.residuals!r} is not "
             "identified: too few distinct waves are observed together in the same persons. "
             "Try a lower degree" + (" or residuals='equal'." if curve.residuals == "wave" else ".")

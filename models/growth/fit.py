@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ...errors import check_choice
+from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import workspace
-from ...kernels.jit import Floats, Ints
 from ...panels.panel import Panel, as_panel
 from ...panels.persons import cluster_codes
 from ..display import notebook, rounded

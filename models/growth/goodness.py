@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
+from ...kernels.arrays import Bools, Floats
 from ...kernels.growth.core import FLOOR, LOG_2PI
-from ...kernels.jit import Bools, Floats
 from ...kernels.mixture import normal
 
 MAX_PASSES = 5000

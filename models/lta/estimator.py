@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...errors import FitError, check_choice, check_count
-from ...kernels.jit import Floats
+from ...errors import FitError, InputError, check_choice, check_count
+from ...kernels.arrays import Floats
 from ...kernels.simd.lanes import LANES
 from ...panels.panel import Panel, as_panel
 from ...panels.persons import cluster_codes
@@ -98,7 +98,7 @@ def _levels(panel: Panel, categorical: Any) -> dict[int, Floats]:
         categorical = names if categorical else []
     chosen = [categorical] if isinstance(categorical, str) else list(categorical)
     if any(isinstance(name, bool | np.bool_) for name in chosen):
-        raise ValueError("categorical takes the indicators' names or positions, not a mask.")
+        raise InputError("categorical takes the indicators' names or positions, not a mask.")
     for name in chosen:
         check_choice("A name in categorical", name, names)
     levels = {}
@@ -107,7 +107,7 @@ def _levels(panel: Panel, categorical: Any) -> dict[int, Floats]:
             column = panel.values[..., d]
             levels[d] = np.unique(column[~np.isnan(column)])
             if len(levels[d]) > MAX_CATEGORIES:
-                raise ValueError(
+                raise InputError(
                     f"Indicator {name!r} has {len(levels[d])} distinct values, but a categorical "
                     f"indicator may have at most {MAX_CATEGORIES} categories. Is it continuous?"
                 )
@@ -119,14 +119,14 @@ def _check_size(model: LtaModel) -> None:
     if model.correlated:
         check_count("The number of indicators with covariances", size, high=MAX_CORRELATED)
     if model.n_parameters > MAX_PARAMETERS:
-        raise ValueError(
+        raise InputError(
             f"This model has {model.n_parameters:,} parameters; the limit is {MAX_PARAMETERS:,}. "
             'For a long series use transitions="stationary".'
         )
     n, n_waves, _ = model.panel.values.shape
     width = 1 + model.item_bounds[-1] + size + len(model.pairs[0])
     if (cells := max(n, LANES) * n_waves * int(width)) > MAX_FEATURES:
-        raise ValueError(
+        raise InputError(
             f"The data are too large: persons x waves x {width} terms of the density make "
             f"{cells:,}, and the limit is {MAX_FEATURES:,}."
         )
@@ -140,17 +140,17 @@ def _check_identified(model: LtaModel) -> None:
     low, high = np.fmin.reduce(panel.values), np.fmax.reduce(panel.values)
     for d, name in enumerate(panel.indicators.tolist()):
         if not counts[:, d].any():
-            raise ValueError(f"Indicator {name!r} has no values.")
+            raise InputError(f"Indicator {name!r} has no values.")
         if (value := np.nanmin(low[:, d])) == np.nanmax(high[:, d]):
-            raise ValueError(f"Indicator {name!r} is constant: every value is {value:g}.")
+            raise InputError(f"Indicator {name!r} is constant: every value is {value:g}.")
         by_wave = not options.invariant or (options.variances == "wave" and d not in model.levels)
         if by_wave and not counts[:, d].all():
-            raise ValueError(
+            raise InputError(
                 f"Indicator {name!r} has no values at wave {panel.waves[counts[:, d].argmin()]}, "
                 "so its parameters cannot be free over waves."
             )
     if options.transitions == "free" and not counts.any(axis=1).all():
-        raise ValueError(
+        raise InputError(
             f"Nobody has a value at wave {panel.waves[counts.sum(axis=1).argmin()]}, so its "
             'transitions cannot be estimated. Leave it out, or use transitions="stationary".'
         )
@@ -158,7 +158,7 @@ def _check_identified(model: LtaModel) -> None:
         flat = seen[..., model.continuous].reshape(-1, len(model.continuous))
         if not (together := flat.T @ flat).all():
             names = panel.indicators[model.continuous][np.argwhere(~together)[0]].tolist()
-            raise ValueError(f"Indicators {names} are never observed together: no covariance.")
+            raise InputError(f"Indicators {names} are never observed together: no covariance.")
     if (n_observations := int(seen.any(axis=2).sum())) <= model.n_classes:
         raise FitError(f"{n_observations} observations cannot support {model.n_classes} classes.")
     if not model.continuous:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...kernels.jit import Floats
+from ...kernels.arrays import Floats
 from ..mixture.fit import MixtureFit
 from ..mixture.inference import NOBODY
 from .model import LtaModel

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from ...kernels.arrays import Floats, Ints
 from ...kernels.growth import core as growth
-from ...kernels.jit import Floats, Ints
 from ...kernels.mixture import normal
 from ...kernels.mixture.correlated import Correlated
 from ...kernels.mixture.measure import VARIANCE_FLOOR

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import xlogy
 
-from ...kernels.jit import Floats, Ints
+from ...kernels.arrays import Floats, Ints
 from ..display import notebook, rounded
 from ..indices import fit_indices
 from .inference import Inference, infer, intervals, tabulate

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtri
 
-from ...kernels.jit import Floats, Ints
+from ...errors import InputError
+from ...kernels.arrays import Floats, Ints
 from ..sandwich import estimates_table, inverse_information, sandwich
 from .likelihood import Likelihood
 from .model import Mixture, normalised
@@ -44,7 +45,7 @@ class Inference:
 def infer(model: Mixture, theta: Floats) -> Inference:
     n = len(model.panel.persons)
     if model.size > MAX_PARAMETERS or n * model.size > MAX_SCORES:
-        raise ValueError(
+        raise InputError(
             f"Standard errors are limited to {MAX_PARAMETERS:,} parameters and {MAX_SCORES:,} "
             f"persons x parameters; this model has {model.size:,} and {n * model.size:,}."
         )
@@ -86,7 +87,7 @@ def intervals(
     estimates: pd.DataFrame, kinds: dict[str, str], level: float, robust: bool
 ) -> pd.DataFrame:
     if not 0 < level < 1:
-        raise ValueError(f"level is {level!r}, but it must lie between 0 and 1, as 0.95 does.")
+        raise InputError(f"level is {level!r}, but it must lie between 0 and 1, as 0.95 does.")
     value = estimates["estimate"].to_numpy()[:, None]
     reach = estimates["se_robust" if robust else "se"].to_numpy() * ndtri((1 + level) / 2)
     reach, kind = np.outer(reach, [-1, 1]), np.array(list(kinds.values()))

@@ -4,7 +4,8 @@ from copy import copy
 
 import numpy as np
 
-from ...kernels.jit import Bools, Floats, Ints
+from ...errors import InputError
+from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.mixture import climb
 from ...kernels.mixture.chain import LN2, Chain, Scratch, Tiles, sweep
 from ...kernels.mixture.climb import Rule
@@ -21,7 +22,7 @@ class Likelihood:
         self.model, self.measure = model, model.measure()
         k, n_features = model.n_classes, model.packed.exact.features.shape[2]
         if (cells := model.packed.n_groups * k * n_features) > MAX_FEATURES:
-            raise ValueError(
+            raise InputError(
                 f"The data have too many patterns of missing values: patterns x classes x "
                 f"{n_features} terms of the density make {cells:,}; the limit is {MAX_FEATURES:,}."
             )

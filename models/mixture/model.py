@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...kernels.jit import Floats, Ints
+from ...kernels.arrays import Floats, Ints
 from ...kernels.mixture import simplex
 from ...panels.panel import Panel
 from .tiles import Packed

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import FitError, check_count
-from ...kernels.jit import Bools, Floats, Ints
+from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.mixture.climb import CONVERGED, DEGENERATE, Rule
 from ..threads import count_threads, thread_map
 from .likelihood import Likelihood

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...kernels.jit import Floats, Ints
+from ...kernels.arrays import Floats, Ints
 from ...kernels.mixture.chain import Tiles
 from ...kernels.simd.lanes import LANES, aligned_zeros
 from ...kernels.simd.rows import padded

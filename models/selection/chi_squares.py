@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from ...kernels.jit import Floats
+from ...kernels.arrays import Floats
 
 # Along this ray the integrand falls from the saddle point on, and soon stops oscillating.
 RAY = np.exp(3j * np.pi / 8)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ...errors import FitError, check_choice, check_count
+from ...errors import FitError, InputError, check_choice, check_count
 from ..gmm.fit import fit_gmm
 from ..lta.estimator import fit_lta
 from ..lta.model import LtaOptions
@@ -187,7 +187,7 @@ def _counts(classes: Any) -> list[int]:
         check_count("A number of classes", count, high=MAX_CLASSES)
         counts.add(int(count))
     if not counts:
-        raise ValueError("classes is empty; give numbers of classes, as in range(1, 7).")
+        raise InputError("classes is empty; give numbers of classes, as in range(1, 7).")
     return sorted(counts)
 
 
@@ -196,9 +196,9 @@ def _tests(tests: Any, model: str, options: dict[str, Any]) -> list[str]:
     for test in asked:
         check_choice("A test", test, TESTS)
     if "bootstrap" in asked and options.get("cluster") is not None:
-        raise ValueError("The bootstrap draws independent persons; with clusters use the lmr test.")
+        raise InputError("The bootstrap draws independent persons; with clusters use the lmr test.")
     if "invariance" in asked and not (model == "lta" and options.get("invariant", True)):
-        raise ValueError("The invariance test needs an LTA that is fitted as invariant.")
+        raise InputError("The invariance test needs an LTA that is fitted as invariant.")
     return [test for test in TESTS if test in asked]
 
 

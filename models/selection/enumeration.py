@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ...errors import check_count
+from ...errors import InputError, check_count
 from ..display import notebook, with_lowest_starred
 from ..indices import INDICES, fit_indices
 from .guideline import Guideline, guideline
@@ -89,12 +89,12 @@ def compare_indices(
     logliks, sizes = np.array(loglik, float, ndmin=1), np.array(n_parameters, ndmin=1)
     labels = list(range(1, len(logliks) + 1) if classes is None else classes)
     if not 0 < len(logliks) == len(sizes) == len(labels) == len(set(labels)):
-        raise ValueError(
+        raise InputError(
             f"There are {len(logliks)} log-likelihoods, {len(sizes)} parameter counts and "
             f"{len(set(labels))} numbers of classes; give one of each for every model."
         )
     if not np.isfinite(logliks).all():
-        raise ValueError(f"The log-likelihoods must be finite, but they are {logliks.tolist()}.")
+        raise InputError(f"The log-likelihoods must be finite, but they are {logliks.tolist()}.")
     for size, label in zip(sizes.tolist(), labels, strict=True):
         check_count("A parameter count", size, low=0)
         check_count("A number of classes", label)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...errors import check_count
+from ...errors import InputError, check_count
 from ..indices import INDICES
 
 # Their Table 3. Moderate samples are 100 to 200 persons and large ones 500 to 1,000; moderate
@@ -32,7 +32,7 @@ def guideline(
     if n_waves is not None:
         check_count("n_waves", n_waves)
     if entropy is not None and not 0 <= entropy <= 1:
-        raise ValueError(f"entropy is {entropy!r}, but it must lie between 0 and 1.")
+        raise InputError(f"entropy is {entropy!r}, but it must lie between 0 and 1.")
     level = None if entropy is None else round(float(entropy), 2)
     sizes = ["moderate"] * int(n < 500) + ["large"] * int(n > 200)
     rows = ["moderate", "high"]

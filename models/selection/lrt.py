@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import chdtrc
 
-from ...errors import FitError, check_count
-from ...kernels.jit import Floats
+from ...errors import FitError, InputError, check_count
+from ...kernels.arrays import Floats
 from ..lta.fit import LtaFit
 from ..mixture.fit import MixtureFit
 from ..mixture.search import SAME_OPTIMUM, check_search
@@ -127,9 +127,9 @@ def bootstrap_lrt(
     check_count("draws", draws, high=MAX_DRAWS)
     check_search(1, 1, threads)
     if not 0 < alpha < 1:
-        raise ValueError(f"alpha is {alpha!r}, but it must lie between 0 and 1.")
+        raise InputError(f"alpha is {alpha!r}, but it must lie between 0 and 1.")
     if larger.cluster is not None:
-        raise ValueError("The bootstrap draws independent persons; with clusters use lmr_test.")
+        raise InputError("The bootstrap draws independent persons; with clusters use lmr_test.")
     larger = at_least_as_good(smaller, larger, threads=threads)
     observed = _statistic(smaller, larger)
 
@@ -172,7 +172,7 @@ def invariance_test(invariant: LtaFit, free: LtaFit) -> InvarianceTest:
         and free.model.options == replace(invariant.model.options, invariant=False)
         and list(free.model.levels) == list(invariant.model.levels)
     ):
-        raise ValueError(
+        raise InputError(
             "Pass two fits of fit_lta on two or more waves that differ only in `invariant`: "
             "first invariant=True, then invariant=False."
         )
@@ -190,23 +190,23 @@ def _statistic(smaller: MixtureFit, larger: MixtureFit) -> float:
 
 def _check_same_data(smaller: Any, larger: Any) -> None:
     if not (isinstance(smaller, MixtureFit) and type(smaller) is type(larger)):
-        raise ValueError(
+        raise InputError(
             "Pass two fits from fit_lta, or two from fit_gmm; these are "
             f"{type(smaller).__name__} and {type(larger).__name__}."
         )
     if not np.array_equal(smaller.model.panel.values, larger.model.panel.values, equal_nan=True):
-        raise ValueError("The two models were not fitted to the same data in the same order.")
+        raise InputError("The two models were not fitted to the same data in the same order.")
     if not np.array_equal(smaller.cluster, larger.cluster):  # type: ignore[arg-type]
-        raise ValueError("The two models were not fitted with the same `cluster`.")
+        raise InputError("The two models were not fitted with the same `cluster`.")
 
 
 def _check_classes_added(smaller: MixtureFit, larger: MixtureFit) -> None:
     _check_same_data(smaller, larger)
     if smaller.n_classes >= larger.n_classes:
-        raise ValueError(
+        raise InputError(
             f"The smaller model has {smaller.n_classes} classes and the larger "
             f"{larger.n_classes}; pass the one with fewer classes first."
         )
     # With one class it is moot what the classes share, so fewer options need to agree.
     if smaller.model.structure(smaller.n_classes) != larger.model.structure(smaller.n_classes):
-        raise ValueError("The two models must have the same options, apart from their classes.")
+        raise InputError("The two models must have the same options, apart from their classes.")

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...errors import FitError
-from ...kernels.jit import Bools, Floats
+from ...kernels.arrays import Bools, Floats
 from ..mixture.fit import MixtureFit
 from ..mixture.inference import STEP
 from ..mixture.likelihood import Likelihood

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
 
-from ...errors import FitError, check_choice
-from ...kernels.jit import Bools, Floats, Ints
+from ...errors import FitError, InputError, check_choice
+from ...kernels.arrays import Bools, Floats, Ints
 from ...panels.persons import align
 from ..mixture.fit import MixtureFit
 from ..sandwich import sandwich
@@ -77,7 +77,7 @@ def fit_distal(
     codes = check_step(fit, cluster, level)
     table = align(outcomes, fit.model.panel, "outcomes")
     if table.shape[1] == 0:
-        raise ValueError("outcomes has no columns.")
+        raise InputError("outcomes has no columns.")
     classifier = Classifier(fit)
     present: Any = classifier.observed.any(axis=2)
     if len(present) > 1:
@@ -86,7 +86,7 @@ def fit_distal(
         check_choice("wave", wave, waves)
         present[np.arange(len(waves)) != waves.index(wave)] = False
     elif wave is not None:
-        raise ValueError(f"wave is {wave!r}, but this fit has one class for each person.")
+        raise InputError(f"wave is {wave!r}, but this fit has one class for each person.")
 
     seen = present.any(axis=0)
     coded = [_Outcome(name, column, classifier, present) for name, column in table.items()]
@@ -125,7 +125,7 @@ def fit_distal(
 
 def outcome_columns(name: Any, column: pd.Series) -> dict[str, Floats]:
     if column.empty:
-        raise ValueError(f"Outcome {name!r} has no values for the persons who have a class.")
+        raise InputError(f"Outcome {name!r} has no values for the persons who have a class.")
     return columns(variable(name, column, "Outcome"))
 
 

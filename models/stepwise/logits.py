@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...kernels.jit import Floats
+from ...kernels.arrays import Floats
 
 FLOOR = 1e-40  # of a probability, so that no path is impossible
 RIDGE = 1e-4  # a prior SD of 100 logits per SD, which keeps separated coefficients finite

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ...errors import FitError, check_choice, check_count
-from ...kernels.jit import Bools, Floats
+from ...kernels.arrays import Bools, Floats
 from ...panels.persons import align
 from ..mixture.fit import MixtureFit
 from ..sandwich import sandwich

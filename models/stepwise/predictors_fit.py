@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 from scipy.linalg import helmert
 
-from ...errors import check_choice
-from ...kernels.jit import Floats
+from ...errors import InputError, check_choice
+from ...kernels.arrays import Floats
 from ..display import PROBABILITY, number
 from .logits import Logits, probabilities, rows_into
 from .steps import Estimates, Listing, Step
@@ -105,7 +105,7 @@ class PredictorFit(Step):
 
     def _check_transitions(self) -> None:
         if not self._origins:
-            raise ValueError("The fit has one class for each person, so it has no transitions.")
+            raise InputError("The fit has one class for each person, so it has no transitions.")
 
     def _flows(self, by: Any, at: Sequence[Any] | None) -> xr.DataArray:
         """Return (group, wave, origin, target): the predicted share who make each move."""

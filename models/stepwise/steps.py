@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
-from ...kernels.jit import Bools, Floats, Ints
+from ...errors import InputError
+from ...kernels.arrays import Bools, Floats, Ints
 from ...panels.persons import cluster_codes
 from ..display import Format, notebook, rounded
 from ..mixture.fit import MixtureFit
@@ -22,11 +23,11 @@ FEW_CLUSTERS = 30
 def check_step(fit: Any, cluster: Any, level: float) -> Ints | None:
     """Check what every later step takes, and return each person's cluster."""
     if not isinstance(fit, MixtureFit):
-        raise ValueError(f"fit is a {type(fit).__name__}; pass a result of fit_lta or fit_gmm.")
+        raise InputError(f"fit is a {type(fit).__name__}; pass a result of fit_lta or fit_gmm.")
     if fit.n_classes == 1:
-        raise ValueError("The fit has one class, so there are no classes to compare.")
+        raise InputError("The fit has one class, so there are no classes to compare.")
     if not 0 < level < 1:
-        raise ValueError(f"level is {level!r}, but it must lie between 0 and 1, as 0.95 does.")
+        raise InputError(f"level is {level!r}, but it must lie between 0 and 1, as 0.95 does.")
     return fit.cluster if cluster is None else cluster_codes(cluster, fit.model.panel)
 
 
@@ -34,7 +35,7 @@ def count_clusters(cluster: Ints | None, used: Bools) -> float:
     """Return how many clusters these persons are in; infinity if they are independent."""
     count = np.inf if cluster is None else len(np.unique(cluster[used]))
     if count == 1:
-        raise ValueError(
+        raise InputError(
             "The persons who can be used are all in one cluster; robust errors need many."
         )
     return count

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...kernels.jit import Floats
+from ...errors import InputError
+from ...kernels.arrays import Floats
 from ..trees.covariates import Covariate, code
 
 INTERCEPT = "(intercept)"
@@ -21,14 +22,14 @@ def variable(name: Any, column: pd.Series, role: str) -> Covariate:
         column = column.cat.remove_unused_categories()
     coded = code(name, column)
     if coded.kind == "numeric" and np.isinf(coded.levels).any():
-        raise ValueError(f"{role} {name!r} has an infinite value. Mark a missing value with NaN.")
+        raise InputError(f"{role} {name!r} has an infinite value. Mark a missing value with NaN.")
     if len(coded.levels) == 1:
-        raise ValueError(
+        raise InputError(
             f"{role} {name!r} is constant: it is {coded.levels.tolist()[0]!r} for each of the "
             f"{len(column):,} persons who can be used."
         )
     if coded.kind != "numeric" and len(coded.levels) > min(MAX_TERMS, max(2, len(column) / 2)):
-        raise ValueError(
+        raise InputError(
             f"{role} {name!r} has {len(coded.levels):,} categories among {len(column):,} persons. "
             "Leave it out if it is an id, or convert it if it holds numbers."
         )
@@ -57,17 +58,17 @@ class Terms:
     def of(cls, table: pd.DataFrame) -> "Terms":
         """Code the persons who have every predictor."""
         if table.shape[1] == 0:
-            raise ValueError("predictors has no columns.")
+            raise InputError("predictors has no columns.")
         scarcest, table = table.count().idxmin(), table.dropna()
         if table.empty:
-            raise ValueError(f"Nobody has every predictor; {scarcest!r} lacks the most values.")
+            raise InputError(f"Nobody has every predictor; {scarcest!r} lacks the most values.")
         predictors = {name: variable(name, column, "Predictor") for name, column in table.items()}
         terms: list[tuple[str, Any, Floats]] = [(INTERCEPT, INTERCEPT, np.ones(len(table)))]
         for name, coded in predictors.items():
             own = [(term, name, values) for term, values in columns(coded).items()]
             terms += own[coded.kind != "numeric" :]
             if len(terms) > (limit := min(MAX_TERMS, len(table) - 1)):
-                raise ValueError(
+                raise InputError(
                     f"The predictors up to {name!r} make {len(terms)} terms with the intercept; "
                     f"with {len(table):,} persons who have them all, the limit is {limit}."
                 )
@@ -115,7 +116,7 @@ def _basis(values: Floats, names: list[str]) -> Floats:
     for j in np.flatnonzero(np.abs(np.diag(r)) < COLLINEAR)[:1]:
         weights = np.linalg.solve(r[:j, :j], r[:j, j])
         others = [names[i] for i in np.flatnonzero(np.abs(weights) > 100 * COLLINEAR)]
-        raise ValueError(
+        raise InputError(
             f"Predictor {names[j]!r} is collinear with {', '.join(map(repr, others))}: "
             "their effects cannot be told apart. Leave one of them out."
         )

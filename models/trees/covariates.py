@@ -7,7 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ...kernels.jit import Bools, Floats, Ints
+from ...errors import InputError
+from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.trees.partition import ROW, SHIFT
 from ...kernels.trees.ranks import number_few, sort_by_bits
 
@@ -32,11 +33,11 @@ class Covariate:
             try:
                 values = column.to_numpy(dtype=float, na_value=np.nan)
             except (TypeError, ValueError):
-                raise ValueError(f"Covariate {self.name!r} must hold numbers.") from None
+                raise InputError(f"Covariate {self.name!r} must hold numbers.") from None
             return np.where(np.isnan(values), -1, self.levels.searchsorted(values))
         codes = pd.Index(self.levels, dtype=object).get_indexer(column.astype(object))
         if (unknown := (codes < 0) & column.notna().to_numpy()).any():
-            raise ValueError(
+            raise InputError(
                 f"Covariate {self.name!r} has the value {column[unknown].tolist()[0]!r}, but the "
                 f"tree was grown on {self.levels.tolist()!r:.200}."
             )
@@ -57,11 +58,11 @@ def code(name: Any, column: pd.Series) -> Covariate:
     elif column.dtype.kind in "bOU":
         codes, levels = pd.factorize(column, sort=True)
     else:
-        raise ValueError(
+        raise InputError(
             f"Covariate {name!r} holds {column.dtype} values; convert it to numbers or categories."
         )
     if kind == "unordered" and len(levels) > MAX_CATEGORIES:
-        raise ValueError(
+        raise InputError(
             f"Covariate {name!r} has {len(levels):,} categories, and the limit is "
             f"{MAX_CATEGORIES:,}. Leave it out if it is an id, or convert it if it holds numbers."
         )

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...errors import check_choice
-from ...kernels.jit import Floats, Ints
+from ...errors import InputError, check_choice
+from ...kernels.arrays import Floats, Ints
 from ...panels.persons import as_table
 from ..display import notebook, rounded
 from ..growth.fit import GrowthFit, describe
@@ -132,7 +132,7 @@ class Tree:
         table = as_table(covariates, "covariates")
         used = {node.covariate: node.split.covariate for node in self.nodes if node.split}
         if absent := [name for name in used if name not in table.columns]:
-            raise ValueError(f"The tree splits on {absent[0]!r}, which covariates lacks.")
+            raise InputError(f"The tree splits on {absent[0]!r}, which covariates lacks.")
         values = {name: covariate.read(table[name]) for name, covariate in used.items()}
         leaves, waiting = np.empty(len(table), dtype=np.int64), [np.arange(len(table))]
         for node in self.nodes:

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...errors import FitError, check_choice, check_count
+from ...errors import FitError, InputError, check_choice, check_count
+from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import workspace
-from ...kernels.jit import Floats, Ints
 from ...panels.panel import as_panel
 from ...panels.persons import align, cluster_codes
 from ..growth.curve import MAX_MOMENTS, Sample, prepare
@@ -150,7 +150,7 @@ def fit_tree(
         if count is not None:
             check_count(name, count)
     if not (isinstance(alpha, Real) and 0 < alpha <= 1):
-        raise ValueError(f"alpha is {alpha!r}, but it must be above 0 and at most 1.")
+        raise InputError(f"alpha is {alpha!r}, but it must be above 0 and at most 1.")
     panel = as_panel(y, "wave")
     coded = [code(*column) for column in align(covariates, panel, "covariates").items()]
     clusters = cluster_codes(cluster, panel)
@@ -172,10 +172,10 @@ def fit_tree(
 
 def _check_covariates(covariates: list[Covariate], sample: Sample) -> None:
     if not covariates:
-        raise ValueError("covariates has no columns, so there is nothing to split on.")
+        raise InputError("covariates has no columns, so there is nothing to split on.")
     for each in covariates:
         if each.kind == "unordered" and len(each.levels) * sample.moments.size > MAX_MOMENTS:
-            raise ValueError(
+            raise InputError(
                 f"Covariate {each.name!r} has {len(each.levels):,} categories; with so many waves "
                 f"and patterns of missing values the limit is {MAX_MOMENTS // sample.moments.size}."
             )

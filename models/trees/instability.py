@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ...kernels.jit import Floats, Ints
+from ...kernels.arrays import Floats, Ints
 from ...kernels.simd.components import WIDTH
 from ...kernels.trees.fluctuation import (
     between_runs,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.jit import Bools, Floats, Ints
+from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.simd.lanes import aligned_zeros
 from ...kernels.trees.fluctuation import tally
 from ...kernels.trees.partition import ROW, SHIFT, divide_keys, number_sides

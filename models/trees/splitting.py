@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.growth.core import Work
-from ...kernels.jit import Bools, Floats, Ints
 from ...kernels.trees.partition import ROW, SHIFT, fit_sides, run_ends, run_moments
 from ..growth.curve import Sample
 from .covariates import Covariate, Split

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import Work
-from ...kernels.jit import Floats, Ints
 from ...kernels.simd.components import WIDTH
 from ...kernels.trees.partition import SHIFT, run_ends
 from ..growth.curve import Sample, padded

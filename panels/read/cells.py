@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ...kernels.jit import Bools, Floats
+from ...errors import InputError
+from ...kernels.arrays import Bools, Floats
 
 TEXT = "string[pyarrow]"
 BLANKS = ["", ".", "*", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "<NA>", "#N/A", "#NULL!"]
@@ -45,7 +46,7 @@ class Column:
             shown = "an empty cell" if pd.isna(cell) else repr(str(cell).removesuffix(".0")[:60])
             more = f" (first of {places.size:,} such rows)" if places.size > 1 else ""
             row = self.cells.index[places[0]]
-            raise ValueError(f"Column {self.name!r}, row {row}{more}: {shown} {problem}")
+            raise InputError(f"Column {self.name!r}, row {row}{more}: {shown} {problem}")
 
     @cached_property
     def present(self) -> Bools:
@@ -139,7 +140,7 @@ class Column:
         """Each cell's place among `levels`, by text, number or value label; -1 where missing."""
         given = replace(self, cells=pd.Series(levels, dtype=TEXT), decimal=None)
         if not (keys := pd.Index(_keys(given.cells))).is_unique:
-            raise ValueError(f"{option} lists a value twice for {self.name!r}: {list(levels)}.")
+            raise InputError(f"{option} lists a value twice for {self.name!r}: {list(levels)}.")
         places = keys.get_indexer(_keys(self.cells))
         for place, number in enumerate(given.parsed):
             places[(places < 0) & (self.parsed == number)] = place
@@ -180,7 +181,7 @@ def tidy(cells: pd.Series) -> pd.Series:
     if cells.dtype == object:
         cells = cells.convert_dtypes()
     if cells.dtype.kind == "c":
-        raise ValueError(f"Column {cells.name!r} holds complex numbers.")
+        raise InputError(f"Column {cells.name!r} holds complex numbers.")
     if cells.dtype.kind in "biufM":
         return cells
     text = cells.astype(TEXT).str.strip()

@@ -19,6 +19,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ...errors import InputError
+
 MAX_BYTES = 500_000_000  # of text, or of a workbook once unpacked
 MAX_CELLS = 50_000_000  # in the columns read, and in the panel
 HEAD = 50  # the header is looked for in this many rows
@@ -49,7 +51,7 @@ def read_table(
         return Table(frame.set_axis(wanted, axis=1).set_axis(source.index.to_flat_index()))
     path = Path(source).expanduser()
     if not (size := path.stat().st_size):
-        raise ValueError(f"{path} is empty.")
+        raise InputError(f"{path} is empty.")
     match path.suffix.lower():
         case ".sav" | ".zsav" | ".dta":
             return _read_labelled(path, wanted, encoding)
@@ -58,14 +60,14 @@ def read_table(
         case ".xlsx" | ".xlsm":
             return Table(_read_workbook(path, wanted, names, sheet))
         case ".xls" | ".ods" | ".rds" | ".rda" | ".rdata" | ".sas7bdat" | ".gz" | ".zip":
-            raise ValueError(f"Cannot read {path}; save it as CSV, .xlsx, .sav, .dta or .parquet.")
+            raise InputError(f"Cannot read {path}; save it as CSV, .xlsx, .sav, .dta or .parquet.")
     check_size(size, MAX_BYTES, f"bytes in {path}")
     return Table(_read_text(*_lines(path, encoding), wanted, names))
 
 
 def check_size(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise ValueError(f"There are {count:,} {what}, but the limit is {limit:,}.")
+        raise InputError(f"There are {count:,} {what}, but the limit is {limit:,}.")
 
 
 def _fold(name: object) -> str:
@@ -84,15 +86,15 @@ def _locate(wanted: list[str], header: Sequence[Any]) -> list[int]:
         found = [i for i, candidate in enumerate(pool) if candidate == key]
         if not found:
             near = difflib.get_close_matches(str(name), header, 1)
-            raise ValueError(
+            raise InputError(
                 f"There is no column {name!r} among {[name[:40] for name in header[:30]]}"
                 + (f" and {len(header) - 30} more. " if len(header) > 30 else ". ")
                 + (f"Did you mean {near[0]!r}?" if near else "A file with no header needs names=.")
             )
         if len(found) > 1:
-            raise ValueError(f"Columns {found[0] + 1} and {found[1] + 1} are both called {name!r}.")
+            raise InputError(f"Columns {found[0] + 1} and {found[1] + 1} are both called {name!r}.")
         if found[0] in places:
-            raise ValueError(f"Column {name!r} is named twice, but it can serve only once.")
+            raise InputError(f"Column {name!r} is named twice, but it can serve only once.")
         places.append(found[0])
     return places
 
@@ -109,7 +111,7 @@ def _lines(path: Path, encoding: str | None) -> tuple[pa.Array, Any]:
     try:
         data = path.read_text(encoding or "utf-8").removeprefix("\ufeff").encode()
     except (UnicodeError, LookupError) as error:
-        raise ValueError(
+        raise InputError(
             f"Cannot read {path} as {encoding or 'UTF-8'} text ({error}). Name its encoding, as "
             "in encoding='cp1252' (Excel on Windows) or encoding='utf-16'."
         ) from None
@@ -135,7 +137,7 @@ def _read_text(
     body: pa.Array, rows: Any, wanted: list[str], names: Sequence[str] | None
 ) -> pd.DataFrame:
     if not rows.size:
-        raise ValueError("The file is empty.")
+        raise InputError("The file is empty.")
     head = [line.removesuffix("\n") for line in body[:HEAD].to_pylist()]
     if names is None:
         # The header and the separator are those that show the most of the wanted names.
@@ -152,7 +154,7 @@ def _read_text(
     places = [str(place) for place in _locate(wanted, header)]
     check_size(len(rows) * len(wanted), MAX_CELLS, "cells to read")
     if not rows.size:
-        raise ValueError("The data have no rows.")
+        raise InputError("The data have no rows.")
     try:
         cells = pyarrow.csv.read_csv(
             pa.BufferReader(_buffer(body, separator)),
@@ -164,7 +166,7 @@ def _read_text(
         ).to_pandas()
     except pa.ArrowInvalid as error:
         _record_rows(body, rows, separator, len(header))
-        raise ValueError(f"Cannot read the file: {error}") from None
+        raise InputError(f"Cannot read the file: {error}") from None
     if len(cells) != len(rows):
         rows = _record_rows(body, rows, separator, len(header))
     return cells.set_axis(wanted, axis=1).set_axis(rows + 1)
@@ -192,13 +194,13 @@ def _record_rows(body: pa.Array, rows: Any, separator: str, width: int) -> Any:
     try:
         for record in reader:
             if len(record) != width:
-                raise ValueError(
+                raise InputError(
                     f"Row {rows[starts[-1]] + 1} has {len(record)} fields, but {width} columns "
                     f"are named: {lines[starts[-1]][:80]!r}. Give each row one field per column."
                 )
             starts.append(reader.line_num)
     except csv.Error:
-        raise ValueError(f"Row {rows[starts[-1]] + 1} has an unmatched quotation mark.") from None
+        raise InputError(f"Row {rows[starts[-1]] + 1} has an unmatched quotation mark.") from None
     return rows[starts[:-1]]
 
 
@@ -207,7 +209,7 @@ def _opening(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each library fails in its own ways on a damaged file.
-        raise ValueError(f"Cannot read {path} as a {path.suffix} file: {error}") from error
+        raise InputError(f"Cannot read {path} as a {path.suffix} file: {error}") from error
 
 
 def _read_workbook(
@@ -229,9 +231,9 @@ def _read_workbook(
             scores = {title: _matches(wanted, row) for title, (_, row) in headers.items()}
             sheet = max(scores, key=scores.__getitem__)
             if len(full := [title for title in scores if scores[title] == len(wanted)]) > 1:
-                raise ValueError(f"The sheets {full} all have these columns; choose with sheet=.")
+                raise InputError(f"The sheets {full} all have these columns; choose with sheet=.")
         if sheet not in headers:
-            raise ValueError(f"There is no sheet {sheet!r} among {list(headers)}.")
+            raise InputError(f"There is no sheet {sheet!r} among {list(headers)}.")
         top, header = headers[sheet]
         places = _locate(wanted, header)
         values = book[sheet].iter_rows(min_row=top + 1, max_col=len(header), values_only=True)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...errors import check_choice
-from ...kernels.jit import Bools, Floats
+from ...errors import InputError, check_choice
+from ...kernels.arrays import Bools, Floats
 from ..panel import DIMS
 from .cells import Column, decimal_mark, tidy
 from .file import MAX_CELLS, Source, check_size, read_table
@@ -78,12 +78,12 @@ def read_panel(
     if wide and not indicators:
         indicators = wide_indicators(grid)
     if not indicators or len(indicators) != len(grid[0]):
-        raise ValueError(
+        raise InputError(
             "Name the columns to model: indicators=['a', 'b'] for long data or one wave, or "
             "waves=[['a1', 'b1'], ['a2', 'b2']] for wide data, with as many indicators= if any."
         )
     if wave not in (None, ROW_ORDER) and id is None:
-        raise ValueError("Long data need id=, the column that tells whose row it is.")
+        raise InputError("Long data need id=, the column that tells whose row it is.")
     kinds = _kinds(covariates, ordered=ordered, unordered=unordered, numeric=numeric)
     levels = _by_name("ordered", ordered if isinstance(ordered, Mapping) else (), kinds)
     categories = _by_name("categories", categories, indicators)
@@ -104,10 +104,10 @@ def read_panel(
         columns = _without_blank_rows(columns, id)
     rows = columns[measured[0]].cells.index
     if rows.empty:
-        raise ValueError("The data have no rows.")
+        raise InputError("The data have no rows.")
     for name, column in columns.items():
         if not column.present.any():
-            raise ValueError(f"Column {name!r} has no values.")
+            raise InputError(f"Column {name!r} has no values.")
 
     if id is not None:
         person, persons = _persons(columns[id])
@@ -148,7 +148,7 @@ def read_panel(
     panel = _drop(panel.assign_coords(coords), listwise)  # The constructor would copy each label.
     for indicator, scores in zip(indicators, panel.to_numpy().T, strict=True):
         if not np.fmin.reduce(scores, None) < np.fmax.reduce(scores, None):
-            raise ValueError(f"Indicator {indicator!r} is constant in all rows kept. Leave it out.")
+            raise InputError(f"Indicator {indicator!r} is constant in all rows kept. Leave it out.")
     return panel
 
 
@@ -184,10 +184,10 @@ def _kinds(covariates: Names, **declared: Any) -> dict[str, str | None]:
     for kind, names in declared.items():
         for name in _listed(names):
             if kinds.get(name):
-                raise ValueError(f"Covariate {name!r} is declared {kinds[name]} and {kind}.")
+                raise InputError(f"Covariate {name!r} is declared {kinds[name]} and {kind}.")
             kinds[name] = kind
     if clash := set(kinds) & set(DIMS):
-        raise ValueError(
+        raise InputError(
             f"A covariate cannot be called {clash.pop()!r}, as an axis of the panel is."
         )
     return kinds
@@ -225,7 +225,7 @@ def _times(times: Sequence[Any], n_waves: int) -> Any:
     index = pd.Index(_listed(times))
     rising = index.dtype.kind not in "iuf" or index.is_monotonic_increasing
     if len(index) != n_waves or index.has_duplicates or not rising:
-        raise ValueError(f"times is {times!r}, but it must hold {n_waves} rising numbers or names.")
+        raise InputError(f"times is {times!r}, but it must hold {n_waves} rising numbers or names.")
     return index.to_numpy()
 
 
@@ -286,5 +286,5 @@ def _drop(panel: xr.DataArray, listwise: bool) -> xr.DataArray:
             dropped[reason] = ids
         kept &= ~applies
     if not kept.any():
-        raise ValueError(f"Nobody is left in the data ({'; '.join(dropped)}).")
+        raise InputError(f"Nobody is left in the data ({'; '.join(dropped)}).")
     return panel.isel(person=kept).assign_attrs(dropped=dropped)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...errors import InputError
 from .cells import Column
 from .file import check_size
 
@@ -36,7 +37,7 @@ def long_waves(column: Column, order: Sequence[Any] | None) -> tuple[Any, Any]:
     elif len(labels) == 1:
         return places, list(labels)
     elif (values := _counter(list(labels))) is None:
-        raise ValueError(f"The labels in column {column.name!r} have no natural order; {remedy}")
+        raise InputError(f"The labels in column {column.name!r} have no natural order; {remedy}")
     values, rank = np.unique(values, return_inverse=True)
     return rank[places], values.astype(int) if (values % 1 == 0).all() else values
 
@@ -44,14 +45,14 @@ def long_waves(column: Column, order: Sequence[Any] | None) -> tuple[Any, Any]:
 def wide_grid(waves: list[list[Any]]) -> Grid:
     grid: Grid = [[None if name is None else str(name) for name in wave] for wave in waves]
     if len({len(wave) for wave in grid}) != 1 or not all(map(any, zip(*grid, strict=True))):
-        raise ValueError(
+        raise InputError(
             f"waves= lists {[len(wave) for wave in grid]} columns, but each wave needs one per "
             "indicator. Put None where an indicator was not measured."
         )
     stems = [[re.sub(r"\d+", "", str(name).lower()) for name in wave] for wave in grid]
     for wave, own in zip(grid, stems, strict=True):
         if own != stems[0] and sorted(own) == sorted(stems[0]) and None not in wave:
-            raise ValueError(f"waves= lists {grid[0]} and {wave} in different orders.")
+            raise InputError(f"waves= lists {grid[0]} and {wave} in different orders.")
     return grid
 
 
@@ -61,7 +62,7 @@ def wide_times(grid: Grid) -> list[int]:
     if not found or found[0] is None or any(times != found[0] for times in found):
         return list(range(1, len(grid) + 1))
     if (np.diff(found[0]) <= 0).any():
-        raise ValueError(
+        raise InputError(
             f"The columns in waves= are numbered {found[0]}. List them earliest first or, if "
             "they are, give their times in times=."
         )

@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from ...conditions.tables import suggest
+from ...errors import InputError
 from ..kind import CELL
 from .reader import factors_of
 
@@ -46,7 +47,7 @@ class Pool:
         self._sizes, self._group = {}, np.zeros(cube.sizes["condition"], dtype=int)
         for name in dict.fromkeys(by):
             if name not in factors:
-                raise ValueError(f"by is {name!r}, which is no factor. {suggest(name, factors)}")
+                raise InputError(f"by is {name!r}, which is no factor. {suggest(name, factors)}")
             values = cube[name].to_numpy()
             codes, levels = pd.factorize(values, sort=values.dtype.kind in "bif")
             self._sizes[name], self._coords[name] = len(levels), xr.Variable(name, levels)

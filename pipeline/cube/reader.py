@@ -11,6 +11,7 @@ import xarray as xr
 import zarr
 
 from ...conditions.design import Design
+from ...errors import InputError
 
 FORMAT_VERSION = 1
 # In a group of its own, since a text variable would break `cube.where(cube.done)`.
@@ -30,7 +31,7 @@ def open_cube(cube: CubePath | xr.Dataset) -> xr.Dataset:
         check_cube(path)
         return open_cube(xr.open_zarr(path, chunks=None, consolidated=True, zarr_format=3))
     if "done" not in cube:
-        raise ValueError("This dataset is no cube: it has no variable `done`.")
+        raise InputError("This dataset is no cube: it has no variable `done`.")
     return cube.assign(done=cube["done"].compute())
 
 
@@ -66,9 +67,9 @@ def check_cube(path: Path) -> None:
         attrs = json.loads((path / "zarr.json").read_bytes())["attributes"]
         version, _ = int(attrs["format_version"]), attrs["study"]
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        raise ValueError(f"{path} is not a cube. Nothing in it was changed.") from None
+        raise InputError(f"{path} is not a cube. Nothing in it was changed.") from None
     if version > FORMAT_VERSION:
-        raise ValueError(
+        raise InputError(
             f"{path} has format {version}, from a later latentcube; upgrade to use it."
         )
 

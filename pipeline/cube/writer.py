@@ -12,6 +12,7 @@ import numpy as np
 import zarr
 from filelock import FileLock, Timeout
 
+from ...errors import InputError
 from ..execution.block import Block
 from ..study import Study
 from .journal import entry, read_journal
@@ -132,7 +133,7 @@ def _extend(path: Path, study: Study) -> Layout:
     try:
         layout = Layout(study, open_cube(path))
     except DifferentStudy as difference:
-        raise ValueError(
+        raise InputError(
             f"{path} holds a different study: {difference}. Choose another path for the cube."
         ) from None
     Writer(path)  # Saves a killed driver's journal while the cube still has its shape.

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from ...conditions.design import Condition
 from ...conditions.seeds import generators
 from ...conditions.tables import suggest
+from ...errors import InputError
 from ..kind import CANDIDATE_FAILED, FAILED, Kind, Variable
 
 MAX_REASON = 300  # characters
@@ -73,18 +74,18 @@ class Recipe:
     def put(self, records: NDArray[np.void], row: int, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
             if name not in self.kind.variables:
-                raise ValueError(f"{name} is not declared. {suggest(name, self.kind.variables)}")
+                raise InputError(f"{name} is not declared. {suggest(name, self.kind.variables)}")
             if name not in self._slots:
                 continue
             shape, index = self._slots[name]
             value = np.asarray(value)
             if value.shape != shape:
-                raise ValueError(f"{name} has shape {value.shape}, but its labels give {shape}.")
+                raise InputError(f"{name} has shape {value.shape}, but its labels give {shape}.")
             column = records[name]
             if value.dtype != column.dtype and column.dtype.kind != "f":
                 with np.errstate(invalid="ignore"):
                     if np.any(value.astype(column.dtype) != value):
-                        raise ValueError(f"{name} is {value}, which {column.dtype} cannot hold.")
+                        raise InputError(f"{name} is {value}, which {column.dtype} cannot hold.")
             column[(row, *index)] = value
 
     def run(self, start: int, stop: int, budget: float = np.inf) -> Block:

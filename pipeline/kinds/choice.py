@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 
 from ...conditions.tables import Table
 from ...errors import FitError
-from ...kernels.jit import Floats, Ints
+from ...kernels.arrays import Floats, Ints
 from ...models.indices import INDICES
 from ...models.mixture.search import MAX_STARTS
 from ...models.selection.lrt import MAX_DRAWS, at_least_as_good, bootstrap_lrt, lmr_test

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from ...conditions.populations.growth import GrowthData, GrowthPopulation
+from ...errors import InputError
 from ...models.gmm.fit import GmmFit, fit_gmm
 from ...models.growth.curve import FACTORS, parameter_names
 from ...models.indices import INDICES
@@ -94,7 +95,7 @@ def labels(population: GrowthPopulation, analysis: GmmAnalysis) -> dict[str, Any
 def truth(population: GrowthPopulation, analysis: GmmAnalysis) -> dict[str, Any]:
     needed = analysis.degree + (1 if analysis.factor_covariance == "none" else 2)
     if len(population.times) < needed:
-        raise ValueError(f"analysis.degree {analysis.degree} needs {needed} times.")
+        raise InputError(f"analysis.degree {analysis.degree} needs {needed} times.")
     return {
         "true_classes": population.true_classes,
         "true_parameter": population.parameters(labels(population, analysis)["parameter"]),

@@ -8,7 +8,8 @@ import pandas as pd
 from pydantic import Field
 
 from ...conditions.populations.lta import LtaPopulation
-from ...kernels.jit import Floats, Ints
+from ...errors import InputError
+from ...kernels.arrays import Floats, Ints
 from ...models.lta.estimator import fit_lta
 from ..kind import Kind, Variable
 from .choice import CHOICE, MixtureAnalysis, compare_candidates
@@ -41,7 +42,7 @@ def analyse(
 
 def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
     if (analysis.waves or 0) > population.waves:
-        raise ValueError(
+        raise InputError(
             f"analysis.waves is {analysis.waves}, but the population has {population.waves}."
         )
     waves = range(1, (analysis.waves or population.waves) + 1)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...conditions.populations.lta import LtaPopulation
-from ...kernels.jit import Floats, Ints
+from ...kernels.arrays import Floats, Ints
 from ...models.lta.fit import LtaFit
 from ..kind import Variable
 from .recovery import confusion, match_labels

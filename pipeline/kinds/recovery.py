@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ...kernels.jit import Ints
+from ...kernels.arrays import Ints
 from ..kind import Variable
 
 CLASSIFICATION = {

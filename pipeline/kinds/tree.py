@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ...conditions.populations.growth import GrowthData, GrowthPopulation, Rule
 from ...conditions.tables import Table
-from ...errors import FitError
+from ...errors import FitError, InputError
 from ...models.growth.curve import FACTORS, parameter_names
 from ...models.indices import INDICES
 from ...models.trees.fit import Tree
@@ -139,9 +139,9 @@ def labels(population: GrowthPopulation, analysis: TreeAnalysis) -> dict[str, An
 def truth(population: GrowthPopulation, analysis: TreeAnalysis) -> dict[str, Any]:
     own = labels(population, analysis)
     if not population.covariates:
-        raise ValueError("population.covariates is empty, so a tree has nothing to split on.")
+        raise InputError("population.covariates is empty, so a tree has nothing to split on.")
     if len(population.times) < analysis.degree + 2:
-        raise ValueError(f"analysis.degree {analysis.degree} needs {analysis.degree + 2} times.")
+        raise InputError(f"analysis.degree {analysis.degree} needs {analysis.degree + 2} times.")
     if analysis.focus is not None:
         focus_positions(analysis.focus, own["parameter"])
     cuts = []

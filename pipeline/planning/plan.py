@@ -8,7 +8,7 @@ import numpy as np
 
 from ...conditions.design import Design, Source, read_design
 from ...conditions.populations.fitted import describe_fit
-from ...errors import check_choice
+from ...errors import InputError, check_choice
 from ...models.gmm.fit import GmmFit
 from ...models.lta.fit import LtaFit
 from ...models.mixture.search import MAX_CLASSES
@@ -62,7 +62,7 @@ def plan(
     check_target(accuracy)
     if path is None:
         if not is_cube(source):
-            raise ValueError('Name a cube for the results, as in lc.plan(fit, "plan.zarr").')
+            raise InputError('Name a cube for the results, as in lc.plan(fit, "plan.zarr").')
         return Plan.of(source, accuracy)
     study = plan_study(source, path, n=n, assume=assume, seed=seed, **analysis)
     options = {"workers": workers, "client": client, "progress": progress}
@@ -87,7 +87,7 @@ def plan_study(
             check_choice("assume", count, list(source.fits))
         source = [source.fits[count] for count in counts]
     elif assume is not None:
-        raise ValueError("assume picks models from the result of compare; this is not one.")
+        raise InputError("assume picks models from the result of compare; this is not one.")
     if "classes" in analysis:
         analysis["classes"] = _listed(analysis["classes"])
     if "tests" in analysis:
@@ -104,13 +104,13 @@ def plan_study(
 
 def _from_fits(fits: Sequence[Any], sizes: list[int] | None, analysis: Any) -> dict[str, Any]:
     if not fits or not all(isinstance(fit, LtaFit | GmmFit) for fit in fits):
-        raise ValueError("A plan starts from fits of fit_lta or fit_gmm, a comparison or a study.")
+        raise InputError("A plan starts from fits of fit_lta or fit_gmm, a comparison or a study.")
     levels, first = {}, fits[0]
     for fit in fits:
         kind, population, options = describe_fit(fit)
         name = f"{fit.n_classes}_classes"
         if type(fit) is not type(first) or name in levels:
-            raise ValueError("Rival fits must be of one kind, each with its own number of classes.")
+            raise InputError("Rival fits must be of one kind, each with its own number of classes.")
         options |= {"classes": list(range(1, fit.n_classes + 2))} | analysis
         _check_candidates(options["classes"], fit.n_classes)
         # Each rival is a level, so that another can join the cube later.
@@ -154,16 +154,16 @@ def _from_study(source: Source, sizes: list[int] | None, analysis: Any) -> dict[
         study["analysis"] |= analysis
         factors, own = study["factors"], design.population.get("n")
         if both := analysis.keys() & {key.removeprefix("analysis.") for key in factors}:
-            raise ValueError(f"{min(both)} is a factor of the study; change it there.")
+            raise InputError(f"{min(both)} is a factor of the study; change it there.")
         if sizes or not any("n" in each for each in [factors, *design.conditions]):
             if not (sizes or isinstance(own, int)):
-                raise ValueError("A plan needs sizes: give n, in the population or as a factor.")
+                raise InputError("A plan needs sizes: give n, in the population or as a factor.")
             factors["n"] = sizes or _around(own)
         kind = find_kind(design.kind)
         if "classes" in kind.analysis.model_fields:
             _settle_candidates(study, kind.tables)
-    except ValueError as error:
-        raise ValueError(error if isinstance(source, Mapping) else f"{source}: {error}") from None
+    except InputError as error:
+        raise error if isinstance(source, Mapping) else error.about(source) from None
     return study
 
 
@@ -181,7 +181,7 @@ def _settle_candidates(study: dict[str, Any], tables: Any) -> None:
 
 def _check_candidates(classes: list[int], true: int) -> None:
     if true not in classes or true == max(classes):
-        raise ValueError(
+        raise InputError(
             f"classes is {classes}, but it must hold the true number, {true}, and a larger one; "
             "otherwise no index could choose too many."
         )

@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.special import betaincinv
 
 from ...conditions.design import label
+from ...errors import InputError
 from ..cube.reader import CubePath, design_of, factors_of, open_cube
 from ..cube.summary import chooses, declared, summary
 
@@ -36,7 +37,7 @@ class Plan:
         cube = open_cube(cube)
         factors = factors_of(cube)
         if "n" not in factors or not chooses(cube):
-            raise ValueError("A plan needs a study that chooses classes, with n as a factor.")
+            raise InputError("A plan needs a study that chooses classes, with n as a factor.")
         result = summary(cube.drop_vars(declared(cube)))
         names = ["true_classes", "replications", "accuracy", "underfit", "overfit", *LOSSES]
         table = result[[*names, "undecided"]].to_dataframe(["condition", "fit_index"]).reset_index()
@@ -44,7 +45,7 @@ class Plan:
         table = table[(table["undecided"] < 1) | table[list(LOSSES)].gt(0).any(axis=1)]
         table = table.sort_values(["true_classes", "n"])
         if table.empty:
-            raise ValueError("No replication is done yet.")
+            raise InputError("No replication is done yet.")
         right = (table["accuracy"] * table["replications"]).round()
         wrong = table["replications"] - right
         # Clopper and Pearson's interval. scipy.stats would take longer to import than all else.
@@ -121,4 +122,4 @@ class Plan:
 
 def check_target(accuracy: float) -> None:
     if not 0 < accuracy < 1:
-        raise ValueError(f"accuracy is {accuracy!r}, but it must lie between 0 and 1, as 0.8 does.")
+        raise InputError(f"accuracy is {accuracy!r}, but it must lie between 0 and 1, as 0.8 does.")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...kernels.jit import Bools
+from ...kernels.arrays import Bools
 from ...models.display import PROBABILITY, with_lowest_starred
 from ...models.gmm.fit import GmmFit
 from ...models.lta.fit import LtaFit

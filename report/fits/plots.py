@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...kernels.jit import Floats
+from ...kernels.arrays import Floats
 from ...models.display import number
 from ...models.growth.curve import FACTORS, Curve
 from ...models.growth.fit import GrowthFit

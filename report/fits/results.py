@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ...errors import check_choice
+from ...errors import InputError, check_choice
 from ...models.gmm.fit import GmmFit
 from ...models.growth.fit import GrowthFit
 from ...models.mixture.fit import MixtureFit
@@ -38,10 +38,10 @@ def results(
         steps: results of `fit_predictors` and `fit_distal` for that model.
     """
     if classes is not None and not isinstance(result, Comparison):
-        raise ValueError("classes= picks a model from the result of compare; this is not one.")
+        raise InputError("classes= picks a model from the result of compare; this is not one.")
     detailed = shown_fit(result, classes) if isinstance(result, Comparison) else result
     if any(step.fit is not detailed for step in steps):
-        raise ValueError("steps must come from the fit that is shown, or their classes differ.")
+        raise InputError("steps must come from the fit that is shown, or their classes differ.")
     if isinstance(result, Comparison):
         y, fit = result.data if y is None else y, shown_fit(result, classes)
         sections = [enumeration_section(result, fit.n_classes), *mixture_sections(fit)]
@@ -57,7 +57,7 @@ def results(
         sections = [*growth_sections(root), *tree_sections(result)]
         title, panel = "Growth-curve tree", root.panel
     else:
-        raise ValueError(f"Pass a fit, a tree or a comparison, not {type(result).__name__}.")
+        raise InputError(f"Pass a fit, a tree or a comparison, not {type(result).__name__}.")
     data = data_section(panel, y, covariates, plot=isinstance(result, GrowthFit | Tree))
     return Report(title, [data, *sections, *map(step_section, steps)])
 

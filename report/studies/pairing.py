@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...errors import InputError
 from ...pipeline.cube.reader import design_of, factors_of
 from ...pipeline.cube.summary import chooses
 from .estimates import OFFERED, derived, values_of
@@ -22,13 +23,13 @@ def pair(first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:
     if names[0] == names[1]:
         names[1] += " (beside)"
     if first.attrs["seed"] != second.attrs["seed"]:
-        raise ValueError(
+        raise InputError(
             f"{names[0]} has the seed {first.attrs['seed']} and {names[1]} has "
             f"{second.attrs['seed']}, so they share no data sets. Run both with one seed."
         )
     for name, cube in zip(names, cubes, strict=True):
         if not (chooses(cube) and "fit_index" in cube.dims):
-            raise ValueError(f"{name} chooses no number of classes, so there is none to compare.")
+            raise InputError(f"{name} chooses no number of classes, so there is none to compare.")
     alike = [
         name
         for name in factors_of(first)
@@ -59,7 +60,7 @@ def pair(first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:
     ]
     done = first["done"].variable & second["done"].variable
     if not done.any():
-        raise ValueError(
+        raise InputError(
             f"{names[0]} and {names[1]} have done no data set in common. "
             "They need the same population values and replications."
         )

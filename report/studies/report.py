@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ...conditions.design import read_design
+from ...errors import InputError
 from ...models.display import label
 from ...pipeline.cube.reader import REASONS, CubePath, design_of, read_reasons
 from ...pipeline.cube.summary import chooses, declared
@@ -57,7 +58,7 @@ def cube_report(
     other = None if beside is None else prepared(beside)
     cube, other = narrowed(prepared(cube), other, where or {})
     if not cube["done"].any():
-        raise ValueError("No replication is done yet, so there is nothing to report.")
+        raise InputError("No replication is done yet, so there is nothing to report.")
     design, estimates = design_of(cube), Estimates(cube)
     conditions = resolved(cube)
     order = list(find_kind(design.kind).variables) if conditions else []

@@ -8,6 +8,7 @@ import xarray as xr
 
 from ...conditions.design import Condition, select
 from ...conditions.tables import suggest
+from ...errors import InputError
 from ...models.display import label
 from ...pipeline.cube.reader import CubePath, design_of, open_cube, stored_factors
 from ...pipeline.cube.summary import CHOICES, DECIDED
@@ -20,7 +21,7 @@ def prepared(source: CubePath | xr.Dataset) -> xr.Dataset:
     """Open a cube, and add the variables that only a report derives."""
     cube = open_cube(source)
     if "study" not in cube.attrs or cube["done"].dims != CELL:
-        raise ValueError(
+        raise InputError(
             "A report needs a cube with its attributes and both its dimensions condition and "
             "replication. Select with lists, as in cube.sel(condition=[3]), or pass where=."
         )
@@ -63,7 +64,7 @@ def narrowed(
         held = [list(map(label, each.indexes["fit_index"])) for each in cubes]
         known = [index for own in held for index in own]
         if unknown := [name for name in wanted if name not in known]:
-            raise ValueError(f"There is no fit_index {unknown[0]}. {suggest(unknown[0], known)}")
+            raise InputError(f"There is no fit_index {unknown[0]}. {suggest(unknown[0], known)}")
         # A cube that has none of them keeps its own.
         masks = [np.isin(own, wanted) | {*own}.isdisjoint(wanted) for own in held]
         cube, *rest = (each.isel(fit_index=mask) for each, mask in zip(cubes, masks, strict=True))

@@ -1,7 +1,9 @@
 from .models.selection.compare import compare as compare
 from .models.stepwise.distal import fit_distal as fit_distal
 from .models.selection.enumeration import compare_indices as compare_indices
+from .cautions import CautionWarning as CautionWarning
 from .errors import FitError as FitError
+from .errors import InputError as InputError
 from .models.gmm.fit import fit_gmm as fit_gmm
 from .models.growth.fit import fit_growth as fit_growth
 from .models.selection.guideline import guideline as guideline

@@ -170,7 +170,7 @@ def test_overwriting_replaces_our_files_and_no_others(tmp_path):
         ("lta {} --outcome =1+1 --classes 3-1", "write it as"),
         ("lta {} --outcome =1+1 --show 9", "not among"),
         ("lta {} --outcome =1+1 --categorical all", "at most 20 categories"),
-        ("lta {} --outcome =1+1 --formats gif", "choose from"),
+        ("lta {} --outcome =1+1 --formats gif", "Choose from"),
         ("lta {} --outcome =1+1 -o long.csv/out", "is a file"),
         ("growth {} --outcome =1+1 --times 0,6,1x", "not '1x'"),
         ("gmm {} --outcome =1+1,school", "one outcome"),

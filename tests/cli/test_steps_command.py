@@ -85,7 +85,7 @@ def test_growth_mixtures_and_a_model_that_cannot_support_the_steps(run, tmp_path
         ("--distal one", "Outcome 'one' is constant"),
         ("--predictors arm --reference 7", "--reference is 7"),
         ("--reference 1", "need --predictors"),
-        ("--distal grade --distal-wave 5", "--distal-wave is 5; choose from 4, 6"),
+        ("--distal grade --distal-wave 5", "--distal-wave is 5. Choose from 4, 6"),
     ],
 )
 def test_faults_are_found_before_the_search(run, data, capsys, monkeypatch, options, message):

@@ -177,7 +177,7 @@ def one_wave_each():
         (lines(), {"times": [1] * 5}, "1 distinct time"),
         (lines(), {"times": [0, 1]}, "each of the 5 waves"),
         (lines(), {"times": list("abcde")}, "each of the 5 waves"),
-        (lines(), {"residuals": "free"}, "choose from"),
+        (lines(), {"residuals": "free"}, "Choose from"),
         (lines(), {"cluster": [1, 2]}, "2 rows"),
         (lines(), {"cluster": "school"}, "values for each person"),
         (lines(), {"cluster": [None] + [1] * 299}, "missing for person 0"),
