@@ -37,13 +37,13 @@ class DurableStore(LocalStore):
 class Layout:
     """The cube that holds a study, together with whatever an existing cube holds."""
 
-    def __init__(self, study: Study, old: xr.Dataset | None = None) -> None:
+    def __init__(self, study: Study, old: xr.Dataset | None = None, mix_code: bool = False) -> None:
         self.study, self.design, self.replications = study, study.design, study.replications
         self.conditions: list[Condition] = []
         self.labels: Labels = dict(study.labels)
         self.versions = [{"latentcube": __version__} | {name: version(name) for name in LIBRARIES}]
         if old is not None:
-            self._inherit(old)
+            self._inherit(old, mix_code)
         places = {condition.key: place for place, condition in enumerate(self.conditions)}
         self.conditions += [each for each in study.conditions if each.key not in places]
         places = {condition.key: place for place, condition in enumerate(self.conditions)}
@@ -53,7 +53,7 @@ class Layout:
         ]
         check_size(len(self.conditions) * self.replications)
 
-    def _inherit(self, old: xr.Dataset) -> None:
+    def _inherit(self, old: xr.Dataset, mix_code: bool) -> None:
         """Take over a cube's conditions, or refuse if this study would fill them otherwise."""
         before, tables = design_of(old), self.study.kind.tables
         stored = stored_factors(old)
@@ -61,7 +61,8 @@ class Layout:
         _same("seed", before.seed, self.design.seed)
         _same("list of factors", sorted(stored[0]), sorted(self.study.conditions[0].factors))
         _same("list of factors with named levels", *map(_named, (before, self.design)))
-        _same("hash of generate and analyse", old.attrs["code"], self.study.code)
+        if not mix_code:
+            _same("hash of generate and analyse", old.attrs["code"], self.study.code)
         # A level that has left the file stays described in the cube.
         levels = {k: before.factors[k] | new for k, new in self.design.named_levels.items()}
         self.design = self.design.model_copy(update={"factors": self.design.factors | levels})

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from ...errors import InputError
 from ..execution.block import Block
+from ..kind import FAILED
 from ..study import Study
 from .journal import entry, read_journal
 from .reader import REASONS, check_cube, open_cube, run_folder
@@ -38,6 +39,11 @@ class Writer:
 
     def done(self) -> Any:
         return self._arrays["done"][...]
+
+    def undo_failed(self, places: list[int], replications: int) -> None:
+        done, asked = self.done(), np.s_[places, :replications]
+        done[asked] &= self._arrays["status"][...][asked] != FAILED
+        self._arrays["done"][...] = done
 
     def add(self, blocks: list[Block]) -> None:
         if blocks:
@@ -80,8 +86,14 @@ def _scatter(array: Any, rows: Any, columns: Any, cells: Any) -> None:
 
 
 @contextmanager
-def open_writer(path: Path, study: Study) -> Iterator[tuple[Layout, Writer]]:
-    """Lock the cube, create or extend it for the study, and save what is finished on leaving."""
+def open_writer(
+    path: Path, study: Study, *, retry_failed: bool = False, mix_code: bool = False
+) -> Iterator[tuple[Layout, Writer]]:
+    """Lock the cube, create or extend it for the study, and save what is finished on leaving.
+
+    retry_failed: the failed cells among those that the study asks for count as not done.
+    mix_code: the cube may be extended with other code than filled it so far.
+    """
     if path.exists() and not _is_vacant(path):
         check_cube(path)  # before anything is put beside it
     folder = run_folder(path)
@@ -91,12 +103,33 @@ def open_writer(path: Path, study: Study) -> Iterator[tuple[Layout, Writer]]:
     except Timeout:
         raise RuntimeError(f"Another run is writing {path}. Wait for it, or stop it.") from None
     with lock:
-        layout = _create(path, study) if _is_vacant(path) else _extend(path, study)
+        layout = _create(path, study) if _is_vacant(path) else _extend(path, study, mix_code)
         writer = Writer(path)
+        if retry_failed:
+            writer.undo_failed([recipe.place for recipe in layout.recipes], study.replications)
         try:
             yield layout, writer
         finally:
             writer.flush()
+
+
+def done_cells(path: Path, study: Study) -> Any:
+    """Return `Writer.done()` as a run of this study would find it, and write nothing.
+
+    Its rows are the cube's conditions, then the new ones; `places` finds the study's among them.
+    """
+    old = None if _is_vacant(path) else open_cube(path)
+    layout = _layout(path, study, old, mix_code=True)
+    done = np.zeros((len(layout.conditions), layout.replications), bool)
+    if old is not None:
+        done[: old.sizes["condition"], : old.sizes["replication"]] = old["done"]
+    return done
+
+
+def places(path: Path, study: Study) -> list[int]:
+    """Return the row of `done_cells` for each of the study's conditions."""
+    old = None if _is_vacant(path) else open_cube(path)
+    return [recipe.place for recipe in _layout(path, study, old, mix_code=True).recipes]
 
 
 def is_being_written(path: Path) -> bool:
@@ -129,13 +162,17 @@ def _create(path: Path, study: Study) -> Layout:
     return layout
 
 
-def _extend(path: Path, study: Study) -> Layout:
+def _layout(path: Path, study: Study, old: Any, mix_code: bool) -> Layout:
     try:
-        layout = Layout(study, open_cube(path))
+        return Layout(study, old, mix_code)
     except DifferentStudy as difference:
         raise InputError(
             f"{path} holds a different study: {difference}. Choose another path for the cube."
         ) from None
+
+
+def _extend(path: Path, study: Study, mix_code: bool) -> Layout:
+    layout = _layout(path, study, open_cube(path), mix_code)
     Writer(path)  # Saves a killed driver's journal while the cube still has its shape.
     for torn in path.glob("**/*.partial"):
         torn.unlink()
