@@ -2,13 +2,16 @@
 
 import hashlib
 import os
+import pickle
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
@@ -45,7 +48,7 @@ def cache_folder() -> Path | None:
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("latentcube"))
-    folder = root / digest.hexdigest()[:16]
+    folder = root.absolute() / digest.hexdigest()[:16]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -57,15 +60,37 @@ def cache_folder() -> Path | None:
 CACHE = cache_folder()
 
 
+class OptionalCache(FunctionCache):
+    """A cache whose faults, such as a full disk or a torn file, cost only a compilation."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            try:
+                return super().load_overload(sig, target_context)
+            except (EOFError, pickle.UnpicklingError):
+                self.flush()  # so that the next save replaces the torn file
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function, **options: Any) -> Function:
-    """Compile a function on first use, and keep the result on disk."""
-    # numba reads the folder when it decorates; other libraries keep their own setting.
-    config: Any = numba.config
-    theirs, config.CACHE_DIR = config.CACHE_DIR, str(CACHE)
-    try:
-        return cast(Function, numba.njit(cache=CACHE is not None, **OPTIONS, **options)(function))
-    finally:
-        config.CACHE_DIR = theirs
+    """Compile a function on first use, and keep the result on disk if there is room."""
+    compiled: Any = numba.njit(**OPTIONS, **options)(function)
+    if CACHE is not None:
+        # numba reads the folder when it makes a cache; other libraries keep their own setting.
+        config: Any = numba.config
+        theirs, config.CACHE_DIR = config.CACHE_DIR, str(CACHE)
+        try:
+            with suppress(RuntimeError):  # numba can write to no folder.
+                cache = OptionalCache(function)
+                if Path(cache.cache_path).is_relative_to(CACHE):  # Its other folders go stale.
+                    compiled._cache = cache
+        finally:
+            config.CACHE_DIR = theirs
+    return cast(Function, compiled)
 
 
 def lean_kernel(function: Function) -> Function:

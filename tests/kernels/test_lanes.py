@@ -14,7 +14,7 @@ from latentcube.kernels.jit import processor
 
 PROGRAM = """
 import numpy, latentcube
-from latentcube.kernels.chain import sweep
+from latentcube.kernels.mixture.chain import sweep
 
 print(latentcube.fit_lta(numpy.load("y.npy"), 3, starts=20).loglik, *sweep.inspect_asm().values())
 """

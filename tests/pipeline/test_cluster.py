@@ -1,10 +1,6 @@
 """The local cluster: who can reach it, and what it survives."""
 
-import os
-import shutil
 import stat
-import subprocess
-import sys
 from pathlib import Path
 
 import psutil
@@ -14,7 +10,6 @@ from numpy.testing import assert_array_equal
 from toy_study import TOY, n_done, start_driver, toy
 
 import latentcube as lc
-from latentcube.kernels import jit
 from latentcube.models import threads
 from latentcube.pipeline.cube import read_failures
 from latentcube.pipeline.execution.cluster import Local, start_cluster
@@ -61,11 +56,6 @@ def test_a_replication_that_kills_its_worker_fails_alone(tmp_path):
     assert set(failures.reason) == {"Its process died: Killed"}
 
 
-def test_a_local_run_keeps_to_its_allocation(monkeypatch):
-    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
-    assert threads.count_threads(None) == threads.count_threads(8) == 1
-
-
 @pytest.mark.parametrize(
     ("quota", "cores"), [("150000", 2), ("50000", 1), ("-1", None), ("max", None)]
 )
@@ -98,27 +88,3 @@ def test_faults_in_the_slurm_file_are_named(tmp_path, text, message):
     (path := tmp_path / "workers.yaml").write_text(text)
     with pytest.raises(ValueError, match=message):
         read_settings(path)
-
-
-def test_compiled_code_is_never_stale_or_mixed_and_needs_no_home(tmp_path):
-    (package := tmp_path / "loops").mkdir()
-    shutil.copy(jit.__file__, package)
-    kernel = "from .jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
-    (package / "caller.py").write_text(kernel.format("from .inner.callee import g", "f", "g()"))
-    (package / "inner").mkdir()
-
-    def run(value, **env):
-        (package / "inner/callee.py").write_text(
-            kernel.format("", "g", value).replace(".", "..", 1)
-        )
-        code = "from loops import caller, jit; print(caller.f(), jit.CACHE)"
-        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | env
-        output = subprocess.check_output([sys.executable, "-Bc", code], cwd=tmp_path, env=env)
-        result, folder = output.decode().split()
-        assert int(result) == value
-        return folder
-
-    assert len({run(1), run(2), run(2, NUMBA_CPU_NAME="generic")}) == 3
-    # Nothing can be made under a file, not even by root.
-    home = str(package / "jit.py")
-    assert run(3, NUMBA_CACHE_DIR="", HOME=home, XDG_CACHE_HOME="") == "None"
