@@ -43,5 +43,8 @@ def thread_map(
 ) -> list[Result]:
     if count_threads(threads) == 1 or len(items) == 1:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(count_threads(threads)) as pool:
+    pool = ThreadPoolExecutor(count_threads(threads))
+    try:
         return list(pool.map(function, items))
+    finally:  # After Ctrl-C or an error, wait for nothing and begin nothing.
+        pool.shutdown(wait=False, cancel_futures=True)
