@@ -17,8 +17,8 @@ dependencies:
   - jinja2>=3.1
   - lazy-loader>=0.4
   - matplotlib-base>=3.9
-  - numba>=0.61
-  - numpy>=2
+  - numba>=0.61.2
+  - numpy>=2.2
   - openpyxl>=3.1
   - pandas>=2.2
   - platformdirs>=4
@@ -31,7 +31,7 @@ dependencies:
   - scipy>=1.13
   - xarray>=2025.7
   - xlrd>=2
-  - zarr>=3.1
+  - zarr>=3.1.3
   - pip
   - pip:
       - .
