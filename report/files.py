@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import InputError
 from ..models.spreadsheet import inert
 
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
@@ -54,13 +55,15 @@ def check_folder(folder: str | PathLike[str], overwrite: bool) -> Path:
     path = Path(folder).expanduser()
     nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
     if not nearest.is_dir():
-        raise NotADirectoryError(f"{nearest} is a file, but the results need a folder.")
+        raise InputError(f"{nearest} is a file, but the results need a folder.")
     if not overwrite and nearest == path and any(path.iterdir()):
-        raise FileExistsError(f"{path} is not empty. Name a new folder, or pass overwrite=True.")
+        raise InputError(
+            f"{path} is not empty.", "Name a new folder, or pass $overwrite.", overwrite=True
+        )
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
-        raise PermissionError(f"Cannot write in {nearest}: {error.strerror}.") from None
+        raise InputError(f"Cannot write in {nearest}: {error.strerror}.") from None
     return path
 
 
@@ -71,7 +74,7 @@ def write_folder(folder: str | PathLike[str], files: Mapping[str, bytes], overwr
     present, manifest = {each.name for each in path.iterdir()}, path / MANIFEST
     ours = present & set(manifest.read_text("utf-8").splitlines() if manifest.exists() else ())
     if theirs := sorted(present & set(files) - ours):
-        raise FileExistsError(f"latentcube did not write {path / theirs[0]}; name another folder.")
+        raise InputError(f"latentcube did not write {path / theirs[0]}.", "Name another folder.")
     files = {MANIFEST: "\n".join(files).encode(), **files}
     with tempfile.TemporaryDirectory(dir=path) as stage:  # A full disk leaves the old results.
         for name, content in files.items():

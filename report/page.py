@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 import pandas as pd
 
 from .. import __version__
-from ..errors import check_choice
+from ..errors import InputError, check_choice
 from ..models.display import Format, rounded
 from .files import CONTROL, NUMERIC, csv_bytes, flat, json_bytes, records, write_folder
 from .latex import latex_bytes
@@ -43,6 +43,11 @@ class Table:
     every: Format | None = None  # one format for all numbers
     show: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # in place of plain rounding
     view: pd.DataFrame | None = None  # as text, arranged for reading; also saved as LaTeX
+    personal: bool = False  # It names persons, so only its own CSV file may hold it.
+
+    def __post_init__(self) -> None:
+        if self.personal and (self.reach != "file" or self.view is not None):
+            raise InputError(f"Table {self.name!r} is personal, so its reach must be 'file'.")
 
     @property
     def n_rows(self) -> int:
@@ -145,7 +150,9 @@ class Report:
             "version": __version__,
             "about": self.about,
             "notes": list(map(str, self.notes)),
-            "tables": {name: records(table) for name, table in self.tables.items()},
+            "tables": {
+                each.name: records(each.frame) for each in self._all(Table) if not each.personal
+            },
         }
         return json_bytes(content)
 
@@ -157,6 +164,8 @@ class Report:
         return template.render(
             report=self,
             whole=whole,
+            is_note=lambda item: isinstance(item, Note),
+            is_plot=lambda item: isinstance(item, Plot),
             version=__version__,
             numeric=lambda cells: [all(map(NUMERIC.fullmatch, each)) for each in cells.values.T],
             images={name: base64.b64encode(each["svg"]).decode() for name, each in drawn.items()},

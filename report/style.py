@@ -5,7 +5,9 @@ matplotlib loads only when something is drawn, since that takes as long as a qui
 
 import io
 import textwrap
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..models.display import label
@@ -34,6 +36,7 @@ STYLE: Any = {
     "savefig.dpi": 300,
 }
 UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_DRAWING = threading.RLock()
 
 Draw = Callable[[Any], None]  # fills a matplotlib Figure
 
@@ -58,12 +61,20 @@ def wrapped(text: Any, width: int, lines: int = 3) -> str:
     return "\n".join(pieces)
 
 
+@contextmanager
+def _styled() -> Iterator[None]:
+    """matplotlib's settings are global, so threads take turns to change and restore them."""
+    from matplotlib import rc_context
+
+    with _DRAWING, rc_context(STYLE):
+        yield
+
+
 def figure(draw: Draw) -> Any:
     """Draw on a new figure, which no window or global state knows of."""
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    with rc_context(STYLE):
+    with _styled():
         result = Figure((WIDTH, 3.6), layout="constrained")
         draw(result)
     return result
@@ -71,10 +82,8 @@ def figure(draw: Draw) -> Any:
 
 def render(draw: Draw, formats: Iterable[str]) -> dict[str, bytes]:
     """Return a figure's file in each format."""
-    from matplotlib import rc_context
-
     drawn, files = figure(draw), {}
-    with rc_context(STYLE):
+    with _styled():
         for kind in formats:
             drawn.savefig(buffer := io.BytesIO(), format=kind, metadata=UNDATED.get(kind))
             drawn.set_layout_engine("none")  # Laying out takes as long as drawing; do it once.

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import FitError, InputError, check_choice, check_count
+from ...errors import FitError, InputError, LimitError, check_choice, check_count
 from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.growth import core as growth
 from ...kernels.growth.scores import casewise_scores
@@ -27,7 +27,7 @@ MAX_WAVES = 100
 MAX_MOMENTS = 10**8  # patterns of missing values x (1 + waves) squared; 800 MB
 
 
-def padded(n: int) -> int:
+def score_width(n: int) -> int:
     """Return whole tiles of LANES, enough for one to start at any of `n` persons."""
     return n + -n % LANES + LANES
 
@@ -171,16 +171,19 @@ class Sample:
             raise FitError(
                 f"The growth model has no maximum for these {len(self):,} persons: the outcomes' "
                 "covariance collapses. There may be too few persons, or a wave may be constant or "
-                "an exact function of others. Try a lower degree or residuals='equal'."
+                "an exact function of others.",
+                "Try a lower $degree or $residuals.",
+                degree=...,
+                residuals="equal",
             )
         return theta, loglik + self.loglik_shift
 
     def scores(self, theta: Floats, work: growth.Work, memory: Floats | None = None) -> Floats:
         """Return (working parameter, person) gradients, in `memory` if that is given.
 
-        Columns of zeros follow the persons, to make `padded(len(self))`.
+        Columns of zeros follow the persons, to make `score_width(len(self))`.
         """
-        size = len(theta) * padded(len(self))
+        size = len(theta) * score_width(len(self))
         room = aligned_zeros((2 * len(self.y) + len(self.curve.basis), LANES), float)
         out = (np.empty(size) if memory is None else memory[:size]).reshape(len(theta), -1)
         casewise_scores(self.curve.model, theta, self.y, self.starts, work, room, out)
@@ -229,17 +232,17 @@ def prepare(panel: Panel, times: Any, degree: int, residuals: str, random: bool 
 
 
 def _check_shape(panel: Panel, degree: int, random: bool) -> None:
-    _, waves, indicators = panel.values.shape
+    persons, waves, indicators = panel.values.shape
     if indicators > 1:
         raise InputError(
-            f"A growth model has one outcome, but the data have {indicators} indicators. "
-            f"Choose one, as in y.sel(indicator={panel.indicators.tolist()[0]!r})."
+            f"A growth model has one outcome, but the data have {indicators} indicators.",
+            f"Choose one, as in y.sel(indicator={panel.indicators.tolist()[0]!r}).",
         )
     if waves > MAX_WAVES:
-        raise InputError(
-            f"The data have {waves:,} waves, and the limit is {MAX_WAVES}. "
-            "Rows must be persons and columns waves."
-        )
+        remedy = "Group the days or dates into fewer waves, such as weeks or months."
+        if not panel.labelled and persons < waves:
+            remedy = f"Check that rows are persons and columns waves. {remedy}"
+        raise LimitError(f"The data have {waves:,} waves, and the limit is {MAX_WAVES}.", remedy)
     if random and waves < degree + 2:
         raise InputError(
             f"A curve of degree {degree} is not identified by {waves} wave(s): it takes "
@@ -259,8 +262,9 @@ def _time_scores(panel: Panel, times: Any, degree: int) -> Floats:
         scores = np.array(np.nan)
     if scores.shape != panel.waves.shape or not np.isfinite(scores).all():
         raise InputError(
-            f"times is {times!r:.80}, but it must be one number for each of the "
-            f"{len(panel.waves)} waves."
+            f"times is {times!r:.80}.",
+            f"It must be one number for each of the {len(panel.waves)} waves.",
+            option="times",
         )
     if len(set(scores)) <= degree:
         raise InputError(
@@ -279,7 +283,7 @@ def _patterns(missing: Bools) -> tuple[Bools, Ints, Ints]:
     rows = np.lexsort(keys)
     starts = np.flatnonzero(np.r_[True, np.diff(keys[:, rows]).any(axis=0), True])
     if (len(starts) - 1) * (waves + 1) ** 2 > MAX_MOMENTS:
-        raise InputError(
+        raise LimitError(
             f"The data have {len(starts) - 1:,} patterns of missing values; with {waves} waves "
             f"the limit is {MAX_MOMENTS // (waves + 1) ** 2:,}."
         )
@@ -316,7 +320,9 @@ def _check_identified(sample: Sample) -> None:
     values = np.linalg.eigvalsh(sample.information(theta, observed=False))
     if values[0] < 1e-12 * values[-1]:
         raise InputError(
-            f"A curve of degree {curve.degree} with residuals={curve.residuals!r} is not "
-            "identified: too few distinct waves are observed together in the same persons. "
-            "Try a lower degree" + (" or residuals='equal'." if curve.residuals == "wave" else ".")
+            f"A curve of degree {curve.degree} with these residuals is not identified: too few "
+            "distinct waves are observed together in the same persons.",
+            "Try a lower $degree" + (" or $residuals." if curve.residuals == "wave" else "."),
+            degree=...,
+            residuals="equal",
         )

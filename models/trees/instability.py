@@ -94,9 +94,9 @@ def _whitener(scores: Floats) -> Floats:
 def _planes(table: Floats) -> Floats:
     """Lay (row, component) out as (plane, row, WIDTH)."""
     rows, df = table.shape
-    padded = np.zeros((rows, df + -df % WIDTH))
-    padded[:, :df] = table
-    return np.ascontiguousarray(padded.reshape(rows, -1, WIDTH).swapaxes(0, 1))
+    whole = np.zeros((rows, df + -df % WIDTH))
+    whole[:, :df] = table
+    return np.ascontiguousarray(whole.reshape(rows, -1, WIDTH).swapaxes(0, 1))
 
 
 def lm_test(scores: Whitened, runs: Runs, rare: int) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import Work
 from ...kernels.simd.components import WIDTH
 from ...kernels.trees.partition import SHIFT, run_ends
-from ..growth.curve import Sample, padded
+from ..growth.curve import Sample, score_width
 from ..growth.fit import GrowthFit
 from .covariates import Covariate
 from .fit import Result
@@ -108,7 +108,7 @@ class Tester:
     @cached_property
     def _memory(self) -> tuple[Floats, Floats]:
         """Room for any node's scores, raw and whitened, that starts on a cache line."""
-        size, rows = self.root.n_parameters, padded(self.root.n)
+        size, rows = self.root.n_parameters, score_width(self.root.n)
         room = np.empty(max(rows * (2 * size + -size % WIDTH) + 8, LEAST_ROOM))
         room = room[-room.ctypes.data % 64 // 8 :]
         return room[: rows * size], room[rows * size :]

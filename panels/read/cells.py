@@ -39,14 +39,15 @@ class Column:
     decimal: str | None  # None where the file does not show it
     real: Sequence[Any] = ()  # values that only look like missing codes
 
-    def refuse(self, bad: Any, problem: str) -> None:
+    def refuse(self, bad: Any, problem: str, remedy: str = "", /, **settings: Any) -> None:
         """Raise for the first cell where `bad` holds, if there is one."""
         if (places := np.flatnonzero(bad)).size:
             cell = self.cells.iloc[places[0]]
             shown = "an empty cell" if pd.isna(cell) else repr(str(cell).removesuffix(".0")[:60])
             more = f" (first of {places.size:,} such rows)" if places.size > 1 else ""
             row = self.cells.index[places[0]]
-            raise InputError(f"Column {self.name!r}, row {row}{more}: {shown} {problem}")
+            cause = f"Column {self.name!r}, row {row}{more}: {shown} {problem}"
+            raise InputError(cause, remedy, **settings)
 
     @cached_property
     def present(self) -> Bools:
@@ -92,15 +93,24 @@ class Column:
             gone |= _keys(self.cells).isin(_keys(given.cells)).to_numpy(bool)
         return replace(self, cells=self.cells.mask(gone))
 
-    def numbers(self, remedy: str) -> Floats:
+    def numbers(self, remedy: str, **settings: Any) -> Floats:
         if self.words.any():
             self.refuse(
                 self.words & _like(self.cells, r"[+-]?[0-9]+[.,][0-9.,]*[0-9]"),
-                "leaves the decimal mark in doubt. Pass decimal=',' or decimal='.', and use "
-                "one mark throughout.",
+                "leaves the decimal mark in doubt.",
+                "Pass $decimal if it is the comma, or else the point, and use one mark throughout.",
+                decimal=",",
             )
-            self.refuse(self.words, f"is not a number. Correct it, add it to missing=, {remedy}")
-        self.refuse(np.isinf(self.parsed), "is infinite. Correct it, or add it to missing=.")
+            self.refuse(
+                self.words,
+                "is not a number.",
+                f"Correct it, add it to $missing, {remedy}",
+                missing=...,
+                **settings,
+            )
+        self.refuse(
+            np.isinf(self.parsed), "is infinite.", "Correct it, or add it to $missing.", missing=...
+        )
         self.check_codes()
         return self.parsed
 
@@ -112,11 +122,13 @@ class Column:
         values, counts = tally.index.to_numpy(), tally.to_numpy()
         suspect = _stray_codes(values, counts) | pd.Index(values).isin(named)
         if (codes := values[suspect & ~_among(values, self.real)]).size:
-            listed = ", ".join(f"{code:.12g}" for code in codes.round(3))
+            listed = [int(code) if code % 1 == 0 else code for code in codes.round(3).tolist()]
             self.refuse(
                 np.isin(self.parsed, codes),
-                f"looks like a missing code. Pass missing=[{listed}] if so, and real=[{listed}] "
-                "if not.",
+                "looks like a missing code.",
+                "Pass $missing if so, and $real if not.",
+                missing=listed,
+                real=listed,
             )
 
     def identifiers(self) -> pd.Categorical:
@@ -139,14 +151,21 @@ class Column:
     def positions(self, levels: Sequence[Any], option: str) -> Any:
         """Each cell's place among `levels`, by text, number or value label; -1 where missing."""
         given = replace(self, cells=pd.Series(levels, dtype=TEXT), decimal=None)
+        named: dict[str, Any] = {option: ...}
         if not (keys := pd.Index(_keys(given.cells))).is_unique:
-            raise InputError(f"{option} lists a value twice for {self.name!r}: {list(levels)}.")
+            raise InputError(
+                f"${option} lists a value twice for {self.name!r}: {list(levels)}.", **named
+            )
         places = keys.get_indexer(_keys(self.cells))
         for place, number in enumerate(given.parsed):
             places[(places < 0) & (self.parsed == number)] = place
         if self.labels:
             places = np.where(places < 0, keys.get_indexer(_keys(self.labelled())), places)
-        self.refuse(self.present & (places < 0), f"is not among {list(levels)}, given in {option}.")
+        self.refuse(
+            self.present & (places < 0),
+            f"is not among {list(levels)}, given in ${option}.",
+            **named,
+        )
         return places
 
     def labelled(self) -> pd.Series:
@@ -215,7 +234,12 @@ def _check_points(cells: pd.Series) -> None:
         hundreds = _like(cells, "[0-9]{3}") & ~cells.isin(list(map(str, CODES))).to_numpy()
         if hundreds.any() and _like(cells, pattern).all():
             column = Column(str(cells.name), cells, {}, None)
-            column.refuse(dotted, "may be in thousands. Pass decimal=',' if so, else decimal='.'.")
+            column.refuse(
+                dotted,
+                "may be in thousands.",
+                "Pass $decimal if so, or else the point.",
+                decimal=",",
+            )
 
 
 def _stray_codes(values: Floats, counts: Any) -> Bools:

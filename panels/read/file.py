@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ...errors import InputError
+from ...errors import InputError, LimitError
 
 MAX_BYTES = 500_000_000  # of text, or of a workbook once unpacked
 MAX_CELLS = 50_000_000  # in the columns read, and in the panel
@@ -67,7 +67,7 @@ def read_table(
 
 def check_size(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise InputError(f"There are {count:,} {what}, but the limit is {limit:,}.")
+        raise LimitError(f"There are {count:,} {what}, but the limit is {limit:,}.")
 
 
 def _fold(name: object) -> str:
@@ -89,7 +89,8 @@ def _locate(wanted: list[str], header: Sequence[Any]) -> list[int]:
             raise InputError(
                 f"There is no column {name!r} among {[name[:40] for name in header[:30]]}"
                 + (f" and {len(header) - 30} more. " if len(header) > 30 else ". ")
-                + (f"Did you mean {near[0]!r}?" if near else "A file with no header needs names=.")
+                + (f"Did you mean {near[0]!r}?" if near else "A file with no header needs $names."),
+                names=...,
             )
         if len(found) > 1:
             raise InputError(f"Columns {found[0] + 1} and {found[1] + 1} are both called {name!r}.")
@@ -112,8 +113,9 @@ def _lines(path: Path, encoding: str | None) -> tuple[pa.Array, Any]:
         data = path.read_text(encoding or "utf-8").removeprefix("\ufeff").encode()
     except (UnicodeError, LookupError) as error:
         raise InputError(
-            f"Cannot read {path} as {encoding or 'UTF-8'} text ({error}). Name its encoding, as "
-            "in encoding='cp1252' (Excel on Windows) or encoding='utf-16'."
+            f"Cannot read {path} as {encoding or 'UTF-8'} text ({error}).",
+            "Name its encoding, as in $encoding.",
+            encoding="cp1252",
         ) from None
     data += b"" if data.endswith(b"\n") else b"\n"
     starts = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1)
@@ -231,7 +233,9 @@ def _read_workbook(
             scores = {title: _matches(wanted, row) for title, (_, row) in headers.items()}
             sheet = max(scores, key=scores.__getitem__)
             if len(full := [title for title in scores if scores[title] == len(wanted)]) > 1:
-                raise InputError(f"The sheets {full} all have these columns; choose with sheet=.")
+                raise InputError(
+                    f"The sheets {full} all have these columns; choose with $sheet.", sheet=...
+                )
         if sheet not in headers:
             raise InputError(f"There is no sheet {sheet!r} among {list(headers)}.")
         top, header = headers[sheet]

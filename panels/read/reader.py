@@ -79,11 +79,13 @@ def read_panel(
         indicators = wide_indicators(grid)
     if not indicators or len(indicators) != len(grid[0]):
         raise InputError(
-            "Name the columns to model: indicators=['a', 'b'] for long data or one wave, or "
-            "waves=[['a1', 'b1'], ['a2', 'b2']] for wide data, with as many indicators= if any."
+            "Name the columns to model.",
+            "Long data or one wave take $indicators, and wide data $waves.",
+            indicators=["a", "b"],
+            waves=[["a1", "b1"], ["a2", "b2"]],
         )
     if wave not in (None, ROW_ORDER) and id is None:
-        raise InputError("Long data need id=, the column that tells whose row it is.")
+        raise InputError("Long data need $id, the column that tells whose row it is.", id=...)
     kinds = _kinds(covariates, ordered=ordered, unordered=unordered, numeric=numeric)
     levels = _by_name("ordered", ordered if isinstance(ordered, Mapping) else (), kinds)
     categories = _by_name("categories", categories, indicators)
@@ -214,11 +216,15 @@ def _persons(column: Column) -> tuple[Any, Any]:
 def _check_once(ids: Column, slot: Any, waves: Any) -> None:
     if (again := np.bincount(slot)[slot] > 1).any():
         same = slot == (first := slot[again][0])
-        where = "row (long data need wave=)"
+        where = "row (long data need $wave)"
         if waves is not None:
             where = f"row for wave {waves[first % len(waves)]}"
         rows = ", ".join(map(str, ids.cells.index[same][:5]))
-        ids.refuse(same, f"is a duplicate: this person has more than one {where}, in rows {rows}.")
+        ids.refuse(
+            same,
+            f"is a duplicate: this person has more than one {where}, in rows {rows}.",
+            wave=...,
+        )
 
 
 def _times(times: Sequence[Any], n_waves: int) -> Any:
@@ -231,8 +237,8 @@ def _times(times: Sequence[Any], n_waves: int) -> Any:
 
 def _scores(column: Column, labels: list[Any]) -> Floats:
     if not labels:
-        return column.numbers("or list the indicator's labels in categories=.")
-    return np.where(column.present, column.positions(labels, "categories="), np.nan)
+        return column.numbers("or list the indicator's labels in $categories.", categories=...)
+    return np.where(column.present, column.positions(labels, "categories"), np.nan)
 
 
 def _covariate(
@@ -243,16 +249,23 @@ def _covariate(
         levels = dtype.categories.tolist()
         kind = kind or ("ordered" if dtype.ordered else "unordered")
     if levels:
-        places = column.positions(levels, "ordered=")
+        places = column.positions(levels, "ordered")
         return pd.Categorical.from_codes(places, levels, ordered=kind == "ordered")
     text = (column.words == column.present).all()
     if kind is None and (text or column.fully_labelled):
         kind = "ordered" if ordinal and not text else "unordered"
     if kind == "ordered":
-        column.refuse(column.words, f"has no known rank. Pass ordered={{{column.name!r}: [...]}}.")
+        column.refuse(
+            column.words,
+            "has no known rank.",
+            "List the levels, as in $ordered.",
+            ordered={column.name: ["low", "high"]},
+        )
     if kind in ("ordered", "unordered"):
         return column.factor(kind == "ordered")
-    return column.numbers("or declare the covariate in unordered= or ordered=.")
+    return column.numbers(
+        "or declare the covariate in $unordered or $ordered.", unordered=..., ordered=...
+    )
 
 
 def _per_person(column: Column, covariate: Any, person: Any, n_persons: int) -> xr.Variable:

@@ -21,23 +21,27 @@ def long_waves(column: Column, order: Sequence[Any] | None) -> tuple[Any, Any]:
     """Each row's wave as a position, and the waves' values in order."""
     column.refuse(~column.present, "leaves the row without a wave.")
     if order is not None:
-        return column.positions(order, "waves="), list(order)
+        return column.positions(order, "waves"), list(order)
     if column.cells.dtype.kind == "M":
         return pd.factorize(column.cells, sort=True)
     places, labels = pd.factorize(column.cells)
     check_size(len(labels), MAX_WAVES, f"waves in column {column.name!r}")
-    remedy = f"list the waves {list(labels[:12])} in waves=, earliest first."
+    remedy = f"list the waves {list(labels[:12])} in $waves, earliest first."
     values: Any
     if not column.words.all():
         column.refuse(
-            column.words | np.isinf(column.parsed), f"is not a number. Correct it, or {remedy}"
+            column.words | np.isinf(column.parsed),
+            f"is not a number. Correct it, or {remedy}",
+            waves=...,
         )
         replace(column, real=[*column.real, *range(-98, 100)]).check_codes()  # Month 9 is no code.
         places, values = pd.factorize(column.parsed)
     elif len(labels) == 1:
         return places, list(labels)
     elif (values := _counter(list(labels))) is None:
-        raise InputError(f"The labels in column {column.name!r} have no natural order; {remedy}")
+        raise InputError(
+            f"The labels in column {column.name!r} have no natural order; {remedy}", waves=...
+        )
     values, rank = np.unique(values, return_inverse=True)
     return rank[places], values.astype(int) if (values % 1 == 0).all() else values
 
@@ -46,13 +50,14 @@ def wide_grid(waves: list[list[Any]]) -> Grid:
     grid: Grid = [[None if name is None else str(name) for name in wave] for wave in waves]
     if len({len(wave) for wave in grid}) != 1 or not all(map(any, zip(*grid, strict=True))):
         raise InputError(
-            f"waves= lists {[len(wave) for wave in grid]} columns, but each wave needs one per "
-            "indicator. Put None where an indicator was not measured."
+            f"$waves lists {[len(wave) for wave in grid]} columns, but each wave needs one per "
+            "indicator. Put None where an indicator was not measured.",
+            waves=...,
         )
     stems = [[re.sub(r"\d+", "", str(name).lower()) for name in wave] for wave in grid]
     for wave, own in zip(grid, stems, strict=True):
         if own != stems[0] and sorted(own) == sorted(stems[0]) and None not in wave:
-            raise InputError(f"waves= lists {grid[0]} and {wave} in different orders.")
+            raise InputError(f"$waves lists {grid[0]} and {wave} in different orders.", waves=...)
     return grid
 
 
@@ -63,8 +68,10 @@ def wide_times(grid: Grid) -> list[int]:
         return list(range(1, len(grid) + 1))
     if (np.diff(found[0]) <= 0).any():
         raise InputError(
-            f"The columns in waves= are numbered {found[0]}. List them earliest first or, if "
-            "they are, give their times in times=."
+            f"The columns in $waves are numbered {found[0]}. List them earliest first or, if "
+            "they are, give their times in $times.",
+            waves=...,
+            times=...,
         )
     return found[0]
 

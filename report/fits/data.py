@@ -35,13 +35,12 @@ def data_section(panel: Panel, y: Any, covariates: pd.DataFrame | None, *, plot:
         )
     ]
     items += [
-        Note(f"Dropped {count(len(ids), 'person')} ({reason}): {listed(ids)}.")
-        for reason, ids in dropped.items()
+        Note(f"Dropped {count(len(ids), 'person')} ({reason}).") for reason, ids in dropped.items()
     ] or [Note("Nobody was dropped.")]
     if dropped:
         rows = [(person, reason) for reason, ids in dropped.items() for person in ids]
         table = pd.DataFrame(rows, columns=["person", "reason"])
-        items.append(Table("dropped", "Everyone who was dropped.", table, "file"))
+        items.append(Table("dropped", "Everyone who was dropped.", table, "file", personal=True))
 
     names = [
         f"{name}" + (f" (wave {label(wave)})" if n_waves > 1 else "")
@@ -56,9 +55,8 @@ def data_section(panel: Panel, y: Any, covariates: pd.DataFrame | None, *, plot:
         others = others.select_dtypes(exclude="number")
     caption = "Descriptive statistics. Kurtosis is 0 for a normal distribution."
     items.append(Table("descriptives", caption, _descriptives(numbers), "page"))
-    if levels := {
-        name: _levels(each) for name, each in others.items() if each.nunique() <= MAX_LEVELS
-    }:
+    most = min(MAX_LEVELS, n // 2)  # In a small sample, fewer levels may be the persons' names.
+    if levels := {name: _levels(each) for name, each in others.items() if each.nunique() <= most}:
         table = pd.concat(levels, names=["covariate"])
         items.append(Table("frequencies", "The categories of the covariates.", table, "page"))
     if 1 < numbers.shape[1] <= MAX_CORRELATED and n > 2:

@@ -1,5 +1,6 @@
 """The sections on a growth curve and on the tree that is grown from it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def growth_sections(fit: GrowthFit) -> list[Section]:
         "chooses its lowest value (*)."
     )
     rivals: list[Any] = [
-        Plot("spaghetti", people, lambda figure: fit_plots.spaghetti(figure, fit)),
+        Plot("spaghetti", people, partial(fit_plots.spaghetti, fit=fit)),
         Table("shapes", about, shapes.drop(columns=GOODNESS), show=with_lowest_starred),
         Table("goodness", "Their goodness of fit.", shapes[GOODNESS]),
     ]
@@ -56,7 +57,7 @@ def growth_sections(fit: GrowthFit) -> list[Section]:
         Plot(
             "curve",
             "The expected outcome over time.",
-            lambda figure: fit_plots.trajectories(figure, panel, curve, {"": fit.theta}),
+            partial(fit_plots.trajectories, panel=panel, curve=curve, groups={"": fit.theta}),
         ),
         Table("estimates", f"Estimates {ESTIMATES}", _tested(fit.estimates)),
     ]
@@ -109,12 +110,12 @@ def tree_sections(tree: Tree) -> list[Section]:
     if 1 < tree.n_leaves <= MAX_DRAWN_LEAVES:
         groups = {f"Leaf {leaf.id} (n = {leaf.n:,})": leaf.theta for leaf in tree.leaves}
         caption = "The tree, from left to right, with each leaf's mean growth factors."
-        items.append(Plot("tree", caption, lambda figure: fit_plots.tree(figure, tree)))
+        items.append(Plot("tree", caption, partial(fit_plots.tree, grown=tree)))
         details.append(
             Plot(
                 "trajectories",
                 "The leaves' mean curves.",
-                lambda figure: fit_plots.trajectories(figure, root.panel, curve, groups),
+                partial(fit_plots.trajectories, panel=root.panel, curve=curve, groups=groups),
             )
         )
     elif tree.n_leaves > 1:
@@ -134,7 +135,7 @@ def tree_sections(tree: Tree) -> list[Section]:
         Table(
             "leaf_estimates", f"The leaves' estimates {ESTIMATES}", _tested(tree.estimates), "file"
         ),
-        Table("persons", "Each person's leaf.", tree.membership.to_frame(), "file"),
+        Table("persons", "Each person's leaf.", tree.membership.to_frame(), "file", personal=True),
     ]
     return [Section("The tree", items), Section("The leaves", details)]
 

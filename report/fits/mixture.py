@@ -1,11 +1,13 @@
 """The sections on a mixture: the number of classes, the classes, and who is in them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...errors import InputError
 from ...kernels.arrays import Bools
 from ...models.display import PROBABILITY, with_lowest_starred
 from ...models.gmm.fit import GmmFit
@@ -17,7 +19,7 @@ from ..page import Note, Plot, Section, Table
 from . import plots as fit_plots
 from .data import MAX_LISTED, count, listed
 
-NOBODY = 0.01  # expected persons
+VACANT = 0.01  # A class with fewer expected persons is empty.
 LEGEND = {
     "smallest": "smallest: the smallest class's share of persons",
     "at_best": "at_best: how many starts reached the best log-likelihood",
@@ -44,7 +46,7 @@ def enumeration_section(result: Enumeration, shown: int | None = None) -> Sectio
                 items.append(Note(text, caution=True))
     if table["loglik"].count() > 1:
         caption = "The fit indices by number of classes. A ring marks each one's choice."
-        items.append(Plot("indices", caption, lambda figure: fit_plots.indices(figure, table)))
+        items.append(Plot("indices", caption, partial(fit_plots.indices, table=table)))
         if shown is not None:
             why = (
                 "the smallest choice of those indices" if shown == result.suggested else "as asked"
@@ -95,7 +97,7 @@ def _profiles(fit: LtaFit) -> list[Any]:
     items: list[Any] = [Note(f"The model has {', '.join(traits)}. {order}" if traits else order)]
     if model.continuous:
         items += [
-            Plot("profiles", "The classes' profiles.", lambda each: fit_plots.means(each, fit)),
+            Plot("profiles", "The classes' profiles.", partial(fit_plots.means, fit=fit)),
             Table("means", "Means.", _by_class(fit.means)),
             Table("variances", "Variances.", _by_class(fit.variances), "page"),
         ]
@@ -105,7 +107,7 @@ def _profiles(fit: LtaFit) -> list[Any]:
         tables = {name: _by_class(each) for name, each in fit.probabilities.items()}
         table, caption = pd.concat(tables, names=["indicator"]), "Response probabilities."
         items += [
-            Plot("probabilities", caption, lambda each: fit_plots.probabilities(each, fit)),
+            Plot("probabilities", caption, partial(fit_plots.probabilities, fit=fit)),
             Table("probabilities", caption, table, every=PROBABILITY),
         ]
     shares = _by_class(fit.shares)
@@ -130,7 +132,7 @@ def _trajectories(fit: GmmFit) -> list[Any]:
         Plot(
             "trajectories",
             "The classes' mean curves.",
-            lambda figure: fit_plots.trajectories(figure, model.panel, model.curve, groups),
+            partial(fit_plots.trajectories, panel=model.panel, curve=model.curve, groups=groups),
         ),
         Table("classes", "The classes.", _by_class(xr.DataArray(values, labels))),
     ]
@@ -141,7 +143,7 @@ def _vacant(fit: MixtureFit) -> Bools:
     persons = fit.casewise[0][:, :-1].sum(axis=0)
     if fit.model.n_matrices < len(persons):
         persons = persons.sum(axis=0, keepdims=True)
-    return np.repeat(persons[..., None] < NOBODY, fit.n_classes, axis=2)
+    return np.repeat(persons[..., None] < VACANT, fit.n_classes, axis=2)
 
 
 def _transitions(fit: LtaFit) -> Section:
@@ -156,7 +158,7 @@ def _transitions(fit: LtaFit) -> Section:
     flows = "How the classes flow into each other: each band's height is its share of persons."
     if len(fit.model.panel.waves) > fit_plots.MAX_WAVES:
         flows += f" These are the first {fit_plots.MAX_WAVES} waves."
-    plot = Plot("transitions", flows, lambda figure: fit_plots.flows(figure, fit))
+    plot = Plot("transitions", flows, partial(fit_plots.flows, fit=fit))
     return Section("Transitions", [plot, Table("transitions", caption, table, every=PROBABILITY)])
 
 
@@ -189,7 +191,7 @@ def _classification(fit: MixtureFit) -> Section:
     quality = quality if n_waves > 1 else quality.droplevel("wave")
     tables: list[Any] = [
         Table("classification", about, quality, "page", PROBABILITY),
-        Table("persons", caption, persons, "file"),
+        Table("persons", caption, persons, "file", personal=True),
     ]
     return Section("Classification", tables)
 
@@ -197,7 +199,7 @@ def _classification(fit: MixtureFit) -> Section:
 def _estimates(fit: MixtureFit) -> Section:
     try:
         table = fit.estimates.join(fit.intervals())
-    except ValueError as error:  # The model is past the size limit of standard errors.
+    except InputError as error:  # The model is past the size limit of standard errors.
         return Section("Estimates", [Note(str(error), caution=True)])
     held = table.pop("boundary")
     table.loc[held, "estimate"] = table.loc[held, "estimate"].round(3)

@@ -90,12 +90,14 @@ def _profiles(
         if len(values) > 1:
             axes.set_title("Wave " + wrapped(wave, 12))
         if across:
-            axes.set(xlim=(-0.4, len(names) - 0.6), ylabel=label, ylim=limits)
+            axes.set(xlim=(-0.4, len(names) - 0.6), ylabel=label)
             axes.set_xticks(places, [wrapped(name, 22, 4) for name in names])
         else:
-            axes.set(ylim=(len(names) - 0.6, -0.4), xlabel=wrapped(label, 14), xlim=limits)
+            axes.set(ylim=(len(names) - 0.6, -0.4), xlabel=wrapped(label, 14))
             axes.set_yticks(places, [wrapped(name, 30) for name in names])
         axes.label_outer()
+    if limits:  # Setting even None would freeze the shared axis.
+        panels[0].set(**{"ylim" if across else "xlim": limits})
     figure.legend(handles=panels[0].lines, loc="outside right upper")
 
 

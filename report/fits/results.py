@@ -38,7 +38,9 @@ def results(
         steps: results of `fit_predictors` and `fit_distal` for that model.
     """
     if classes is not None and not isinstance(result, Comparison):
-        raise InputError("classes= picks a model from the result of compare; this is not one.")
+        raise InputError(
+            "$classes picks a model from the result of compare; this is not one.", classes=...
+        )
     detailed = shown_fit(result, classes) if isinstance(result, Comparison) else result
     if any(step.fit is not detailed for step in steps):
         raise InputError("steps must come from the fit that is shown, or their classes differ.")

@@ -1,14 +1,17 @@
 import base64
 import csv
 import json
+import pickle
 import re
 import shlex
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from html import unescape
 from pathlib import Path
 from xml.etree import ElementTree
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,13 +64,16 @@ def test_results_are_right_by_id_and_names_stay_text(run, long):
     data, truth = long
     options = f"--indicators '{','.join(NAMES)}' --cluster school --listwise --formats svg"
     printed = run(f"fit lta {data} {options} --classes 1-2 {QUICK} -o out")
-    assert "Dropped 1 person (no value on any indicator): @p000" in printed
-    assert "an indicator is missing): @p001" in printed
+    assert "Dropped 1 person (no value on any indicator)." in printed
+    assert pd.read_csv("out/dropped.csv").person.tolist() == ["'@p000", "'@p001"]
+    for shared in ("report.html", "results.json"):
+        assert "@p" not in Path("out", shared).read_text("utf-8")
     assert "results below are for 2 classes" in printed
 
     tables = json.loads(Path("out/results.json").read_text("utf-8"))["tables"]
-    persons = pd.DataFrame(tables["persons"])
-    assert list(persons.person[::3]) == [f"@p{i:03}" for i in range(2, 120)]
+    assert not {"persons", "dropped"} & set(tables)
+    persons = pd.read_csv("out/persons.csv")
+    assert list(persons.person[::3]) == [f"'@p{i:03}" for i in range(2, 120)]
     assert_array_equal(persons["class"], truth[2:].ravel() + 1)
     assert [row["indicator"] for row in tables["means"]] == NAMES
     moves = pd.crosstab(truth[2:, 0], truth[2:, 1], normalize="index")
@@ -101,6 +107,8 @@ def test_a_tree_takes_ordered_levels_and_names_each_persons_leaf(run, long):
     options = "--outcome =1+1 --ordered 'edu=<=9,high' --max-depth 2 --formats svg"
     assert "edu > <=9" in run(f"fit tree {data} {options} -o out")
     assert_array_equal(pd.read_csv("out/persons.csv").node, truth[1:, 0] + 2)
+    for shared in ("report.html", "results.json"):
+        assert "@p" not in Path("out", shared).read_text("utf-8")
 
 
 def test_every_kind_of_indicator_is_tabulated_and_drawn():
@@ -115,6 +123,41 @@ def test_every_kind_of_indicator_is_tabulated_and_drawn():
     assert report.tables["probabilities"].loc[(3, 1, 0), "class 2"] == chance
     lines = report.plots["probabilities"].figure().axes[1].lines
     assert lines[1].get_ydata()[1] == chance
+
+
+@pytest.fixture(scope="module")
+def shifted():
+    """Two classes whose means all rise by 6 at the second wave."""
+    rng = np.random.default_rng(3)
+    y = rng.standard_normal((150, 2, 2)) + 3 * rng.integers(2, size=(150, 1, 1))
+    y[:, 1] += 6
+    return lc.compare(y, [1, 2], invariant=False, starts=10, finals=3, threads=1)
+
+
+def test_the_profile_figure_shows_every_waves_means(shifted):
+    for axes in lc.results(shifted, classes=2).plots["profiles"].figure().axes:
+        low, high = axes.get_ylim()
+        means = np.concatenate([line.get_ydata() for line in axes.lines])
+        assert low < means.min() and means.max() < high
+
+
+def test_reports_pickle(shifted):
+    rng = np.random.default_rng(0)
+    group = np.arange(120) % 2
+    y = rng.normal(4 * group[:, None], 1, (120, 4)) + rng.normal(size=(120, 1))
+    for result in shifted, lc.fit_tree(y, group), lc.fit_gmm(y, 2, starts=4, finals=2, threads=1):
+        report = lc.results(result)
+        again = pickle.loads(pickle.dumps(report))
+        assert repr(again) == repr(report)
+        assert [*again.plots.values()][-1].figure().axes
+
+
+def test_threads_draw_alike_and_leave_matplotlibs_settings_alone(shifted):
+    plot = lc.results(shifted).plots["indices"]
+    first, before = plot.render(), dict(mpl.rcParams)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(each == first for each in pool.map(lambda _: plot.render(), range(4)))
+    assert dict(mpl.rcParams) == before
 
 
 def test_curves_and_trees_display_their_estimates_and_faults():
@@ -153,7 +196,7 @@ def test_output_is_never_overwritten_unasked(run):
 def test_overwriting_replaces_our_files_and_no_others(tmp_path):
     write_folder(tmp_path, {"old.csv": b"1", "both.csv": b"1"}, False)
     (tmp_path / "persons.csv").write_text("mine")
-    with pytest.raises(FileExistsError, match="did not write"):
+    with pytest.raises(lc.InputError, match="did not write"):
         write_folder(tmp_path, {"persons.csv": b"2"}, True)
     write_folder(tmp_path, {"both.csv": b"2"}, True)
     left = {path.name: path.read_text() for path in tmp_path.glob("*.csv")}

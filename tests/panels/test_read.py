@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from io import StringIO
 
 import numpy as np
@@ -127,6 +129,14 @@ def test_long_and_wide_files_give_back_a_random_panel(load, seed):
 def test_faults_are_named(load, old, new, message):
     with pytest.raises(ValueError, match=message):
         load(CLEAN.replace(old, new), **LONG)
+
+
+def test_reading_does_not_import_numba(tmp_path):
+    (path := tmp_path / "data.csv").write_text(CLEAN, "utf-8")
+    code = f"import sys, latentcube; latentcube.read_panel(sys.argv[1], **{LONG!a}); "
+    subprocess.run(
+        [sys.executable, "-c", code + "assert 'numba' not in sys.modules", path], check=True
+    )
 
 
 def test_a_wrong_encoding_names_the_option(tmp_path):
