@@ -54,6 +54,7 @@ class LtaModel(Mixture):
         self.n_sets = 1 if options.invariant else n_waves
         by_wave = options.variances == "wave" or not options.invariant
         spreads = n_waves if by_wave else 1, n_classes if options.variances == "class" else 1
+        self.n_stages = spreads[0]
         self.shapes = (
             (n_classes,),
             (self.n_matrices, n_classes, n_classes),

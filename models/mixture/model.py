@@ -22,6 +22,7 @@ class Mixture(ABC):
     packed: Packed
     n_classes: int
     n_matrices: int  # of transitions
+    n_stages: int = 1  # the waves that have measurement parameters of their own, or 1
     size: int  # of theta, which holds every probability of a set, not all but one
     bounds: Ints  # of the sets of probabilities in theta
     offset: float  # takes a log-likelihood from standardised units to the data's

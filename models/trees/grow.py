@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...errors import FitError, InputError, check_choice, check_count
+from ...errors import FitError, InputError, check_choice
 from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import workspace
 from ...panels.panel import as_panel
@@ -17,13 +16,12 @@ from ...panels.persons import align, cluster_codes
 from ..growth.curve import MAX_MOMENTS, Sample, prepare
 from ..growth.fit import GrowthFit
 from ..indices import INDICES
+from ..options import TreeOptions, takes
 from .covariates import Covariate, Split, code
 from .fit import Node, Result, Tree, adjust
 from .orders import Orders
 from .splitting import SplitSearch
-from .tester import ORDINAL_TESTS, Tester
-
-CONVENTIONS = ("default", "partykit")
+from .tester import Tester
 
 
 class Subgroup(NamedTuple):
@@ -112,62 +110,44 @@ class Grower:
         ]
 
 
+@takes(TreeOptions)
 def fit_tree(
     y: Any,
     covariates: Any,
     times: ArrayLike | None = None,
-    degree: int = 1,
-    residuals: Literal["wave", "equal"] = "wave",
+    degree: int = TreeOptions.degree,
+    residuals: Any = TreeOptions.residuals,
     *,
-    ordinal_test: Literal["maxlm", "wdm", "lm"] = "maxlm",
-    min_size: int | None = None,
-    prune: str | None = None,
-    alpha: float = 0.05,
-    max_depth: int | None = None,
-    convention: Literal["default", "partykit"] = "default",
-    focus: str | Sequence[str] | None = None,
     cluster: Any = None,
+    **options: Any,
 ) -> Tree:
     """Find the subgroups, defined by covariates, whose growth curves differ.
 
-    y, times, degree, residuals: as in `fit_growth`.
-    covariates: a DataFrame with one row a person. Columns are numeric, ordered (an ordered
-        Categorical) or unordered (any other Categorical, text or truth values).
-    ordinal_test: the test for ordered covariates.
-    min_size: the fewest persons in a leaf; by default ten values for each parameter.
-    prune: "AIC", "BIC", "aBIC", "AIC3" or "CAIC", to prune the grown tree by that index.
-    alpha: the level of each node's test, over all covariates together.
-    max_depth: the depth at which nodes are leaves; the root's is 1.
-    convention: "partykit" reproduces that R package, faults included (see docs/trees.md).
-    focus: test only these parameters, such as "mean(slope)"; "mean", "var", "cov" and
-        "residual" stand for all of their kind.
-    cluster: a label for each person, such as the school, that tests and errors allow for.
+    Args:
+        y, times: As in `fit_growth`.
+        covariates: A DataFrame with one row a person. Columns are numeric, ordered (an ordered
+            Categorical) or unordered (any other Categorical, text or truth values).
+        cluster: A label for each person, such as the school, that tests and errors allow for.
     """
-    check_choice("ordinal_test", ordinal_test, ORDINAL_TESTS)
-    check_choice("prune", prune, (None, *INDICES))
-    check_choice("convention", convention, CONVENTIONS)
-    for name, count in (("min_size", min_size), ("max_depth", max_depth)):
-        if count is not None:
-            check_count(name, count)
-    if not (isinstance(alpha, Real) and 0 < alpha <= 1):
-        raise InputError(f"alpha is {alpha!r}, but it must be above 0 and at most 1.")
+    how = TreeOptions(degree=degree, residuals=residuals, **options)
+    check_choice("prune", how.prune, (None, *INDICES))
     panel = as_panel(y, "wave")
     coded = [code(*column) for column in align(covariates, panel, "covariates").items()]
     clusters = cluster_codes(cluster, panel)
     sample = prepare(panel, times, degree, residuals)
     _check_covariates(coded, sample)
-    curve, partykit = sample.curve, convention == "partykit"
-    chosen = None if focus is None else focus_positions(focus, curve.names)
+    curve, partykit = sample.curve, how.convention == "partykit"
+    chosen = None if how.focus is None else focus_positions(how.focus, curve.names)
 
     # partykit is handed a shared residual variance once for each wave.
     counted = curve.model.slots.size if partykit else curve.n_parameters
     usual = max(math.ceil(10 * counted / len(curve.times)), 0 if partykit else counted)
-    size = int(min_size or usual)
+    size = int(how.min_size or usual)
     work = workspace(curve.model)
     root = GrowthFit(panel, sample, *sample.fit(work), clusters)
-    tester = Tester(root, coded, ordinal_test, size, chosen, partykit, work)
-    tree = Tree(Grower(tester, alpha, max_depth or math.inf).grow(), size, counted + 1)
-    return tree if prune is None else tree.prune(prune)
+    tester = Tester(root, coded, how.ordinal_test, size, chosen, partykit, work)
+    tree = Tree(Grower(tester, how.alpha, how.max_depth or math.inf).grow(), size, counted + 1)
+    return tree if how.prune is None else tree.prune(how.prune)
 
 
 def _check_covariates(covariates: list[Covariate], sample: Sample) -> None:
@@ -182,7 +162,7 @@ def _check_covariates(covariates: list[Covariate], sample: Sample) -> None:
 
 
 def focus_positions(focus: str | Sequence[str], names: list[str]) -> list[int]:
-    wanted = [focus] if isinstance(focus, str) else list(focus) or [""]
+    wanted = [focus] if isinstance(focus, str | bool) else list(focus) or [""]
     kinds = [name.partition("(")[0] for name in names]
     for each in wanted:
         check_choice("focus", each, dict.fromkeys(kinds + names))
