@@ -1,5 +1,7 @@
 """The command that runs a study, and the options that `plan` shares with it."""
 
+import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +21,14 @@ class Run:
     replications: int | None = None
     """How many for each condition. By default as the study says, or 200 in a plan from data."""
     where: Where = None
+    mcse: float | None = None
+    """Add replications in rounds until each condition's accuracy has at most this error."""
+    time_limit: float | None = None
+    """Stop a replication after this many seconds, and record it as failed."""
+    retry_failed: Switch = False
+    """Run the failed replications again, on the same data sets."""
+    mix_code: Switch = False
+    """Extend a cube that other code has filled so far. The cube records which cells are whose."""
     workers: int | None = None
     """Local processes. By default, one for each core."""
     slurm: Path | None = None
@@ -31,8 +41,10 @@ class Run:
     """Start a worker on each core of the current SLURM allocation, with srun."""
     interface: str | None = None
     """The network interface between the allocation's nodes, such as ib0."""
+    no_dashboard: Switch = False
+    """Serve no dashboard."""
     dry_run: Switch = False
-    """Show the conditions, the job script and the estimated cost, and run nothing else."""
+    """Show the conditions, the job script and the cost of what is left, and run nothing else."""
 
     def pool(self) -> Any:
         """Return the `workers` of `run_study`."""
@@ -51,12 +63,26 @@ class Run:
     def start(self, study: Any, output: Path, pool: Any) -> None:
         from ..pipeline.run import run_study
 
-        part: dict[str, Any] = {"replications": self.replications, "where": parse_where(self.where)}
         if self.dry_run:
-            _preview(study, part, output, pool if self.slurm else None)
-        else:
-            run_study(study, output, workers=pool, **part)
-            print_outcome(output)
+            _preview(study, self, output.expanduser(), pool if self.slurm else None)
+            return
+        # A requeued job has retried them at its first start, and might never get past them.
+        requeued = int(os.environ.get("SLURM_RESTART_COUNT") or 0) > 0
+        if self.retry_failed and requeued:
+            print("This job was requeued, so it retries no failures again.", file=sys.stderr)
+        run_study(
+            study,
+            output,
+            replications=self.replications,
+            where=parse_where(self.where),
+            workers=pool,
+            mcse=self.mcse,
+            time_limit=self.time_limit,
+            retry_failed=self.retry_failed and not requeued,
+            mix_code=self.mix_code,
+            dashboard=not self.no_dashboard,
+        )
+        print_outcome(output)
 
 
 RUN = Run()
@@ -73,28 +99,48 @@ def run(study: str, /, *, options: Run = RUN) -> None:
     options.start(study, options.output or Path(f"{Path(study).stem}.zarr"), options.pool())
 
 
-def _preview(source: Any, part: dict[str, Any], output: Path, jobs: Any) -> None:
+def _preview(source: Any, options: Run, output: Path, jobs: Any) -> None:
     from dask.utils import format_bytes
 
-    from ..pipeline.cube.reader import run_folder
-    from ..pipeline.execution.cluster import Hub
-    from ..pipeline.execution.pilot import pilot
-    from ..pipeline.slurm import check_accepted
+    from ..pipeline.execution.goal import Goal
+    from ..pipeline.execution.pilot import count_left, pilot
+    from ..pipeline.run import check_time_limit
     from ..pipeline.study import load_study
 
-    study = load_study(source, **part)
+    check_time_limit(options.time_limit)
+    study = load_study(source, replications=options.replications, where=parse_where(options.where))
+    goal = Goal(study, options.mcse)
+    left = count_left(goal, output, options.retry_failed)
     count = len(study.conditions)
-    print(f"{count:,} conditions of {study.replications:,} replications:")
-    print(*(f"  {condition}" for condition in study.conditions), sep="\n", flush=True)
+    print(f"{count:,} conditions of {_span(study.replications, goal.most)} replications:")
+    for condition, least, most in zip(study.conditions, left.least, left.most, strict=True):
+        print(f"  {condition}  ({_span(least, most)} left)", flush=True)
     if jobs:
-        folder = run_folder(output)
-        script = jobs.script(Hub("tls://SCHEDULER:PORT", folder / "keys", folder / "logs"))
-        print(f"\nThe script of each of the {jobs.jobs} worker jobs:\n\n{script}", flush=True)
-        check_accepted(script)
-    cost = pilot(study)
+        _preview_jobs(jobs, output)
+    if not left.most.any():
+        print(f"\nNothing is left to run: {output} holds it all.")
+        return
+    cost = pilot(goal, left, options.time_limit)
+    hours = _span(cost.core_hours(left.least), cost.core_hours(left.most), ",.2f")
     print(
-        f"\nAbout {cost.core_hours:,.2f} core-hours, from a pilot of {cost.n_timed} of the {count} "
-        f"conditions. The cube holds {format_bytes(cost.cube_bytes)} before compression."
+        f"\nAbout {hours} core-hours for the {_span(left.least.sum(), left.most.sum())} "
+        f"replications left, from a pilot of {cost.n_timed} of the {count} conditions. "
+        f"The cube holds {format_bytes(cost.cube_bytes)} before compression."
     )
     if cost.failure:
         print(f"A replication of the pilot failed: {cost.failure}")
+
+
+def _preview_jobs(jobs: Any, output: Path) -> None:
+    from ..pipeline.cube.reader import run_folder
+    from ..pipeline.execution.cluster import Hub
+    from ..pipeline.slurm.script import Script
+
+    script = Script(jobs.settings, Hub("tls://SCHEDULER:PORT", run_folder(output)))
+    print(f"\nThe script of each of the {jobs.jobs} worker jobs:\n")
+    print(script.text, *script.notes(), sep="\n", flush=True)
+    script.check_accepted()
+
+
+def _span(least: float, most: float, style: str = ",") -> str:
+    return " to ".join(dict.fromkeys(format(each, style) for each in (least, most)))

@@ -1,10 +1,13 @@
 """Running a study into a cube."""
 
 import errno
+import math
 import signal
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +17,22 @@ from distributed import Client
 from ..conditions.design import Source
 from ..errors import InputError, check_count
 from ..models.threads import count_threads
-from .cube.reader import CubePath, open_cube, run_folder
+from . import kinds
+from .cube.reader import CubePath, is_cube, open_cube, run_folder
 from .cube.writer import Writer, open_writer
-from .execution.cluster import Local, Workers, dashboard_lines, start_cluster
+from .execution.cluster import Local, Workers, start_cluster
+from .execution.dashboard import Dashboard
 from .execution.feeder import Feeder
+from .execution.goal import Goal
+from .execution.parcel import Home
 from .execution.progress import Reporter
 from .kind import Kind
+from .slurm.walltime import check_worth_requeueing
 from .study import load_study
 
 POLL_SECONDS = 0.1
-STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")  # The last is SLURM's walltime warning.
+WALLTIME_WARNING = "SIGUSR1"
+STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", WALLTIME_WARNING)  # Windows has only the first two.
 
 
 def run_study(
@@ -35,7 +44,12 @@ def run_study(
     workers: int | Workers | None = None,
     client: Client | None = None,
     kind: Kind | None = None,
+    mcse: float | None = None,
+    time_limit: float | None = None,
+    retry_failed: bool = False,
+    mix_code: bool = False,
     progress: bool = True,
+    dashboard: bool = True,
 ) -> xr.Dataset:
     """Run whatever the cube at `path` still lacks of a study, and return the whole cube.
 
@@ -44,34 +58,89 @@ def run_study(
     workers: a number of local processes (by default, one a core), `SlurmJobs` or `Allocation`.
     client: a Dask client to use instead.
     kind: your own generate and analyse functions, in place of the study's built-in kind.
+    mcse: add rounds of replications until each condition's accuracy has at most this error.
+    time_limit: the seconds after which a replication is stopped, and recorded as failed.
+    retry_failed: run the failed replications again, on the same data sets.
+    mix_code: extend a cube that other code has filled so far.
+    progress, dashboard: whether to print the progress, and with it to serve the dashboard.
     """
     if client is not None and workers is not None:
         raise InputError("Pass workers or client, not both: a client brings its own workers.")
     if workers is not None and not isinstance(workers, Workers):
         check_count("workers", workers, high=1024)
-    loaded = load_study(study, kind=kind, replications=replications, where=where)
-    path = Path(path).expanduser().resolve()
-    with _full_disk(path), _deferred_signals() as caught, ExitStack() as stack:
-        layout, writer = stack.enter_context(open_writer(path, loaded))
-        feeder = Feeder(loaded.design.name, layout.recipes, writer.done(), loaded.replications)
-        reporter = stack.enter_context(Reporter(progress))
-        if feeder.left and not caught:
+    check_time_limit(time_limit)
+    goal = Goal(load_study(study, kind=kind, replications=replications, where=where), mcse)
+    path, design = Path(path).expanduser().resolve(), goal.study.design
+    is_own = kind is not None or design.kind not in kinds.NAMES
+    feeder = Feeder(design.name, time_limit, Home.find() if is_own else None)
+    page = Dashboard(feeder) if progress and dashboard else None
+    with _full_disk(path), _deferred_signals() as caught, Reporter(progress) as reporter:
+        with ExitStack() as lock, ExitStack() as cluster:  # The cube stays locked the longer.
             pool = None
-            if client is None:
-                pool = _pool(workers, feeder.left)
-                client = stack.enter_context(start_cluster(pool, run_folder(path), reporter.say))
-            if client.dashboard_link:
-                reporter.say(dashboard_lines(client, own=pool is not None))
-            _drive(client, pool, feeder, writer, reporter, caught)
-        if caught:
+            for writer in _rounds(path, goal, feeder, lock, retry_failed, mix_code):
+                if caught:
+                    break
+                if client is None:
+                    pool = _pool(workers, math.inf if mcse else feeder.left)
+                    client = cluster.enter_context(
+                        start_cluster(pool, run_folder(path), reporter.say, page)
+                    )
+                    if page:
+                        reporter.say(page.directions())
+                elif page and not feeder.finished and client.dashboard_link:
+                    reporter.say(f"Dashboard: {client.dashboard_link}")
+                _drive(client, pool, feeder, writer, reporter, caught)
+                if feeder.left:
+                    break
+        is_warned = bool(caught) and caught[0].name == WALLTIME_WARNING
+        if feeder.left:
+            if is_warned:
+                check_worth_requeueing(feeder)
             reporter.say(f"Stopped. What is finished is in {path}; run again to resume.")
+        elif feeder.finished:
+            reporter.update(feeder, last=True)
+        if is_warned and not feeder.left:
+            caught.clear()  # A finished study must not be requeued.
     return open_cube(path)
 
 
-def _pool(workers: int | Workers | None, replications: int) -> Workers:
+def check_time_limit(seconds: object) -> None:
+    valid = isinstance(seconds, Real) and not isinstance(seconds, bool) and 0 < float(seconds) < 1e9
+    if seconds is not None and not valid:
+        remedy = "Give a number of seconds, as in $time_limit."
+        raise InputError(f"The time limit is {seconds!r}.", remedy, time_limit=600)
+
+
+def _rounds(
+    path: Path, goal: Goal, feeder: Feeder, lock: ExitStack, retry_failed: bool, mix_code: bool
+) -> Iterator[Writer]:
+    """Give the feeder each round of work in turn, and yield a writer whose cube has room for it."""
+
+    def widen(replications: int, retry_failed: bool = False) -> Any:
+        lock.close()
+        study = replace(goal.study, replications=replications)
+        opened = open_writer(path, study, retry_failed=retry_failed, mix_code=mix_code)
+        return lock.enter_context(opened)
+
+    width = goal.study.replications
+    if goal.mcse and retry_failed and is_cube(path):  # Earlier rounds have failures too.
+        width = max(width, open_cube(path).sizes["replication"])
+    layout, writer = widen(width, retry_failed)
+    feeder.more_may_follow = goal.mcse is not None
+    while True:
+        wanted = goal.wanted(path, [recipe.place for recipe in layout.recipes], writer.done())
+        if wanted.max() > layout.replications:
+            layout, writer = widen(int(wanted.max()))
+        feeder.ask(layout.recipes, writer.done(), wanted)
+        if not feeder.left:
+            return
+        yield writer
+
+
+def _pool(workers: int | Workers | None, replications: float) -> Workers:
     if isinstance(workers, Workers):
         return workers
-    return Local(min(replications, count_threads(workers)))
+    return Local(int(min(replications, count_threads(workers))))
 
 
 def _drive(
@@ -80,13 +149,14 @@ def _drive(
     feeder: Feeder,
     writer: Writer,
     reporter: Reporter,
-    caught: list[int],
+    caught: list[signal.Signals],
 ) -> None:
     try:
         while feeder.left and not caught:
             if workers:
                 workers.check(client, feeder)
             writer.add(blocks := feeder.step(client))
+            feeder.check()
             reporter.update(feeder)
             if not blocks:
                 feeder.wait(POLL_SECONDS)
@@ -96,20 +166,20 @@ def _drive(
 
 
 @contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
+def _deferred_signals() -> Iterator[list[signal.Signals]]:
     """Note a signal to stop in the list, and act on it only when the work has been saved."""
-    caught: list[int] = []
+    caught: list[signal.Signals] = []
     previous = {}
     if threading.current_thread() is threading.main_thread():
-        for name in STOP_SIGNALS:
-            number = getattr(signal, name, None)  # Windows has only the first two.
-            if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # nohup
-                previous[number] = signal.signal(number, lambda number, _: caught.append(number))
+        for each in signal.Signals:
+            under_nohup = each.name == "SIGHUP" and signal.getsignal(each) == signal.SIG_IGN
+            if each.name in STOP_SIGNALS and not under_nohup:
+                previous[each] = signal.signal(each, lambda n, _: caught.append(signal.Signals(n)))
     try:
         yield caught
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        for each, handler in previous.items():
+            signal.signal(each, signal.SIG_DFL if handler is None else handler)
     if caught:
         raise KeyboardInterrupt if caught[0] == signal.SIGINT else SystemExit(128 + caught[0])
 

@@ -18,14 +18,21 @@
 #SBATCH --output=latentcube-%j.log
 
 [[ $1 == plan ]] || set -- run "$@"
-latentcube "$@" &
+[[ -f /dev/stdout ]] && chmod go= /dev/stdout  # The log holds the dashboard's secret address.
 
-# Five minutes before the walltime, SLURM sends USR1: the driver saves, and exits with 138.
+# Five minutes before the walltime, SLURM sends USR1. A driver that is still starting ignores it,
+# so it is passed on until the driver ends: with 138 if it has saved new work and more is left.
+warned=
+trap 'warned=yes' USR1
+(trap '' USR1; exec latentcube "$@") &
 driver=$!
-trap 'kill -USR1 "$driver"' USR1
 trap 'kill -TERM "$driver"' TERM
-while kill -0 "$driver" 2>/dev/null; do wait "$driver"; done
+while sleep 1; kill -0 "$driver" 2>/dev/null; do
+    [[ $warned ]] && kill -USR1 "$driver" 2>/dev/null
+done
 wait "$driver"
 status=$?
-if ((status == 138)); then scontrol requeue "$SLURM_JOB_ID"; fi
+if ((status == 138)); then
+    until scontrol requeue "$SLURM_JOB_ID" || ((++tries == 10)); do sleep 15; done
+fi
 exit "$status"

@@ -31,7 +31,8 @@ def test_imports_are_relative_and_point_to_earlier_layers(layer):
 def test_every_package_is_listed():
     found = [path.parent for layer in LAYERS for path in (ROOT / layer).rglob("__init__.py")]
     names = [".".join(["latentcube", *path.relative_to(ROOT).parts]) for path in found]
-    assert sorted(PROJECT["tool"]["setuptools"]["packages"]) == sorted(["latentcube", *names])
+    names += ["latentcube", "latentcube.slurm"]
+    assert sorted(PROJECT["tool"]["setuptools"]["packages"]) == sorted(names)
 
 
 def test_the_conda_environment_has_every_dependency():

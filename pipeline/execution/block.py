@@ -1,16 +1,9 @@
 """The unit of work: consecutive replications of one condition, run on a worker."""
 
-import os
-import pickle
-import signal
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +16,7 @@ from ...errors import InputError
 from ..kind import CANDIDATE_FAILED, FAILED, Kind, Variable
 
 MAX_REASON = 300  # characters
+MACHINE_FAULTS = OSError, MemoryError
 
 
 @dataclass(frozen=True)
@@ -89,9 +83,13 @@ class Recipe:
             column[(row, *index)] = value
 
     def run(self, start: int, stop: int, budget: float = np.inf) -> Block:
-        """Run these replications, or as many as begin within `budget` seconds."""
+        """Run these replications, or as many as begin within `budget` seconds.
+
+        A fault of the machine is never recorded. The block ends before the replication that met
+        it, and if that is the first, the error is raised.
+        """
         population, analysis = self.condition.population, self.condition.analysis
-        records, failures = self.blank(stop - start), {}
+        records, failures, count = self.blank(stop - start), {}, 0
         began = time.perf_counter()
         for row in range(stop - start):
             for_data, for_analysis = generators(self.seed, self.condition.stream, start + row)
@@ -101,12 +99,17 @@ class Recipe:
                 if reason := values.pop("failure", ""):
                     records["status"][row], failures[row] = CANDIDATE_FAILED, _brief(reason)
                 self.put(records, row, values)
-            except Exception as error:
-                failed = self.failed(start + row, f"{type(error).__name__}: {error}")
+            except Exception as error:  # noqa: BLE001  A user's functions may raise anything.
+                if fault := _machine_fault(error):
+                    if row:
+                        break
+                    raise fault from None
+                failed = self.failed(start + row, describe(error))
                 records[row], failures[row] = failed.records[0], failed.failures[0]
+            count += 1
             if time.perf_counter() - began > budget:
                 break
-        return Block(self.place, start, records[: row + 1], failures, time.perf_counter() - began)
+        return Block(self.place, start, records[:count], failures, time.perf_counter() - began)
 
     def failed(self, replication: int, reason: str) -> Block:
         records = self.blank(1)
@@ -114,48 +117,29 @@ class Recipe:
         return Block(self.place, replication, records, {0: _brief(reason)})
 
 
-def run_block(recipe: bytes, start: int, stop: int, budget: float) -> list[Block]:
-    """The Dask task. The recipe comes pickled, so that the scheduler need not import it."""
-    return [pickle.loads(recipe).run(start, stop, budget)]
+def join(blocks: list[Block]) -> Block:
+    """Make one block of consecutive ones."""
+    first = blocks[0]
+    failures = {
+        block.start - first.start + row: reason
+        for block in blocks
+        for row, reason in block.failures.items()
+    }
+    records = np.concatenate([block.records for block in blocks])
+    return Block(first.condition, first.start, records, failures, sum(b.seconds for b in blocks))
 
 
-def run_shielded(recipe: bytes, start: int, stop: int, budget: float) -> list[Block]:
-    """Repeat a block whose worker died, in a child process, to see if a replication kills it."""
-    with tempfile.TemporaryDirectory() as folder:
-        results = Path(folder, "blocks")
-        child = subprocess.run(
-            [sys.executable, "-c", f"import {__name__} as block; block._serve()", results],
-            input=pickle.dumps((recipe, start, stop, budget)),
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            stderr=subprocess.PIPE,
-        )
-        if not results.exists():
-            raise RuntimeError(f"Python did not start: {child.stderr.decode()[-2000:]}")
-        blocks: list[Block | None] = []
-        with results.open("rb") as file:
-            while file.peek(1):
-                blocks.append(pickle.load(file))
-    code = child.returncode
-    # SLURM ends a job with SIGTERM, which is no fault of the replication.
-    if None not in blocks and code not in (-signal.SIGTERM, -signal.SIGINT):
-        cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        blocks.append(
-            pickle.loads(recipe).failed(start + len(blocks), f"Its process died: {cause}")
-        )
-    return [block for block in blocks if block is not None and block.start < stop]
+def describe(error: BaseException) -> str:
+    return _brief(f"{type(error).__name__}: {error}")
 
 
-def _serve() -> None:
-    """Be the child of `run_shielded`: write a block for each replication, and None at the end."""
-    packed, start, stop, budget = pickle.load(sys.stdin.buffer)
-    recipe = pickle.loads(packed)
-    with Path(sys.argv[1]).open("wb", buffering=0) as file:
-        for replication in range(start, stop):
-            block = recipe.run(replication, replication + 1)
-            file.write(pickle.dumps(block))
-            if (budget := budget - block.seconds) < 0:
-                break
-        file.write(pickle.dumps(None))
+def _machine_fault(error: BaseException | None) -> BaseException | None:
+    """Find a fault of the machine in an error, or in one that a library wrapped in its own."""
+    seen = []
+    while error and error not in seen and not isinstance(error, MACHINE_FAULTS):
+        seen.append(error)
+        error = error.__cause__
+    return error if isinstance(error, MACHINE_FAULTS) else None
 
 
 def _brief(reason: object) -> str:

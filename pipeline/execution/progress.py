@@ -39,20 +39,16 @@ class Reporter:
     def say(self, message: str) -> None:
         self._console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-    def update(self, feeder: Feeder) -> None:
+    def update(self, feeder: Feeder, last: bool = False) -> None:
         elapsed = time.monotonic() - self._began
-        if elapsed < self._due and feeder.left:
+        if not last and (elapsed < self._due or not feeder.left):
             return
         done = feeder.total - feeder.left
-        text = f"{done:,} of {feeder.total:,} replications"
-        if not feeder.left:
-            text += f" in {clock(elapsed)}"
-        elif not feeder.threads:
-            text += ", waiting for workers"
-        elif feeder.work:
-            text += f", {clock(feeder.work / feeder.threads)} left (workers: {feeder.threads})"
-        else:
-            text += ", starting (a first run also compiles)"
+        text = (
+            f"{done:,} of {feeder.total:,} replications in {clock(elapsed)}"
+            if last
+            else outlook(feeder)
+        )
         if self._live:
             self._bar.update(
                 self._task, description=text, completed=done, total=feeder.total, refresh=True
@@ -61,6 +57,17 @@ class Reporter:
         else:
             self.say(f"{time.strftime('%H:%M:%S')} {text}")
             self._due = elapsed + min(max(FIRST_LINE_SECONDS, elapsed / 2), LONGEST_SILENCE)
+
+
+def outlook(feeder: Feeder) -> str:
+    """Say how many replications are done, and how long the others will take."""
+    text = f"{feeder.total - feeder.left:,} of {feeder.total:,} replications"
+    if not feeder.threads:
+        return f"{text}, waiting for workers"
+    if not feeder.work:
+        return f"{text}, starting (a first run also compiles)"
+    span = " in this round" if feeder.more_may_follow else ""
+    return f"{text}, {clock(feeder.work / feeder.threads)} left{span} (workers: {feeder.threads})"
 
 
 def clock(seconds: float) -> str:
