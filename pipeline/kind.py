@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..conditions.tables import OpenTable, Table, suggest
-from ..errors import InputError
+from ..errors import InputError, check_count
 from . import kinds
 
 CELL = ("condition", "replication")
@@ -28,23 +28,34 @@ class Variable:
     mean: bool = False  # The summary gives its mean over the cells that hold a value.
     truth: str | None = None  # The summary gives its mean, and bias and RMSE against this variable.
     per_condition: bool = False  # It has no replication axis, and comes from `Kind.truth`.
+    missing: int | None = None  # the integer that stands for no value
 
     def __post_init__(self) -> None:
         if np.dtype(self.dtype).kind not in FILLS:
             raise InputError(f"dtype is {self.dtype!r}; choose a float, a signed integer or bool.")
         if isinstance(self.dims, str):
             raise InputError(f"dims is {self.dims!r}, but it must be a tuple: ({self.dims!r},).")
+        if self.missing is not None:
+            if not self.is_integer:
+                raise InputError(f"missing is for integers, but dtype is {self.dtype!r}.")
+            limits = np.iinfo(self.dtype)
+            check_count("missing", self.missing, low=limits.min, high=limits.max)
+
+    @property
+    def is_integer(self) -> bool:
+        return np.dtype(self.dtype).kind == "i"
 
     @property
     def fill(self) -> Any:
-        """What stands where there is no value: NaN, -1 or False."""
-        return FILLS[np.dtype(self.dtype).kind]
+        """What stands where there is no value: NaN, False, or -1 unless `missing` is given."""
+        return FILLS[np.dtype(self.dtype).kind] if self.missing is None else self.missing
 
 
 # Every cube has these.
 STANDARD = {
     "status": Variable("How the replication ended; -1 until it is done", dtype="int8"),
     "stream": Variable("Equal where conditions share data sets", dtype="int64", per_condition=True),
+    "made_by": Variable("The code that made it: a place in `procedures`", dtype="int16"),
     "done": Variable("Set last; nothing else in the cell counts until it is true", dtype="bool"),
 }
 # A kind that stores these two gets accuracy, underfit and overfit in its summary.
@@ -54,6 +65,14 @@ SELECTION = {
     ),
     "selected": Variable(
         "Number of classes or leaves that the index chose; -1 for none", ("fit_index",), "int32"
+    ),
+}
+# The pipeline adds these to such a kind's cube.
+OFFERED, ANSWERABLE = "index_offered", "answerable"
+JUDGING = {
+    OFFERED: Variable("Whether the index was computed at all", ("fit_index",), "bool"),
+    ANSWERABLE: Variable(
+        "Whether the candidates hold the truth and a rival", dtype="bool", per_condition=True
     ),
 }
 
@@ -94,7 +113,32 @@ class Kind:
 
 
 def find_kind(name: str) -> Kind:
-    """Return the `KIND` of the module of that name in `kinds`."""
+    """Return the `KIND` of the module of that name in `kinds`. It never loads a user's code."""
     if name not in kinds.NAMES:
-        raise InputError(f"kind is {name!r}, which is not built in. {suggest(name, kinds.NAMES)}")
+        raise InputError(f"kind is {name!r}, which is not built in.", suggest(name, kinds.NAMES))
     return importlib.import_module(f"{kinds.__name__}.{name}").KIND
+
+
+def is_built_in(kind: Kind) -> bool:
+    return kind.name in kinds.NAMES and kind == find_kind(kind.name)
+
+
+def undeclared_integers(kind: Kind) -> list[str]:
+    """Name a user's integer variables in which -1 could be a value or stand for none."""
+    names = [
+        name
+        for name, variable in kind.variables.items()
+        if variable.is_integer and variable.missing is None and name not in SELECTION
+    ]
+    if not names or is_built_in(kind):
+        return []
+    borrowed = [find_kind(each).variables for each in kinds.NAMES]
+    return [n for n in names if all(ours.get(n) != kind.variables[n] for ours in borrowed)]
+
+
+def unclear_minus_one(name: str) -> InputError:
+    return InputError(
+        f"The integer variable {name} is -1, which could be a value or stand for none.",
+        "If it stands for none, declare it with Variable(..., missing=-1). If it is a value, "
+        "declare a float or another code, as in missing=-99, and run into a new cube.",
+    )

@@ -1,19 +1,29 @@
 """A design joined to its kind: the conditions, and the shape of what they store."""
 
-import ast
-import inspect
-import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ..conditions.design import Condition, Design, Source, read_design, select
-from ..conditions.seeds import digest
-from ..errors import InputError, check_count
-from .cube.summary import CHOICES, DECIDED, FAILURES
-from .kind import CELL, STANDARD, Kind, find_kind
+import numpy as np
 
-RESERVED = (*CELL, *STANDARD, *FAILURES, "failure", "failures", "replications")
+from ..conditions.design import Condition, Design, Source, read_design, select
+from ..errors import InputError, LimitError, check_count
+from .cube.summary import CHOICES, COUNTS, DECIDED, FAILURES
+from .kind import (
+    CELL,
+    JUDGING,
+    STANDARD,
+    Kind,
+    find_kind,
+    is_built_in,
+    unclear_minus_one,
+    undeclared_integers,
+)
+from .own_kind import load_kind, names_a_file
+from .procedure import Procedure
+
+RESERVED = (*CELL, *STANDARD, *JUDGING, *FAILURES, *COUNTS, "failure", "failures")
 MAX_CELLS = 100_000_000
 Labels = dict[str, list[Any]]
 
@@ -28,13 +38,7 @@ class Study:
     replications: int
     labels: Labels  # over all the design's conditions, so that a filter does not change them
     truths: list[Mapping[str, Any]]  # the per-condition variables of each condition
-
-    @property
-    def code(self) -> str:
-        """Identify a user's own functions, less comments, so that edits do not mix in one cube."""
-        functions = (self.kind.generate, self.kind.analyse)
-        own = [f for f in functions if not getattr(f, "__module__", "").startswith("latentcube.")]
-        return f"{digest([_syntax(function) for function in own]):x}" if own else ""
+    procedure: Procedure
 
 
 def load_study(
@@ -48,27 +52,41 @@ def load_study(
     if replications is not None:
         check_count("replications", replications)
     try:
-        if kind and isinstance(source, Mapping):
-            source = {"kind": kind.name, "name": kind.name, **source}
-        design = read_design(source)
-        kind = kind or find_kind(design.kind)
+        design, kind = _design_and_kind(source, kind)
         everything = design.cross(kind.tables)
         labels = _union([kind.labels(each.population, each.analysis) for each in everything])
         _check_names(kind, everything[0], labels)
+        _check_candidates(kind, labels)
         conditions = select(everything, where)
         truths = [kind.truth(each.population, each.analysis) for each in conditions]
-    except ValueError as error:
+        for name in undeclared_integers(kind):
+            if any(np.any(np.equal(truth.get(name, 0), -1)) for truth in truths):
+                raise unclear_minus_one(name)
+    except ValueError as error:  # A user's `labels` and `truth` refuse a study with any.
         if isinstance(source, Mapping):
             raise
-        raise InputError(f"{source}: {error}") from None
+        ours = error if isinstance(error, InputError) else InputError(str(error))
+        raise ours.about(source) from error.__cause__
     replications = int(replications or design.replications)
     check_size(len(conditions) * replications)
-    return Study(design, kind, conditions, replications, labels, truths)
+    return Study(design, kind, conditions, replications, labels, truths, Procedure.of(kind))
+
+
+def _design_and_kind(source: Source, kind: Kind | None) -> tuple[Design, Kind]:
+    if kind and isinstance(source, Mapping):
+        source = {"kind": kind.name, "name": kind.name, **source}
+    design = read_design(source)
+    if not names_a_file(design.kind) or (kind and kind.name == design.kind):
+        return design, kind or find_kind(design.kind)
+    folder = Path() if isinstance(source, Mapping) else Path(source).expanduser().parent
+    kind = kind or load_kind(design.kind, folder)
+    # The cube keeps the kind's name, so it does not depend on where the file was.
+    return design.model_copy(update={"kind": kind.name}), kind
 
 
 def check_size(cells: int) -> None:
     if cells > MAX_CELLS:
-        raise InputError(f"The cube would have {cells:,} cells; the limit is {MAX_CELLS:,}.")
+        raise LimitError(f"The cube would have {cells:,} cells; the limit is {MAX_CELLS:,}.")
 
 
 def _union(by_condition: list[Mapping[str, Any]]) -> Labels:
@@ -81,6 +99,14 @@ def _union(by_condition: list[Mapping[str, Any]]) -> Labels:
         for dim, values in found.items()
         if values
     }
+
+
+def _check_candidates(kind: Kind, labels: Labels) -> None:
+    if "n_classes" in labels and is_built_in(kind):
+        from ..models.mixture.search import MAX_CLASSES  # A user's kind need not load numba.
+
+        if (most := max(labels["n_classes"])) > MAX_CLASSES:
+            raise LimitError(f"A candidate has {most} classes; the limit is {MAX_CLASSES}.")
 
 
 def _check_names(kind: Kind, condition: Condition, labels: Labels) -> None:
@@ -96,10 +122,3 @@ def _check_names(kind: Kind, condition: Condition, labels: Labels) -> None:
             raise InputError(f"The truth of {name}, {variable.truth}, is not a declared variable.")
         if variable.dims and not labels:
             raise InputError(f"{name} has dimensions {variable.dims}, so the kind needs labels.")
-
-
-def _syntax(function: Any) -> str:
-    try:
-        return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(function))))
-    except (OSError, TypeError, SyntaxError):  # typed at a prompt, or not a plain function
-        return ""

@@ -1,12 +1,17 @@
 """What release 0.1.0 drew and stored: its data streams never move, and its cubes always open."""
 
+import json
 import shutil
 
 import pandas as pd
 import pytest
 import xarray as xr
+from toy_study import contents, fill
 
 import latentcube as lc
+from latentcube.pipeline.cube.export import export
+from latentcube.pipeline.cube.merge import merge
+from latentcube.pipeline.kinds import REVISIONS
 from latentcube.pipeline.replay import replay
 
 DRAWN = {  # the condition whose second data set is pinned
@@ -42,3 +47,32 @@ def test_a_cube_opens_whole_and_gives_the_same_summary(pinned):
     found = lc.summary(path)[measures].to_dataframe()[measures].reset_index(drop=True)
     pd.testing.assert_frame_equal(found, expected)
     assert lc.cube_report(path).tables
+
+
+def test_a_cube_exports_and_merges(pinned, tmp_path):
+    _, _, path = pinned
+    cube = xr.open_zarr(path).load()
+    assert export(path, tmp_path / "o.csv") == cube["selected"].size
+    share = pd.read_csv(tmp_path / "o.csv").correct.mean()
+    assert share == pytest.approx((cube["selected"] == cube["true_classes"]).mean().item())
+    merged = merge([path], tmp_path / "merged.zarr")
+    xr.testing.assert_equal(merged[list(cube)], cube)
+    xr.testing.assert_equal(lc.summary(merged), lc.summary(path))
+
+
+def test_a_later_revision_extends_a_cube_only_when_told(pinned):
+    _, _, path = pinned
+    old, before = xr.open_zarr(path).load(), contents(path)
+    study = json.loads(old.attrs["study"])
+    first = json.loads(old.attrs["conditions"])[0]
+    part = {"replications": old.sizes["replication"] + 1, "where": first}
+    if revised := REVISIONS[study["kind"]] > 1:
+        with pytest.raises(lc.InputError, match="revision 1 of"):
+            fill(study, path, None, **part)
+        assert contents(path) == before
+    cube = fill(study, path, None, mix_code=revised, **part)
+    assert int(cube["done"].sum()) == old["done"].size + 1
+    assert int((cube["made_by"] == 1).sum()) == revised
+    kept = cube[["selected", "status"]].sel({dim: old[dim] for dim in old["selected"].dims})
+    xr.testing.assert_equal(kept, old[["selected", "status"]])
+    assert lc.summary(cube).accuracy.sel(fit_index="BIC").notnull().all()

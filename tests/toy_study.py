@@ -14,7 +14,10 @@ import numpy as np
 import xarray as xr
 
 from latentcube.conditions.tables import Table
+from latentcube.pipeline.cube.reader import open_cube
+from latentcube.pipeline.cube.writer import open_writer
 from latentcube.pipeline.kind import SELECTION, Kind, Variable
+from latentcube.pipeline.study import load_study
 
 
 class Population(Table):
@@ -78,6 +81,21 @@ TOY = Kind(
 
 def toy(**changes):
     return {"seed": 5, "replications": 20, "factors": {"n": [4, 9], "shrink": [1.0, 0.5]}} | changes
+
+
+def fill(study, path, kind=TOY, *, mix_code=False, retry_failed=False, **part):
+    """Do what `run_study` does, in this thread and without Dask."""
+    study = load_study(study, kind=kind, **part)
+    with open_writer(path, study, mix_code=mix_code, retry_failed=retry_failed) as (layout, writer):
+        done = writer.done()
+        for recipe in layout.recipes:
+            lacking = np.flatnonzero(~done[recipe.place, : study.replications]).tolist()
+            writer.add([recipe.run(each, each + 1) for each in lacking])
+    return open_cube(path).load()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def start_driver(study, path, options="workers=2", prelude=""):

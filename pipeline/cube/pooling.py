@@ -1,6 +1,7 @@
 """Means over replications and their standard errors, for conditions alone or pooled.
 
-The cube is read a slab at a time, so memory does not grow with the replications.
+Pooled conditions weigh equally, however many replications each has. The cube is read a slab at a
+time, so memory does not grow with the replications.
 """
 
 import math
@@ -31,6 +32,7 @@ class Estimate(NamedTuple):
     mean: xr.Variable
     mcse: xr.Variable
     cells: xr.Variable  # how many counted
+    conditions: xr.Variable  # how many had any that did
 
 
 class Pool:
@@ -43,6 +45,7 @@ class Pool:
             self._sizes = {"condition": cube.sizes["condition"]}
             self._coords |= {name: cube[name].variable.compute() for name in factors}
             self._group = self._unit = np.arange(cube.sizes["condition"])
+            self._rest = np.zeros_like(self._group)
             return
         self._sizes, self._group = {}, np.zeros(cube.sizes["condition"], dtype=int)
         for name in dict.fromkeys(by):
@@ -52,9 +55,11 @@ class Pool:
             codes, levels = pd.factorize(values, sort=values.dtype.kind in "bif")
             self._sizes[name], self._coords[name] = len(levels), xr.Variable(name, levels)
             self._group = self._group * len(levels) + codes
+        pooled = [pd.factorize(cube[name].to_numpy())[0] for name in factors if name not in by]
+        self._rest = _numbered(0 * self._group, *pooled)  # its combination of the pooled factors
         # Conditions of a group that share data sets form one unit, summed within a replication.
         stream = cube["stream"].to_numpy() if "stream" in cube else np.zeros_like(self._group)
-        self._unit = np.unique(np.c_[self._group, stream], axis=0, return_inverse=True)[1].ravel()
+        self._unit = _numbered(self._group, stream)
 
     def total(self, values: xr.Variable) -> xr.Variable:
         """Sum (condition, ...) within each group."""
@@ -62,6 +67,18 @@ class Pool:
         np.add.at(sums, self._group, values.to_numpy())
         shape = *self._sizes.values(), *values.shape[1:]
         return xr.Variable((*self._sizes, *values.dims[1:]), sums.reshape(shape))
+
+    def coverage(self, present: xr.Variable) -> tuple[xr.Variable, xr.Variable]:
+        """Count each group's conditions that are present, and those that it lacks.
+
+        A group lacks each combination of the pooled factors that the cube has anywhere.
+        """
+        held = present.to_numpy()
+        first = np.zeros_like(held)
+        places = np.unique(_numbered(self._group, self._rest)[held], return_index=True)[1]
+        first[np.flatnonzero(held)[places]] = True
+        distinct = self.total(xr.Variable("condition", 1 * first))
+        return self.total(1 * present), self._rest.max(initial=0) + 1 - distinct
 
     def label(self, variables: Variables) -> xr.Dataset:
         """Attach the factors, as coordinates of `condition` or a dimension each, and the labels."""
@@ -82,12 +99,13 @@ class Pool:
                 parts.setdefault(name, []).append(sums)
         back, found = np.argsort(np.concatenate(batches)), {}
         for name, batched in parts.items():
-            count, total, squares = xr.Variable.concat(batched, "condition")[:, back]
-            cells = self.total(count)
-            divisor = cells.where(cells > 0)
-            varies = self.total(1 * (count > 1)) > 0
-            mcse = (self.total(squares) ** 0.5 / divisor).where(varies)
-            found[name] = Estimate(self.total(total) / divisor, mcse, cells.astype(int))
+            count, total, variance = xr.Variable.concat(batched, "condition")[:, back]
+            conditions = self.total(1 * (count > 0))
+            divisor = conditions.where(conditions > 0)
+            # One value says nothing of its condition's spread.
+            mcse = (self.total(variance) ** 0.5 / divisor).where(self.total(1 * (count == 1)) == 0)
+            mean = self.total(total / count.clip(1)) / divisor
+            found[name] = Estimate(mean, mcse, self.total(count).astype(int), conditions)
         return found
 
     def _batches(self, per_condition: int) -> Iterator[Any]:
@@ -98,6 +116,11 @@ class Pool:
         yield from np.split(order, np.flatnonzero(np.diff(batch)) + 1)
 
 
+def _numbered(*columns: Any) -> Any:
+    """Number the distinct rows."""
+    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+
+
 def _sums(
     variables: Variables,
     measures: Callable[[Any], Iterable[Measure]],
@@ -105,9 +128,9 @@ def _sums(
     rows: Any,
     units: Any,
 ) -> dict[str, xr.Variable]:
-    """Return each measure's count, total and sum of squares, as (sum, condition, ...).
+    """Return each measure's count, its total and its mean's variance, as (sum, condition, ...).
 
-    A unit's sum of squares stands with its first condition.
+    The variance of the sum of a unit's means stands with its first condition.
     """
     variables = {k: v.isel(condition=rows, missing_dims="ignore") for k, v in variables.items()}
     length = variables["done"].sizes["replication"]
@@ -131,15 +154,15 @@ def _sums(
     firsts = np.flatnonzero(np.diff(units, prepend=-1))
     for start in starts:
         for (name, values, counted), _ in slab(start):
-            count, total, squares = sums[name].data
+            count, total, variance = sums[name].data
             # Conditions are fixed, not sampled, so each varies about its own mean.
             deviation = values - (total / count.clip(1))[..., None]
             deviation *= counted
-            if values.dtype != bool:
-                deviation *= np.sqrt(count / (count - 1).clip(1))[..., None]
+            freedom = count if values.dtype == bool else count - 1
+            deviation /= np.sqrt(count * freedom).clip(1)[..., None]
             if len(firsts) < len(units):
                 deviation = np.add.reduceat(deviation, firsts)
-            squares[firsts] += np.vecdot(deviation, deviation)
+            variance[firsts] += np.vecdot(deviation, deviation)
     return sums
 
 

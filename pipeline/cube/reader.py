@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ import zarr
 
 from ...conditions.design import Design
 from ...errors import InputError
+from ..procedure import FIRST_REVISIONS, Procedure
+from .integrity import METADATA, check_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # In a group of its own, since a text variable would break `cube.where(cube.done)`.
 REASONS = "failures/reason"
 
@@ -21,18 +24,25 @@ CubePath = str | os.PathLike[str]
 
 
 def open_cube(cube: CubePath | xr.Dataset) -> xr.Dataset:
-    """Open a cube lazily, with `done` read first.
+    """Open a cube lazily, with `done` read first, and refuse it if its files are damaged.
 
     The writer sets `done` last, so every cell that this mask admits is whole, even in a cube
     that a run is still filling.
     """
-    if not isinstance(cube, xr.Dataset):
-        path = Path(cube).expanduser()
-        check_cube(path)
-        return open_cube(xr.open_zarr(path, chunks=None, consolidated=True, zarr_format=3))
-    if "done" not in cube:
-        raise InputError("This dataset is no cube: it has no variable `done`.")
+    if isinstance(cube, xr.Dataset):
+        if "done" not in cube:
+            raise InputError("This dataset is no cube: it has no variable `done`.")
+        if is_cube(source := cube.encoding.get("source")) and "study" in cube.attrs:
+            check_whole(Path(source))  # type: ignore[arg-type]
+    else:
+        check_cube(path := Path(cube).expanduser())
+        check_whole(path)
+        cube = open_unchecked(path)
     return cube.assign(done=cube["done"].compute())
+
+
+def open_unchecked(path: Path) -> xr.Dataset:
+    return xr.open_zarr(path, chunks=None, consolidated=True, zarr_format=3)
 
 
 def read_failures(path: CubePath) -> pd.DataFrame:
@@ -50,13 +60,15 @@ def read_reasons(path: CubePath, conditions: Any, replications: Any) -> list[str
     """Return why each of these cells has a status other than 0."""
     if not len(conditions):
         return []
-    reasons = zarr.open_array(Path(path).expanduser() / REASONS, mode="r")
+    if not (stored := Path(path).expanduser() / REASONS).exists():  # a copy that xarray wrote
+        return ["The reason was not kept."] * len(conditions)
+    reasons = zarr.open_array(stored, mode="r")
     return np.asarray(reasons.vindex[conditions, replications]).tolist()
 
 
 def is_cube(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
-        return Path(source, "zarr.json").expanduser().exists()
+        return Path(source, METADATA).expanduser().exists()
     return isinstance(source, xr.Dataset)
 
 
@@ -64,9 +76,14 @@ def check_cube(path: Path) -> None:
     if not path.exists():
         raise FileNotFoundError(f"There is no cube at {path}.")
     try:
-        attrs = json.loads((path / "zarr.json").read_bytes())["attributes"]
+        attrs = json.loads((path / METADATA).read_bytes())["attributes"]
         version, _ = int(attrs["format_version"]), attrs["study"]
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        if (path / "done" / METADATA).exists():
+            raise InputError(
+                f"The cube is damaged: {path / METADATA}, which describes it, is missing or torn.",
+                "Copy that file again, or run the study into a new cube.",
+            ) from None
         raise InputError(f"{path} is not a cube. Nothing in it was changed.") from None
     if version > FORMAT_VERSION:
         raise InputError(
@@ -76,6 +93,15 @@ def check_cube(path: Path) -> None:
 
 def design_of(cube: xr.Dataset) -> Design:
     return Design.model_validate_json(cube.attrs["study"])
+
+
+def procedures_of(attrs: Mapping[Any, Any]) -> list[Procedure]:
+    """Return the procedures that `made_by` counts."""
+    if "procedures" in attrs:
+        return [Procedure.model_validate(each) for each in json.loads(attrs["procedures"])]
+    if attrs["code"]:
+        return [Procedure(code=attrs["code"], revisions=FIRST_REVISIONS)]
+    return [Procedure(revisions={json.loads(attrs["study"])["kind"]: 1})]
 
 
 def stored_factors(cube: xr.Dataset) -> list[dict[str, Any]]:
@@ -94,6 +120,6 @@ def factors_of(cube: xr.Dataset) -> list[str]:
 
 
 def run_folder(path: Path) -> Path:
-    """The folder beside a cube for its lock, its journal and its workers' logs."""
+    """The folder beside a cube for its lease, its journal and its workers' logs."""
     path = path.expanduser().resolve()
     return path.with_name(path.name + ".run")

@@ -1,96 +1,152 @@
 """Summaries of a cube over its replications, each with its Monte Carlo standard error."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..kind import CANDIDATE_FAILED, FAILED
+from ...cautions import Caution, warn
+from ...conditions.design import label
+from ..kind import ANSWERABLE, CANDIDATE_FAILED, FAILED, JUDGING
 from .pooling import Estimate, Measure, Pool
-from .reader import CubePath, open_cube
+from .reader import CubePath, procedures_of
+from .view import asked, chooses, correct, declared, has_value, judged, view
 
 LAZY_BYTES = 200_000_000  # of the summarised variables as float64
 CHOICES = ("accuracy", "underfit", "overfit", "undecided")
 DECIDED = ("mean_selected", "calibration")
 FAILURES = ("candidate_failed", "replication_failed")
+COUNTS = ("replications", "index_replications", "conditions_pooled", "conditions_lacking")
+MAX_NAMED = 6  # levels in a caution
+By = str | Sequence[str] | None
 
 
-def summary(cube: CubePath | xr.Dataset, by: str | Sequence[str] | None = None) -> xr.Dataset:
+def summary(
+    cube: CubePath | xr.Dataset, by: By = None, *, where: Mapping[str, Any] | None = None
+) -> xr.Dataset:
     """Summarise the done replications of each condition, or pool all factors but those in `by`.
+
+    Pooled conditions weigh equally. `where` keeps some levels of the factors or of `fit_index`.
 
     `accuracy`, `underfit`, `overfit` and `undecided` are shares that sum to 1; `mean_selected`
     and `calibration` are means over the decided replications. The kind's own variables follow,
     with `_bias` and `_rmse` where it declares a truth. Each has an `_mcse` twin. The summary
     of a large cube is lazy: select from it, then call `.compute()`.
     """
-    cube = open_cube(cube)
-    if "condition" not in cube.dims:  # One condition was selected.
-        by_condition = [name for name in cube.coords if not cube[name].dims]
-        cube = cube.expand_dims("condition").assign_coords(
-            {name: ("condition", [cube[name].to_numpy().item()]) for name in by_condition}
-        )
+    result, cautions = summarise(view(cube, where), by)
+    warn(cautions)
+    return result
+
+
+def summarise(cube: xr.Dataset, by: By = None) -> tuple[xr.Dataset, list[Caution]]:
+    """Return the summary of a `view`, and what its reader should know."""
     pool = Pool(cube, [by] if isinstance(by, str) else by)
     sources = [*["selected"] * chooses(cube), "status", *declared(cube)]
     lazy = 8 * sum(cube[source].size for source in sources) >= LAZY_BYTES
-    result = {"replications": pool.total(cube["done"].variable.sum("replication"))}
+    done = cube["done"].variable.sum("replication")
+    result, counts = {"replications": pool.total(done)}, {}
     for source in sources:
         for name, found in (_lazily if lazy else estimate)(cube, source, pool).items():
             result |= {name: found.mean, f"{name}_mcse": found.mcse}
-    if "true_classes" in cube and by is None:
+            if (source, name) == ("selected", "undecided"):
+                counts["index_replications"] = found.cells
+    if by is not None:
+        counts["conditions_pooled"], counts["conditions_lacking"] = pool.coverage(done > 0)
+    elif "true_classes" in cube and "replication" not in cube["true_classes"].dims:
         result["true_classes"] = cube["true_classes"].variable.compute()
-    return pool.label(result)
+    labelled = pool.label(result | counts)
+    return labelled, [*_uneven(labelled), *unanswerable(cube, by is not None), *mixed(cube)]
 
 
-def chooses(cube: xr.Dataset) -> bool:
-    """Whether the cube has the measures of CHOICES and DECIDED."""
-    return "selected" in cube and "true_classes" in cube
+def _uneven(result: xr.Dataset) -> Iterator[Caution]:
+    if "conditions_lacking" not in result:
+        return
+    counts = result[["conditions_pooled", "conditions_lacking"]].expand_dims("_")
+    frame = counts.to_dataframe().reset_index().drop(columns="_")
+    levels = []
+    for row in frame.to_dict("records"):
+        held, lacking = row.pop("conditions_pooled"), row.pop("conditions_lacking")
+        if held and lacking:
+            name = label({str(key): level for key, level in row.items()}) or "the pool"
+            levels.append(f"{name} lacks {lacking} of {held + lacking}")
+    if levels:
+        more = f"; and {len(levels) - MAX_NAMED} more" * (len(levels) > MAX_NAMED)
+        yield Caution(
+            "conditions_lacking",
+            f"Not every level pools the same conditions: {'; '.join(levels[:MAX_NAMED])}{more}. "
+            "A difference between levels may come from the pooled factors.",
+            serious=True,
+        )
 
 
-def declared(cube: xr.Dataset) -> list[str]:
-    """Name the variables that their kind declared with `mean` or `truth`."""
-    return [str(name) for name, each in cube.data_vars.items() if "summary" in each.attrs]
+def unanswerable(cube: xr.Dataset, pooled: bool = False) -> Iterator[Caution]:
+    if ANSWERABLE in cube and chooses(cube) and (count := int((cube[ANSWERABLE] == 0).sum())):
+        total = cube.sizes["condition"]
+        yield Caution(
+            "unanswerable",
+            f"In {count} of {total} conditions the candidates lack the true number or any rival "
+            "to it, so those conditions have no accuracy, underfit, overfit or calibration.",
+            serious=pooled and count < total,
+        )
 
 
-def has_value(values: Any) -> Any:
-    """Tell a variable's values from its fill. In a bool, False is a value."""
-    return values != -1 if values.dtype.kind == "i" else values.notnull()
+def mixed(cube: xr.Dataset) -> Iterator[Caution]:
+    if "made_by" not in cube or "procedures" not in cube.attrs:
+        return
+    if len(procedures := procedures_of(cube.attrs)) > 1:
+        made_by = cube["made_by"].to_numpy()[cube["done"].to_numpy()]
+        counts = np.bincount(made_by.astype(int), minlength=len(procedures))
+        parts = [f"{n:,} by {each}" for n, each in zip(counts, procedures, strict=True) if n]
+        if len(parts) > 1:
+            text = f"Different code made these replications: {'; '.join(parts)}."
+            yield Caution("mixed_code", f"{text} The variable made_by says which.")
 
 
 def estimate(cube: xr.Dataset, source: str, pool: Pool) -> dict[str, Estimate]:
     """Estimate the measures that rest on one variable: `selected`, `status` or a declared one."""
-    truth = "true_classes" if source == "selected" else cube[source].attrs.get("truth")
-    variables = {name: cube[name].variable for name in ("done", "status", source, truth) if name}
-    found = pool.estimate(variables, partial(_measures, source, truth))
+    if source == "selected" and chooses(cube):
+        names, measures = ["done", source, "true_classes", *JUDGING], _choices
+    elif source == "status":
+        names, measures = ["done", source], _failures
+    else:
+        truth = cube[source].attrs.get("truth", "")
+        names = ["done", "status", source, truth]
+        measures = partial(_own, source, {k: cube[k].attrs for k in (source, truth) if k})
+    found = pool.estimate({name: cube[name].variable for name in names if name in cube}, measures)
     if squares := found.get(name := f"{source}_rmse"):
         root = squares.mean**0.5
         mcse = squares.mcse / (2 * root.where(root > 0, np.inf))  # the delta method
-        found[name] = Estimate(root, mcse, squares.cells)
+        found[name] = squares._replace(mean=root, mcse=mcse)
     return found
 
 
-def _measures(source: str, truth: str | None, cells: dict[str, Any]) -> Iterator[Measure]:
-    done, values = cells["done"], cells[source]
-    if source == "status":
-        for name, code in zip(FAILURES, (CANDIDATE_FAILED, FAILED), strict=True):
-            yield Measure(name, values == code, done)
-    elif source == "selected":
-        decided, excess = values >= 0, values - cells["true_classes"]
-        yield Measure("accuracy", decided & (excess == 0), done)
-        yield Measure("underfit", decided & (excess < 0), done)
-        yield Measure("overfit", decided & (excess > 0), done)
-        yield Measure("undecided", ~decided, done)
-        yield Measure("mean_selected", values, done & decided)
-        yield Measure("calibration", np.sign(excess), done & decided)
-    else:
-        counted = done & (cells["status"] != FAILED) & has_value(values)
-        yield Measure(source, values, counted)
-        if truth:
-            error = values - cells[truth].astype(float)
-            counted = counted & has_value(cells[truth])
-            yield Measure(f"{source}_bias", error, counted)
-            yield Measure(f"{source}_rmse", error * error, counted)
+def _failures(cells: dict[str, Any]) -> Iterator[Measure]:
+    for name, code in zip(FAILURES, (CANDIDATE_FAILED, FAILED), strict=True):
+        yield Measure(name, cells["status"] == code, cells["done"])
+
+
+def _choices(cells: dict[str, Any]) -> Iterator[Measure]:
+    values, counted, scored = cells["selected"], asked(cells), judged(cells)
+    decided, excess = values >= 0, values - cells["true_classes"]
+    yield Measure("accuracy", correct(cells), scored)
+    yield Measure("underfit", decided & (excess < 0), scored)
+    yield Measure("overfit", decided & (excess > 0), scored)
+    yield Measure("undecided", ~decided, counted)
+    yield Measure("mean_selected", values, counted & decided)
+    yield Measure("calibration", np.sign(excess), scored & decided)
+
+
+def _own(source: str, attrs: dict[str, Any], cells: dict[str, Any]) -> Iterator[Measure]:
+    values = cells[source]
+    counted = cells["done"] & (cells["status"] != FAILED) & has_value(values, attrs[source])
+    yield Measure(source, values, counted)
+    if truth := attrs[source].get("truth"):
+        error = values - cells[truth].astype(float)
+        counted = counted & has_value(cells[truth], attrs[truth])
+        yield Measure(f"{source}_bias", error, counted)
+        yield Measure(f"{source}_rmse", error * error, counted)
 
 
 def _lazily(cube: xr.Dataset, source: str, pool: Pool) -> dict[str, Estimate]:

@@ -11,7 +11,7 @@ from ...models.spreadsheet import inert
 from ..kind import CANDIDATE_FAILED, FAILED
 from ..replay import Replay
 from .reader import CubePath, design_of, factors_of, open_cube, read_failures
-from .summary import CHOICES, FAILURES
+from .summary import CHOICES, FAILURES, mixed
 
 SHOWN = CHOICES + FAILURES
 MAX_ROWS = 40
@@ -20,8 +20,9 @@ MAX_ROWS = 40
 def summary(result: xr.Dataset) -> str:
     """Tabulate the shares of each choice or, for a kind that makes none, its own measures."""
     frame = _frame(result)
-    if "accuracy" in frame:
-        measures = [name for name in SHOWN if name in SHOWN[:3] or (frame[name] > 0).any()]
+    if "index_replications" in result:
+        always = SHOWN[:3] if frame["accuracy"].notna().any() else ("mean_selected",)
+        measures = [*always, *(name for name in SHOWN[3:] if (frame[name] > 0).any())]
     else:
         measures = [name for name in frame if f"{name}_mcse" in frame]
     labels = [name for name in frame if name not in result.data_vars]
@@ -51,7 +52,7 @@ def status(path: CubePath, running: bool) -> str:
     counts["done"] = done.sum("replication").to_numpy()
     if len(lacking := counts[counts["done"] < cube.sizes["replication"]]):
         parts.append(f"Unfinished:\n{lacking.to_string(index=False, max_rows=MAX_ROWS)}")
-    return "\n\n".join(filter(None, [*parts, failures(path)]))
+    return "\n\n".join(filter(None, [*parts, *mixed(cube), failures(path)]))
 
 
 def failures(path: CubePath) -> str:
@@ -89,6 +90,7 @@ def replay(cell: Replay) -> str:
         parts.append("The cube does not hold this cell yet.")
     elif differences := cell.differences():
         parts.append(f"The cube holds other values of {', '.join(differences)}.")
+        parts.append(cell.other_code and f"Other code made them: {cell.other_code}.")
     else:
         parts.append("The cube holds the same values.")
     return "\n\n".join(filter(None, parts))
@@ -100,6 +102,10 @@ def _frame(result: xr.Dataset) -> pd.DataFrame:
     names = [name for name, each in result.data_vars.items() if set(each.dims) <= set(dims)]
     frame = result[names].compute().to_dataframe([d for d in dims if d in result[names].dims])
     frame = frame.reset_index().drop(columns="condition", errors="ignore")
+    if "index_replications" in frame:  # A row counts the replications that had its index.
+        counts = frame.pop("index_replications")
+        frame = frame.assign(replications=counts)[(counts > 0) | (frame["replications"] == 0)]
+        names.remove("index_replications")
     labels = [name for name in (*result.coords, "fit_index") if name in frame]
     labels.sort(key=lambda name: name == "fit_index")
     return frame[list(dict.fromkeys([*labels, *names]))]

@@ -10,8 +10,9 @@ from scipy.special import betaincinv
 
 from ...conditions.design import label
 from ...errors import InputError
-from ..cube.reader import CubePath, design_of, factors_of, open_cube
-from ..cube.summary import chooses, declared, summary
+from ..cube.reader import CubePath, design_of, factors_of
+from ..cube.summary import summary
+from ..cube.view import chooses, declared, view
 
 RIVAL = "assumed"  # the factor whose levels are the fits
 LOSSES = {
@@ -34,18 +35,21 @@ class Plan:
 
     @classmethod
     def of(cls, cube: CubePath | xr.Dataset, target: float) -> Self:
-        cube = open_cube(cube)
+        cube = view(cube)
         factors = factors_of(cube)
         if "n" not in factors or not chooses(cube):
             raise InputError("A plan needs a study that chooses classes, with n as a factor.")
-        result = summary(cube.drop_vars(declared(cube)))
-        names = ["true_classes", "replications", "accuracy", "underfit", "overfit", *LOSSES]
-        table = result[[*names, "undecided"]].to_dataframe(["condition", "fit_index"]).reset_index()
-        # An index that never chose, though nothing failed, is not one of that condition's.
-        table = table[(table["undecided"] < 1) | table[list(LOSSES)].gt(0).any(axis=1)]
-        table = table.sort_values(["true_classes", "n"])
-        if table.empty:
+        if "replication" in cube["true_classes"].dims:
+            raise InputError("A plan needs one true number of classes in each condition.")
+        if not cube["done"].any():
             raise InputError("No replication is done yet.")
+        result = summary(cube.drop_vars(declared(cube)))
+        result["replications"] = result["index_replications"]
+        names = ["true_classes", "replications", "accuracy", "underfit", "overfit", *LOSSES]
+        table = result[names].to_dataframe(["condition", "fit_index"]).reset_index()
+        table = table[table["accuracy"].notna()].sort_values(["true_classes", "n"])
+        if table.empty:
+            raise InputError("A plan needs candidates that hold the true number and a rival.")
         right = (table["accuracy"] * table["replications"]).round()
         wrong = table["replications"] - right
         # Clopper and Pearson's interval. scipy.stats would take longer to import than all else.

@@ -5,6 +5,8 @@ import xarray as xr
 from scipy.special import bdtr
 
 from ...models.display import label
+from ...pipeline.cube.view import correct, judged
+from ...pipeline.kind import CELL
 from ...pipeline.planning.result import Plan
 from ..files import flat
 from ..page import Table
@@ -17,14 +19,16 @@ TARGET = 0.8
 def guideline(estimates: Estimates) -> Table:
     """Name each condition's best index, and those that the data sets do not show to be worse."""
     cube = estimates.cube
-    right = ((cube["selected"] == cube["true_classes"]) & cube["done"]).to_numpy()
-    order = np.argsort(-right.sum(axis=1), axis=1, kind="stable")
+    scored = judged(cube).transpose(*CELL, "fit_index").to_numpy()
+    right = correct(cube).transpose(*CELL, "fit_index").to_numpy() & scored
+    shares = np.where(scored.any(axis=1), right.sum(axis=1) / scored.sum(axis=1).clip(1), -1)
+    order = np.argsort(-shares, axis=1, kind="stable")
     best = np.take_along_axis(right, order[:, None, :1], axis=2)
+    both = scored & np.take_along_axis(scored, order[:, None, :1], axis=2)
     # The indices saw the same data sets, so only those on which two differ tell them apart.
-    lost, won = (best & ~right).sum(axis=1), (right & ~best).sum(axis=1)
-    counts = cube["done"].sum("replication").to_numpy()[:, None]
-    trails = (bdtr(won, won + lost, 0.5) < ALPHA) & (lost - won > MARGIN * counts)
-    trails |= right.sum(axis=1) < counts / 2
+    lost, won = (both & best & ~right).sum(axis=1), (both & right & ~best).sum(axis=1)
+    trails = (bdtr(won, won + lost, 0.5) < ALPHA) & (lost - won > MARGIN * both.sum(axis=1))
+    trails |= shares < 0.5
     indices = cube["fit_index"].to_numpy().astype(object)
     frame = estimates.conditions.assign(
         **{

@@ -10,11 +10,11 @@ import xarray as xr
 from ...models.display import label, number
 from ...pipeline.cube.pooling import Estimate, Pool
 from ...pipeline.cube.reader import factors_of
-from ...pipeline.cube.summary import CHOICES, DECIDED, FAILURES, chooses, estimate, has_value
-from ...pipeline.kind import CELL, FAILED
+from ...pipeline.cube.summary import CHOICES, DECIDED, FAILURES, estimate
+from ...pipeline.cube.view import chooses
+from ...pipeline.kind import CELL
 from ..page import Table
 
-OFFERED = "index offered"  # (condition, fit_index): false where a condition lacks the index
 MAX_COLUMNS = 12
 
 
@@ -73,10 +73,7 @@ class Estimates:
         by = None if kept in (None, self.others) else (*(kept or ()), *self.x)
         pool, source = Pool(self.cube, by), self._source(measures[0])
         if (source, by) not in self._found:
-            cube = self.cube
-            if source == "selected" and OFFERED in cube:
-                cube = cube.assign(done=cube["done"] & cube[OFFERED])
-            self._found[source, by] = estimate(cube, source, pool)
+            self._found[source, by] = estimate(self.cube, source, pool)
         found, columns = self._found[source, by], dict[str, Any]()
         for name in measures:
             columns |= {name: found[name].mean, f"{name}_mcse": found[name].mcse}
@@ -85,6 +82,18 @@ class Estimates:
         frame = pool.label(columns).to_dataframe([*(by or ["condition"]), *dims]).reset_index()
         frame = frame.loc[frame[measures[0]].notna(), [*factors, *dims, *columns]]
         return self.ordered(frame, [name for name in self.others + self.x if name in factors])
+
+    def is_uneven(self, measure: str, kept: list[str]) -> bool:
+        """Whether the points of one line in a figure rest on different pooled conditions."""
+        pooled = [name for name in self.others if name not in kept]
+        if not pooled:
+            return False
+        frame, dims = self.tidy(measure), self.dims(measure)
+        line = [frame[dim] for dim in dims] or [0 * frame.index]
+        combination = frame.groupby(pooled, dropna=False).ngroup()
+        point = [*line, *(frame[name] for name in (*kept, *self.x))]
+        held = combination.groupby(point, dropna=False).transform("nunique")
+        return bool((held < combination.groupby(line).transform("nunique")).any())
 
     def dims(self, measure: str) -> list[str]:
         source = self._source(measure)
@@ -139,11 +148,6 @@ class Estimates:
         if measure in CHOICES + DECIDED and chooses(self.cube):
             return "selected"
         return measure if measure in self.cube.data_vars else measure.rpartition("_")[0]
-
-
-def values_of(cube: xr.Dataset, name: str) -> xr.DataArray:
-    """Return a variable with NaN where it has no value."""
-    return cube[name].where((cube["status"] != FAILED) & has_value(cube[name]))
 
 
 def derived(values: xr.DataArray, meaning: str) -> xr.DataArray:

@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from ...pipeline.cube.view import values_of
 from ...pipeline.kind import CELL
 from ..page import Plot, Table
 from . import plots as study_plots
-from .estimates import Estimates, derived, values_of
+from .estimates import Estimates, derived
 
 SORTS = {
     "mean": "means",

@@ -6,8 +6,9 @@ import xarray as xr
 
 from ...errors import InputError
 from ...pipeline.cube.reader import design_of, factors_of
-from ...pipeline.cube.summary import chooses
-from .estimates import OFFERED, derived, values_of
+from ...pipeline.cube.view import asked, chooses, correct, judged, values_of
+from ...pipeline.kind import ANSWERABLE, JUDGING, OFFERED
+from .estimates import derived
 
 STUDY = "compared study"  # the dimension along which the two stand
 DIFFERENCE = "accuracy_difference"
@@ -51,7 +52,7 @@ def pair(first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:
     ]
     stored = ["done", "status", "stream", "selected", "true_classes", *measures]
     first, second = cubes = [
-        cube[[*stored, *[OFFERED] * (OFFERED in cube)]]
+        cube[[*stored, *(name for name in JUDGING if name in cube)]]
         .compute()
         .isel(condition=places)
         .sel(replication=shared)
@@ -73,17 +74,21 @@ def pair(first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:
         ]
         return xr.concat(aligned, pd.Index(names, name=STUDY)).transpose(..., STUDY, "fit_index")
 
-    everywhere = [cube["selected"].isel(replication=0, drop=True).notnull() for cube in cubes]
-    offered = both([c.get(OFFERED, all_) for c, all_ in zip(cubes, everywhere, strict=True)], False)
-    hits = both([1.0 * (cube["selected"] == cube["true_classes"]) for cube in cubes]).where(offered)
+    hits = both([correct(cube).where(judged(cube)) for cube in cubes])
+    answerable = [cube.get(ANSWERABLE, cube["stream"].notnull()) for cube in cubes]
     joined = xr.Dataset(
         {
             "stream": first["stream"],
-            "true_classes": first["true_classes"],
+            "true_classes": first["true_classes"].clip(
+                second["true_classes"].variable
+            ),  # -1 if failed
             "done": done,
             "status": xr.zeros_like(done, "int8"),  # `values_of` has left the failures out.
             "selected": both([cube["selected"] for cube in cubes], -1),
-            OFFERED: offered,
+            OFFERED: both([asked(cube) for cube in cubes], False),
+            ANSWERABLE: xr.concat(
+                [each.reset_coords(drop=True) for each in answerable], pd.Index(names, name=STUDY)
+            ).T,
             DIFFERENCE: derived(
                 hits.isel({STUDY: 0}, drop=True) - hits.isel({STUDY: 1}, drop=True),
                 f"Accuracy of {names[0]} less that of {names[1]}, paired by data set",

@@ -79,7 +79,7 @@ def lines(
             legend(figure, handles, [name for name, _ in looks])
 
     whiskers = " Whiskers span one Monte Carlo standard error either side."
-    return [Plot(measure, caption + _pooled(estimates, kept) + whiskers, draw)]
+    return [Plot(measure, caption + _pooled(estimates, measure, kept) + whiskers, draw)]
 
 
 def _looks(frame: pd.DataFrame, labels: dict[str, Any]) -> tuple[Any, list[tuple[str, Any]]]:
@@ -107,6 +107,8 @@ def choices(estimates: Estimates) -> list[Plot]:
         return []
     kept = estimates.kept(MAX_BARS // n_x)
     frame, bars = estimates.tidy(*CHOICES, kept=kept), estimates.levels(kept + estimates.x)
+    if frame.empty:
+        return []
     shown = [name for name in SEGMENTS if name != "undecided" or frame[name].any()]
 
     def draw(figure: Any) -> None:
@@ -134,7 +136,7 @@ def choices(estimates: Estimates) -> list[Plot]:
 
     caption = "How often each index chose too few, the right number or too many."
     whiskers = " Whiskers span one Monte Carlo standard error of too few and of too many."
-    return [Plot("choices", caption + _pooled(estimates, kept) + whiskers, draw)]
+    return [Plot("choices", caption + _pooled(estimates, "accuracy", kept) + whiskers, draw)]
 
 
 def wrap_panels(figure: Any, titles: list[list[str]], most: int = 5, **share: bool) -> list[Any]:
@@ -213,6 +215,9 @@ def _title(title: list[str], width: int) -> str:
     return "\n".join(wrapped(spoken(part), width) for part in title)
 
 
-def _pooled(estimates: Estimates, kept: list[str]) -> str:
+def _pooled(estimates: Estimates, measure: str, kept: list[str]) -> str:
     pooled = [name for name in estimates.others if name not in kept]
-    return f" Pooled over {spoken(', '.join(pooled))}." if pooled else ""
+    text = f" Pooled over {spoken(', '.join(pooled))}, with equal weights." if pooled else ""
+    if estimates.is_uneven(measure, kept):
+        text += " Caution: some points lack conditions that others have; compare the table's rows."
+    return text

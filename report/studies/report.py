@@ -14,8 +14,9 @@ from ...conditions.design import read_design
 from ...errors import InputError
 from ...models.display import label
 from ...pipeline.cube.reader import REASONS, CubePath, design_of, read_reasons
-from ...pipeline.cube.summary import chooses, declared
-from ...pipeline.kind import CANDIDATE_FAILED, FAILED, find_kind
+from ...pipeline.cube.summary import mixed, unanswerable
+from ...pipeline.cube.view import chooses, declared
+from ...pipeline.kind import CANDIDATE_FAILED, FAILED
 from ...pipeline.planning.result import CAVEAT, RIVAL
 from ..page import Note, Plot, Report, Section, Table
 from . import advice
@@ -24,7 +25,7 @@ from .estimates import Estimates, spoken
 from .overall import recovery
 from .pairing import DIFFERENCE, STUDY, pair
 from .populations import POPULATIONS
-from .source import narrowed, prepared, resolved
+from .source import built_in_kind, narrowed, prepared, resolved
 
 Items = Iterator[Note | Table | Plot]
 MEANINGS = {
@@ -60,11 +61,12 @@ def cube_report(
     if not cube["done"].any():
         raise InputError("No replication is done yet, so there is nothing to report.")
     design, estimates = design_of(cube), Estimates(cube)
-    conditions = resolved(cube)
-    order = list(find_kind(design.kind).variables) if conditions else []
+    kind = built_in_kind(cube)
+    conditions = resolved(cube, kind) if kind and kind.name in POPULATIONS else []
+    order = list(kind.variables) if kind else []
     names = sorted(declared(cube), key=lambda name: ([*order, name].index(name), name))
     measured = [name for name in names if name not in DIAGNOSTICS]
-    is_lta = bool(conditions) and design.kind == "lta"
+    is_lta = kind is not None and kind.name == "lta"
     parts: dict[str, Any] = {
         "Design": _overview(estimates),
         "Population": POPULATIONS[design.kind](conditions) if conditions else (),
@@ -100,10 +102,11 @@ def _overview(estimates: Estimates) -> Items:
         each = done.sum("replication")
         yield Note(
             f"The study is unfinished: {int(done.sum()):,} of {done.size:,} replications are done, "
-            f"{int(each.min())} to {int(each.max())} for each condition. Only those count, and a "
-            "pooled figure leans toward the conditions that have more.",
+            f"{int(each.min())} to {int(each.max())} for each condition. Only those count.",
             caution=True,
         )
+    for caution in (*unanswerable(cube), *mixed(cube)):
+        yield Note(caution, caution=True)
     for code, what in (FAILED, "ended in an error"), (CANDIDATE_FAILED, "lacked a candidate"):
         if failed := int((done & (cube["status"] == code)).sum()):
             yield Note(f"{failed:,} of the replications {what}.", caution=True)
@@ -132,9 +135,16 @@ def _choice(estimates: Estimates) -> Items:
     yield from lines(estimates, "accuracy", MEANINGS["accuracy"], "Accuracy", 12, True, 0.5)
     yield replace(table("accuracy", MEANINGS["accuracy"]), reach="text")
     yield from _if_any(estimates, "undecided", "candidate_failed")
+    if estimates.tidy("accuracy").empty:
+        yield replace(table("mean_selected", MEANINGS["mean_selected"]), reach="text")
+        return
     if estimates.dims("accuracy") == ["fit_index"] and estimates.cube.sizes["fit_index"] > 1:
         yield advice.guideline(estimates)
-    if {RIVAL, "n"} <= {*estimates.factors} and "fit_index" in estimates.cube.dims:
+    if (
+        {RIVAL, "n"} <= {*estimates.factors}
+        and estimates.cube["true_classes"].ndim == 1
+        and "fit_index" in estimates.cube.dims
+    ):
         yield advice.sizes(estimates.cube)
         yield Note(CAVEAT, caution=True)
     panels = 3 if len(estimates.levels(estimates.others)) <= 3 else 1
@@ -159,7 +169,7 @@ def _variables(estimates: Estimates, names: list[str], figures: int) -> Items:
             measures |= {f"{name}_bias": "bias", f"{name}_rmse": "RMSE"}
         for measure, what in measures.items():
             title = spoken(name)[:1].upper() + spoken(name)[1:]
-            caption = f"{title} ({what} over replications). {attrs['long_name']}."
+            caption = f"{title} ({what} over replications). {attrs.get('long_name') or title}."
             if figures > 0 and (what != "mean" or len(measures) == 1):
                 axis = title if what == "mean" else f"{title} ({what})"
                 zero = 0 if what == "bias" else None

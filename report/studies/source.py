@@ -3,23 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from ...conditions.design import Condition, select
-from ...conditions.tables import suggest
+from ...conditions.design import Condition
 from ...errors import InputError
 from ...models.display import label
-from ...pipeline.cube.reader import CubePath, design_of, open_cube, stored_factors
+from ...pipeline.cube.reader import CubePath, design_of, stored_factors
 from ...pipeline.cube.summary import CHOICES, DECIDED
-from ...pipeline.kind import CELL, find_kind
-from .estimates import OFFERED, derived, values_of
-from .populations import POPULATIONS
+from ...pipeline.cube.view import index_names, narrow, values_of, view
+from ...pipeline.kind import CELL, Kind, find_kind
+from ...pipeline.kinds import NAMES
+from .estimates import derived
 
 
 def prepared(source: CubePath | xr.Dataset) -> xr.Dataset:
     """Open a cube, and add the variables that only a report derives."""
-    cube = open_cube(source)
+    cube = view(source)
     if "study" not in cube.attrs or cube["done"].dims != CELL:
         raise InputError(
             "A report needs a cube with its attributes and both its dimensions condition and "
@@ -33,23 +32,21 @@ def prepared(source: CubePath | xr.Dataset) -> xr.Dataset:
         starts = values_of(cube, "starts_at_best").where(cube.get("n_classes", 0) != 1)
         meaning = "1 if no second start reached the best fit, which may then be a local optimum"
         cube["unreplicated"] = derived((starts <= 1).where(starts.notnull()), meaning)
-    if "fit_index" in cube.dims and (conditions := resolved(cube)):
-        labels = find_kind(design_of(cube).kind).labels
-        own = [labels(each.population, each.analysis)["fit_index"] for each in conditions]
-        offered = [[index in each for index in cube.indexes["fit_index"]] for each in own]
-        cube[OFFERED] = ("condition", "fit_index"), offered
     return cube
 
 
-def resolved(cube: xr.Dataset) -> list[Condition]:
-    """Return the conditions of a built-in kind, and none for a user's own."""
+def built_in_kind(cube: xr.Dataset) -> Kind | None:
+    """A user's own kind is never loaded: a cube is data, whoever sent it."""
+    name = design_of(cube).kind
+    return find_kind(name) if name in NAMES and not cube.attrs["code"] else None
+
+
+def resolved(cube: xr.Dataset, kind: Kind) -> list[Condition]:
+    """Return the conditions with their populations; none if today's kind would refuse them."""
     design = design_of(cube)
-    if cube.attrs["code"] or design.kind not in POPULATIONS:
-        return []
-    tables = find_kind(design.kind).tables
     try:
-        return [design.resolve(factors, tables) for factors in stored_factors(cube)]
-    except ValueError:  # The user has given the built-in functions other tables.
+        return [design.resolve(each, kind.tables) for each in stored_factors(cube)]
+    except InputError:
         return []
 
 
@@ -57,18 +54,10 @@ def narrowed(
     cube: xr.Dataset, other: xr.Dataset | None, where: Mapping[str, Any]
 ) -> tuple[xr.Dataset, xr.Dataset | None]:
     """Keep the wanted levels of the first cube's factors, and of both cubes' `fit_index`."""
-    factors = dict(where)
-    if "fit_index" in cube.dims and (wanted := factors.pop("fit_index", None)) is not None:
-        wanted = [label(each).strip() for each in np.atleast_1d(wanted).tolist()]
-        cubes = [each for each in (cube, other) if each is not None and "fit_index" in each.dims]
-        held = [list(map(label, each.indexes["fit_index"])) for each in cubes]
-        known = [index for own in held for index in own]
-        if unknown := [name for name in wanted if name not in known]:
-            raise InputError(f"There is no fit_index {unknown[0]}. {suggest(unknown[0], known)}")
-        # A cube that has none of them keeps its own.
-        masks = [np.isin(own, wanted) | {*own}.isdisjoint(wanted) for own in held]
-        cube, *rest = (each.isel(fit_index=mask) for each, mask in zip(cubes, masks, strict=True))
-        other = rest[0] if rest else other
-    conditions = [Condition(each, None, None) for each in stored_factors(cube)]
-    kept = {each.key for each in select(conditions, factors)}
-    return cube.isel(condition=np.flatnonzero([each.key in kept for each in conditions])), other
+    if other is None or "fit_index" not in {*where} & {*cube.dims} & {*other.dims}:
+        return narrow(cube, where), other
+    held = [list(map(label, each.indexes["fit_index"])) for each in (cube, other)]
+    wanted = index_names(where["fit_index"], held[0] + held[1])
+    # A cube that has none of them keeps its own.
+    first, second = ([name for name in own if name in wanted] or own for own in held)
+    return narrow(cube, {**where, "fit_index": first}), narrow(other, {"fit_index": second})

@@ -95,6 +95,7 @@ def test_fixed_sds_are_used_as_given():
     [
         ("starts = 400", "strats = 400", "analysis.strats is not a known key. Did you mean starts"),
         ("starts = 400", "starts = true", "analysis.starts is True"),
+        ("classes = [3, 4, 5]", "classes = [3, 4, 21]", "21"),
         ("starts = 400", "waves = 4", "analysis.waves is 4"),
         ("attrition = [", "atrition = [", "Did you mean attrition"),
         ("attrition = [", "transitions = [", "key of both tables"),

@@ -1,12 +1,19 @@
 import importlib
+import shutil
+import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
+from toy_study import fill, toy
 
 import latentcube as lc
+from latentcube.cli.main import main
 from latentcube.pipeline.cube import pooling
+from latentcube.pipeline.cube.export import export
+from latentcube.pipeline.kind import SELECTION, Kind, Variable
 
 CELL = ("condition", "replication")
 
@@ -103,3 +110,103 @@ def test_a_large_cube_is_summarised_lazily(monkeypatch, by):
     lazy = lc.summary(make_cube(), by=by)
     assert lazy.accuracy.chunks and not eager.accuracy.chunks
     xr.testing.assert_allclose(lazy.compute(), eager)
+
+
+def test_a_topped_up_condition_weighs_no_more_than_the_others():
+    cube = make_cube(replications=200, share_done=1)
+    cube["selected"][:] = (cube.true_classes - (cube.option == "a")).values[:, None, None]
+    cube["done"][1:, 40:] = False
+    assert_allclose(lc.summary(cube, by="n").accuracy, 0.5)
+    each, pooled = lc.summary(cube), lc.summary(cube, by="option")
+    assert_allclose(pooled.estimate.sel(option="b"), each.estimate[::2].mean("condition"))
+    independent = np.sqrt((each.estimate_mcse[::2] ** 2).sum("condition")) / 2
+    assert_allclose(pooled.estimate_mcse.sel(option="b"), independent)
+
+
+def test_a_level_that_lacks_conditions_is_named():
+    undone = make_cube()
+    undone["done"][0] = False
+    for cube in undone, make_cube().isel(condition=[1, 2, 3]):
+        with pytest.warns(lc.CautionWarning, match="n=90 lacks 1 of 2"):
+            result = lc.summary(cube, by="n")
+        assert result.conditions_lacking.values.tolist() == [0, 1]
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            even = lc.summary(cube, by="n", where={"option": "a", "fit_index": "BIC"})
+        assert_allclose(even.accuracy[:, 0], lc.summary(make_cube()).accuracy[[3, 1], 1])
+
+
+def choosing(variables=SELECTION, **options):
+    def analyse(true, population, analysis, rng):
+        own = {} if variables["true_classes"].per_condition else {"true_classes": true}
+        return own | {"selected": [min(analysis.classes) // (true != 3)] * len(analysis.indices)}
+
+    def labels(population, analysis):
+        return {"fit_index": analysis.indices, "n_classes": analysis.classes}
+
+    return Kind(
+        "k", lambda p, rng: int(rng.integers(1, 4)), analyse, variables, labels=labels, **options
+    )
+
+
+def test_no_accuracy_is_claimed_without_a_choice_or_for_an_absent_index(tmp_path, capsys):
+    study = {
+        "analysis": {"classes": [], "indices": []},
+        "factors": {"indices": [["a"], ["a", "b"]], "classes": [[2], [3, 4], [2, 3]]},
+    }
+    kind = choosing(truth=lambda *_: {"true_classes": 2})
+    cube = fill(study, tmp_path / "c", kind, replications=9)
+    result, share = lc.summary(cube), float((cube.status[0] == 0).mean())
+    nan = np.nan
+    assert_allclose(result.accuracy.T, [[nan, nan, share] * 2, [nan] * 5 + [share]])
+    assert_allclose(result.mean_selected[:3, 0], [2, 3, 2])
+    main(["summary", str(tmp_path / "c"), "--where", "classes=[2]"])
+    printed = capsys.readouterr().out
+    assert "mean_selected" in printed and "In 2 of 2 conditions" in printed
+    tables = lc.cube_report(cube, where={"classes": "[2]"}).tables
+    assert "mean_selected" in tables and not {"accuracy", "guideline"} & tables.keys()
+    assert len(lc.cube_report(cube).tables["guideline"]) == 2
+
+
+def test_the_truth_may_differ_by_replication(tmp_path):
+    kind = choosing(SELECTION | {"true_classes": Variable("Drawn afresh", dtype="int32")})
+    study = {"analysis": {"classes": [2, 3], "indices": ["a", "b"]}, "factors": {"n": [1, 2]}}
+    cube = fill(study, tmp_path / "c", kind, replications=12)
+    assert (cube.status == 2).any()  # There both the choice and the truth are -1.
+    expected = (cube.true_classes == 2).mean("replication")
+    assert_allclose(lc.summary(cube).accuracy[:, 0], expected)
+    tables = lc.cube_report(cube, beside=cube).tables
+    assert_allclose(tables["guideline"].accuracy, expected)
+    assert_allclose(tables["beside_accuracy"].accuracy[::4], expected)
+    export(cube, tmp_path / "o.csv")
+    assert_allclose(pd.read_csv(tmp_path / "o.csv").groupby("n").correct.mean(), expected)
+
+
+@pytest.mark.parametrize("how", ["minimal", "all", "reindex"])
+def test_an_index_that_is_added_by_hand_is_shown(tmp_path, how):
+    cube = fill(toy(replications=5), tmp_path / "c")
+    if how == "reindex":
+        cube = cube.reindex(fit_index=["tails", "coin", "mine"])
+    else:
+        mine = cube.sel(fit_index=["coin"]).assign_coords(fit_index=["mine"])
+        cube = xr.concat([cube, mine], "fit_index", data_vars=how)
+    cube["selected"].loc[{"fit_index": "mine"}] = [[2, 2, 2, 1, -1]] * 4
+    assert_allclose(lc.summary(cube).accuracy.sel(fit_index="mine"), 0.6)
+    table = lc.cube_report(cube).tables["accuracy"]
+    assert_allclose(table.accuracy[table.fit_index == "mine"], [0.6] * 4)
+
+
+@pytest.mark.parametrize("first_format", [False, True])
+def test_a_derived_variable_takes_over_no_truth(tmp_path, reference, first_format):
+    if first_format:
+        shutil.unpack_archive(reference / "cube-format-1.zip", tmp_path / "c")
+    else:
+        fill(toy(replications=5), tmp_path / "c")
+    cube = xr.open_zarr(tmp_path / "c").load()
+    cube["squared"] = cube.estimate**2
+    cube["sign"] = np.sign(cube.estimate).astype(int)
+    result = lc.summary(cube)
+    assert "estimate_bias" in result and "squared_bias" not in result
+    assert_allclose(result["sign"], cube["sign"].mean("replication"))
+    assert cube["squared"].attrs["truth"] == "true_mean"  # The user's Dataset is as it was.
+    assert "Derived from estimate" in str(lc.cube_report(cube).plots["squared"].caption)

@@ -19,7 +19,7 @@ import latentcube as lc
 from latentcube.cli.main import main
 from latentcube.conditions.design import read_design
 from latentcube.pipeline.cube.store import Layout
-from latentcube.pipeline.kind import Kind, Variable
+from latentcube.pipeline.kind import OFFERED, Kind, Variable
 from latentcube.pipeline.study import load_study
 from latentcube.report.latex import latex_bytes
 from latentcube.report.studies.estimates import with_errors
@@ -50,14 +50,18 @@ def saved(cube, folder):
 
 def filled(study, path, kind=None, **options):
     """Lay out a study's cube, and fill it with random values in place of fits."""
-    Layout(load_study(study, kind=kind, **options)).write(path)
+    (layout := Layout(load_study(study, kind=kind, **options))).write(path)
     cube, rng = xr.open_zarr(path).load(), np.random.default_rng(0)
     for name, variable in cube.data_vars.items():
-        if "replication" in variable.dims:
+        if "replication" in variable.dims and name not in ("made_by", OFFERED):
             variable.values = rng.integers(
                 *(3, 6) if name == "selected" else (0, 2), variable.shape
             )
-    return cube.assign(done=cube["done"] >= 0, status=0 * cube["status"])
+    for place, offered in layout.offered().items():
+        cube[OFFERED][place] = offered
+        cube["selected"][place] = cube["selected"][place].where(cube[OFFERED][place], -1)
+    zero = 0 * cube["status"]
+    return cube.assign(done=zero == 0, status=zero, made_by=zero)
 
 
 def test_a_partial_cube_gives_the_counted_shares(cube):
