@@ -47,6 +47,10 @@ class Layout:
             for each, place in zip(study.conditions, places, strict=True)
         ]
 
+    @property
+    def replications(self) -> int:
+        return self.schema.replications
+
     def offered(self) -> dict[int, list[bool]]:
         """Say, by a condition's place, which of the cube's indices this study computes there."""
         if OFFERED not in self.schema.variables:

@@ -182,7 +182,7 @@ def done_cells(path: Path, study: Study) -> Any:
         return np.zeros((len(study.conditions), study.replications), bool)
     check_cube(path)
     layout, damage = _survey(path, study, mix_code=True)
-    done = np.zeros((len(layout.schema.conditions), layout.schema.replications), bool)
+    done = np.zeros((len(layout.schema.conditions), layout.replications), bool)
     done[tuple(map(slice, damage.done.shape))] = damage.done
     for entry in _left_over(path, *open_arrays(path), damage.done):
         done[entry.cells] = True
@@ -235,7 +235,7 @@ def _extend(path: Path, study: Study, mix_code: bool) -> Layout:
         _put_entries(arrays, entries)
     (run_folder(path) / "journal").unlink(missing_ok=True)
     is_current = LEDGER in arrays and layout.schema.attrs().items() <= attrs.items()
-    if damage.files or not is_current or layout.schema.replications > damage.done.shape[1]:
+    if damage.files or not is_current or layout.replications > damage.done.shape[1]:
         layout.write(path)
     return layout
 
