@@ -1,7 +1,7 @@
 """The one form in which estimators see data, whatever the user passed."""
 
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +16,16 @@ DIMS = ("person", "wave", "indicator")
 
 
 @dataclass(frozen=True, eq=False)
+class Roster:
+    """How the user's table listed its persons, which decides what other values can be matched."""
+
+    passed: pd.Index | None = None  # the labels of the rows passed; None for a plain array
+    source: pd.Index | None = None  # everyone in the table, in its order; None if that was lost
+    id: Hashable | None = None  # the name of the ids; None if the labels are only row numbers
+    numbered: bool = False  # whether the labels are the table's row numbers, as ids too may be
+
+
+@dataclass(frozen=True, eq=False)
 class Panel:
     """The persons who have at least one value. Plain arrays are labelled 0, 1, 2, ..."""
 
@@ -25,24 +35,50 @@ class Panel:
     indicators: NDArray[Any]
     kept: Bools  # over the rows that were passed
     dropped: NDArray[Any]  # the persons without any value
-    labelled: bool  # whether `persons` holds the user's ids, not row numbers
+    roster: Roster = field(default_factory=Roster)
     categories: dict[Any, list[Any]] = field(default_factory=dict)  # labels of codes 0, 1, ...
-    thinned: bool = False  # whether `persons` holds the row numbers of a table that lost rows
+    nominal: Sequence[Any] = ()  # the indicators whose categories are in no known order
+    columns: dict[Any, Any] = field(default_factory=dict)  # per-person values that came with it
+    spaced: bool = True  # False where the waves' numbers only give their order
+    time_unit: str = ""
+
+    @property
+    def labelled(self) -> bool:
+        """Whether `persons` holds the user's labels."""
+        return self.roster.passed is not None
 
 
 def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
     """Check and copy a DataArray, DataFrame or array; `columns` names a table's second axis."""
-    labels: dict[str, pd.Index] = {}
-    categories, thinned = {}, False
+    if isinstance(y, Panel):
+        return y
     if isinstance(y, xr.DataArray):
-        categories, gone = y.attrs.get("categories", {}), y.attrs.get("dropped", {})
-        y, labels = _from_xarray(y)
-        if gone and "person" in labels:
-            thinned = row_numbers(pd.Index([*labels["person"], *chain(*gone.values())]))
-    elif isinstance(y, pd.DataFrame):
-        labels = {"person": y.index, columns: y.columns}
-        thinned = unnamed_integers(y.index) and not row_numbers(y.index)
-        y = _from_frame(y)
+        return _from_xarray(y)
+    if isinstance(y, pd.DataFrame):
+        panel = _checked(_frame_values(y), {"person": y.index, columns: y.columns}, columns)
+        id = None if numbered(y.index) else y.index.name or "person"
+        return replace(panel, roster=Roster(y.index, y.index, id, id is None))
+    return _checked(y, {}, columns)
+
+
+def numbered(index: pd.Index) -> bool:
+    """Whether labels may be pandas' row numbers. Ids that were made the index have a name."""
+    return index.name is None and index.dtype.kind in "iu"
+
+
+def person_columns(y: xr.DataArray) -> dict[Any, Any]:
+    """The coordinates that describe the persons, as numbers or as Categoricals."""
+    columns = {}
+    for name, coord in y.coords.items():
+        if name not in DIMS and ("kind" in coord.attrs or coord.dims == ("person",)):
+            values: Any = np.atleast_1d(coord.to_numpy())
+            if (kind := coord.attrs.get("kind", "numeric")) != "numeric":
+                values = pd.Categorical(values, coord.attrs["levels"], ordered=kind == "ordered")
+            columns[name] = values
+    return columns
+
+
+def _checked(y: Any, labels: dict[str, pd.Index], columns: str) -> Panel:
     values = _numbers(y)
     if values.ndim == 2:
         values = np.expand_dims(values, 2 if columns == "wave" else 1)
@@ -70,37 +106,40 @@ def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
         if not kept.any():
             raise InputError("Every value in the data is missing.")
         values = values[kept]
-    labelled = "person" in labels
-    return Panel(
-        values,
-        persons[kept],
-        waves,
-        indicators,
-        kept,
-        persons[~kept],
-        labelled,
-        categories,
-        thinned,
+    if waves.dtype.kind == "M":  # As nanoseconds, dates would print as integers.
+        days = waves.astype("M8[D]")
+        waves = days if (days == waves).all() else waves.astype("M8[us]")
+    return Panel(values, persons[kept], waves, indicators, kept, persons[~kept])
+
+
+def _from_xarray(y: xr.DataArray) -> Panel:
+    if "person" not in y.dims or not set(y.dims) <= set(DIMS):
+        raise InputError(f"The data have dimensions {y.dims}; rename them to {DIMS}.")
+    full = y.expand_dims([dim for dim in DIMS if dim not in y.dims]).transpose(*DIMS)
+    labels = {dim: full.get_index(dim) for dim in DIMS if dim in full.coords}
+    panel = _checked(full.to_numpy(), labels, "wave")
+    timing = y["wave"].attrs if "wave" in y.coords else {}
+    return replace(
+        panel,
+        roster=_roster(y, labels["person"]) if "person" in labels else Roster(),
+        categories=y.attrs.get("categories", {}),
+        nominal=y.attrs.get("nominal", ()),
+        columns={name: each[panel.kept] for name, each in person_columns(y).items()},
+        spaced=timing.get("spacing") != "unknown",
+        time_unit=timing.get("units", ""),
     )
 
 
-def unnamed_integers(ids: pd.Index) -> bool:
-    return ids.name is None and ids.dtype.kind in "iu"
+def _roster(y: xr.DataArray, passed: pd.Index) -> Roster:
+    """The reader leaves its roster in the encoding, which selections keep and comparisons skip."""
+    if "roster" in (encoding := y["person"].encoding):
+        return replace(encoding["roster"], passed=passed)
+    if "dropped" in y.attrs:  # It was read, and rebuilt since.
+        return Roster(passed, None, "person")
+    return Roster(passed, passed, "person", passed.equals(pd.RangeIndex(len(passed))))
 
 
-def row_numbers(ids: pd.Index) -> bool:
-    """Whether distinct labels are pandas' default ones, in any order."""
-    return unnamed_integers(ids) and ids.min() == 0 and ids.max() == len(ids) - 1
-
-
-def _from_xarray(y: xr.DataArray) -> tuple[Any, dict[str, pd.Index]]:
-    if "person" not in y.dims or not set(y.dims) <= set(DIMS):
-        raise InputError(f"The data have dimensions {y.dims}; rename them to {DIMS}.")
-    y = y.expand_dims([dim for dim in DIMS if dim not in y.dims]).transpose(*DIMS)
-    return y.to_numpy(), {dim: y.get_index(dim) for dim in DIMS if dim in y.coords}
-
-
-def _from_frame(y: pd.DataFrame) -> Floats:
+def _frame_values(y: pd.DataFrame) -> Floats:
     for place, dtype in enumerate(y.dtypes.to_numpy()):
         if not pd.api.types.is_numeric_dtype(dtype):
             name = y.columns[place]

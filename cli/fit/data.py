@@ -23,11 +23,11 @@ def _assignments(texts: Iterable[str]) -> tuple[list[str], dict[str, list[str]]]
     return plain, named
 
 
-def _by_column(texts: Iterable[str], columns: list[str], convert: Any = str) -> Any:
+def _by_column(texts: Iterable[str], columns: list[str]) -> Any:
     """Give the reader one list for all columns, or a list for each."""
     plain, named = _assignments(texts)
-    lists = {name: [*map(convert, plain + named.get(name, []))] for name in [*columns, *named]}
-    return lists if named else [*map(convert, plain)]
+    lists = {name: plain + named.get(name, []) for name in [*columns, *named]}
+    return lists if named else plain
 
 
 @Parameter(name="*", group=Group("Data", sort_key=1))
@@ -42,11 +42,11 @@ class Data:
     waves: Listed = ()
     """Wide data: y1,y2,y3, or --waves a1,b1 --waves a2,b2. Long data: the labels in order."""
     times: Listed = ()
-    """The waves' values, in place of those in the data. Time scores count from the first."""
+    """The waves' values, in place of those in the data. For dates, a unit such as months."""
     missing: Listed = ()
     """Missing codes, as -99,9999 or COLUMN=9."""
     real: Listed = ()
-    """Values that only look like missing codes."""
+    """Values that only look like missing codes, as 9 or COLUMN=NA."""
     categories: Listed = ()
     """The labels of categorical indicators, as no,yes or INDICATOR=no,yes."""
     covariates: Listed = ()
@@ -63,10 +63,12 @@ class Data:
     """Drop everyone who lacks any value."""
     names: Listed = ()
     """All the columns of a file with no header."""
+    widths: Listed = ()
+    """Their widths, if fixed columns touch."""
     sheet: str | None = None
     """A workbook's sheet."""
     encoding: str | None = None
-    """The text encoding, if not UTF-8."""
+    """The text encoding, if not UTF-8, UTF-16 or Windows-1252."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the file leaves it in doubt."""
 
@@ -108,9 +110,10 @@ class Data:
             unordered=unordered + extra,
             numeric=numeric,
             missing=_by_column(self.missing, columns),
-            real=_by_column(self.real, columns, typed),
+            real=_by_column(self.real, [*filter(None, [self.id]), *columns]),
             listwise=self.listwise,
             names=split(self.names) or None,
+            widths=numbers("widths", self.widths) or None,
             sheet=self.sheet,
             encoding=self.encoding,
             decimal=self.decimal,

@@ -5,11 +5,11 @@ polynomials. The model is the same, but no fit then depends on the user's units 
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations
 from math import comb, log
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from ...kernels.growth import core as growth
 from ...kernels.growth.scores import casewise_scores
 from ...kernels.simd.lanes import LANES, aligned_zeros
 from ...panels.panel import Panel
+from ...panels.times import FEWER_WAVES, elapsed, given_dates, time_scores
 
 FACTORS = ("intercept", "slope", "quadratic", "cubic", "quartic", "quintic")
 RESIDUALS = ("wave", "equal")
@@ -52,6 +53,12 @@ class Curve:
     basis: Floats  # (power of time, factor): the coefficients of each working loading
     origin: Floats  # (factor,): the mean curve that was subtracted, in the outcome's units
     scale: float
+    unit: str = ""  # of time, where the waves were dates
+
+    @property
+    def when(self) -> str:
+        """The time scores in words, with their unit."""
+        return f"{', '.join(f'{time:.6g}' for time in self.times)} {self.unit}".rstrip()
 
     @property
     def degree(self) -> int:
@@ -204,7 +211,7 @@ def prepare(panel: Panel, times: Any, degree: int, residuals: str, random: bool 
     check_count("degree", degree, 0, len(FACTORS) - 1)
     check_choice("residuals", residuals, RESIDUALS)
     _check_shape(panel, degree, random)
-    times = _time_scores(panel, times, degree)
+    times, unit = _time_scores(panel, times, degree)
     y = np.array(panel.values[:, :, 0].T, order="C")
     missing = np.isnan(y)
     observed, starts, rows = _patterns(missing)
@@ -224,7 +231,7 @@ def prepare(panel: Panel, times: Any, degree: int, residuals: str, random: bool 
         raise InputError("The outcome does not vary between persons, or is too large to square.")
     y /= scale
     model = _model(loadings, observed, residuals)
-    curve = Curve(panel.waves.tolist(), times, residuals, model, basis, origin, scale)
+    curve = Curve(panel.waves.tolist(), times, residuals, model, basis, origin, scale, unit)
     sample = Sample(curve, y, starts, rows)
     if random and not model.closed:
         _check_identified(sample)
@@ -238,8 +245,14 @@ def _check_shape(panel: Panel, degree: int, random: bool) -> None:
             f"A growth model has one outcome, but the data have {indicators} indicators.",
             f"Choose one, as in y.sel(indicator={panel.indicators.tolist()[0]!r}).",
         )
+    if (name := panel.indicators.tolist()[0]) in panel.nominal:
+        raise InputError(
+            f"The answers in {name!r} are words, whose order is not known.",
+            "List them from lowest to highest, as in $categories.",
+            categories=panel.categories[name],
+        )
     if waves > MAX_WAVES:
-        remedy = "Group the days or dates into fewer waves, such as weeks or months."
+        remedy = FEWER_WAVES
         if not panel.labelled and persons < waves:
             remedy = f"Check that rows are persons and columns waves. {remedy}"
         raise LimitError(f"The data have {waves:,} waves, and the limit is {MAX_WAVES}.", remedy)
@@ -250,12 +263,16 @@ def _check_shape(panel: Panel, degree: int, random: bool) -> None:
         )
 
 
-def _time_scores(panel: Panel, times: Any, degree: int) -> Floats:
-    if times is None:
-        waves = panel.waves.tolist()
-        if not all(isinstance(wave, Real) and not isinstance(wave, bool) for wave in waves):
-            return np.arange(len(waves), dtype=float)
-        times = np.subtract(waves, min(waves), dtype=float)
+def _time_scores(panel: Panel, times: Any, degree: int) -> tuple[Floats, str]:
+    unit = ""
+    if times is None and degree == 0:  # A level does not depend on time.
+        with suppress(InputError):
+            return time_scores(panel)
+        times = range(len(panel.waves))
+    elif times is None or isinstance(times, str):
+        times, unit = time_scores(panel, times)
+    elif (dates := given_dates(times)) is not None:
+        times, unit = elapsed(dates, "days"), "days"
     try:
         scores = np.array(times, dtype=float)
     except (TypeError, ValueError):
@@ -271,7 +288,7 @@ def _time_scores(panel: Panel, times: Any, degree: int) -> Floats:
             f"A curve of degree {degree} is not identified by {len(set(scores))} distinct "
             f"time score(s); it takes {degree + 1}."
         )
-    return scores
+    return scores, unit
 
 
 def _patterns(missing: Bools) -> tuple[Bools, Ints, Ints]:

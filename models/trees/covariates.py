@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ...errors import InputError
+from ...errors import InputError, LimitError
 from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.trees.partition import ROW, SHIFT
 from ...kernels.trees.ranks import number_few, sort_by_bits
@@ -62,9 +62,10 @@ def code(name: Any, column: pd.Series) -> Covariate:
             f"Covariate {name!r} holds {column.dtype} values; convert it to numbers or categories."
         )
     if kind == "unordered" and len(levels) > MAX_CATEGORIES:
-        raise InputError(
+        raise LimitError(
             f"Covariate {name!r} has {len(levels):,} categories, and the limit is "
-            f"{MAX_CATEGORIES:,}. Leave it out if it is an id, or convert it if it holds numbers."
+            f"{MAX_CATEGORIES:,}.",
+            "Leave it out if it is an id, or convert it if it holds numbers.",
         )
     return Covariate(name, kind, levels, codes.astype(np.int64, copy=False))
 

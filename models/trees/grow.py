@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...errors import FitError, InputError, check_choice
+from ...errors import FitError, InputError, LimitError, check_choice
 from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import workspace
 from ...panels.panel import as_panel
@@ -89,7 +89,10 @@ class Grower:
         if failed and depth == 1:
             raise FitError(
                 f"The parameters are unstable, but {'; '.join(reasons)}. A subgroup may lack a "
-                "wave or have constant outcomes. Try a lower degree or residuals='equal'."
+                "wave or have constant outcomes.",
+                "Try a lower $degree or $residuals.",
+                degree=...,
+                residuals="equal",
             )
         idle = "not significant" if ranked else "no covariate can be tested"
         return results, None, [], reasons or [idle]
@@ -125,8 +128,9 @@ def fit_tree(
 
     Args:
         y, times: As in `fit_growth`.
-        covariates: A DataFrame with one row a person. Columns are numeric, ordered (an ordered
-            Categorical) or unordered (any other Categorical, text or truth values).
+        covariates: The names of columns that were read with `y`, or a table indexed by id.
+            Columns are numeric, ordered (an ordered Categorical) or unordered (any other
+            Categorical, text or truth values).
         cluster: A label for each person, such as the school, that tests and errors allow for.
     """
     how = TreeOptions(degree=degree, residuals=residuals, **options)
@@ -155,7 +159,7 @@ def _check_covariates(covariates: list[Covariate], sample: Sample) -> None:
         raise InputError("covariates has no columns, so there is nothing to split on.")
     for each in covariates:
         if each.kind == "unordered" and len(each.levels) * sample.moments.size > MAX_MOMENTS:
-            raise InputError(
+            raise LimitError(
                 f"Covariate {each.name!r} has {len(each.levels):,} categories; with so many waves "
                 f"and patterns of missing values the limit is {MAX_MOMENTS // sample.moments.size}."
             )

@@ -1,6 +1,7 @@
 """From a column's cells to numbers, ids or categories, with errors that name the cell."""
 
 import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,27 +9,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ...errors import InputError
 from ...kernels.arrays import Bools, Floats
+from .codes import CODES, among, is_no_answer, labelled_codes, negative_codes, stray_codes
+from .spelling import TEXT, UNIT, bare, keys, like, may_be_thousands, normalised, to_numbers
 
-TEXT = "string[pyarrow]"
 BLANKS = ["", ".", "*", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "<NA>", "#N/A", "#NULL!"]
-NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+BLANKS += [f".{letter}" for letter in string.ascii_lowercase]  # Stata's extended missing values
 WHOLE = r"(?:0|-?[1-9][0-9]{0,17})"  # reads back the same from an int64
-GROUPED = r"[+-]?[1-9][0-9]{0,2}(?:[%s][0-9]{3})+"  # thousands, set off by the mark filled in
-
-# The values that surveys put in place of an answer: -1, 8, 9, 77, 88, -95, 998, 9999, 99.99, ...
-_LONG_CODES = [
-    *(int(digit * n) for digit in "678" for n in range(2, 10)),
-    *(10**n - less for n in range(2, 10) for less in range(1, 6)),
-    *(99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99),
-]
-CODES = [-1, -7, -8, -9, 8, 9, *_LONG_CODES, *(-code for code in _LONG_CODES)]
-NO_ANSWER = re.compile(
-    r"\W*(\w+[ -])?(missing|refused|blank|don.?t know|no answer|not (asked|applicable))\W*", re.I
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +26,7 @@ class Column:
     cells: pd.Series  # numbers, dates or trimmed text; NA where missing; indexed by row
     labels: dict[Any, str]  # SPSS and Stata value labels, by code
     decimal: str | None  # None where the file does not show it
-    real: Sequence[Any] = ()  # values that only look like missing codes
+    real: Sequence[Any] = ()  # values that only look faulty
 
     def refuse(self, bad: Any, problem: str, remedy: str = "", /, **settings: Any) -> None:
         """Raise for the first cell where `bad` holds, if there is one."""
@@ -58,114 +47,162 @@ class Column:
         """The cells as numbers; NaN where missing or not a number."""
         if pd.api.types.is_numeric_dtype(self.cells):
             return self.cells.to_numpy(float, na_value=np.nan)
-        text = self.cells.astype(TEXT)
-        if self.decimal != ",":
-            try:
-                return _floats(text)  # the usual case, and much the quickest
-            except pa.ArrowInvalid:
-                pass
-        codes, text = pd.factorize(text)  # Words repeat, and are so looked at once.
-        text = pd.Series(text)
-        if self.decimal:
-            other = "." if self.decimal == "," else ","
-            grouped = _like(text, GROUPED % other + f"(?:[{self.decimal}][0-9]*)?")
-            text = text.mask(text.str.contains(other, regex=False, na=False) & ~grouped)
-            text = text.str.replace(other, "", regex=False).str.replace(",", ".", regex=False)
-        text = text.str.replace("\u2212", "-", regex=False)
-        for truth, digit in (("true", "1"), ("false", "0")):
-            text = text.mask(_like(text, f"(?i){truth}"), digit)
-        return np.append(_floats(text.where(_like(text, NUMBER))), np.nan)[codes]
+        return to_numbers(self.cells.astype(TEXT), self.decimal)
 
     @property
     def words(self) -> Bools:
         return self.present & np.isnan(self.parsed)
 
+    @property
+    def is_text(self) -> bool:
+        """Whether every cell that is filled holds something other than a number."""
+        return bool((self.words == self.present).all())
+
     def take(self, rows: Bools) -> "Column":
         return self if rows.all() else replace(self, cells=self.cells[rows])
 
-    def without(self, codes: Sequence[Any]) -> "Column":
-        """Blank the missing codes, however the file spells them (-99, -99.00, -99,0)."""
-        if not codes:
-            return self
-        given = replace(self, cells=pd.Series(codes, dtype=TEXT), decimal=None)
-        gone = _among(self.parsed, given.parsed)
+    def holds(self, values: Sequence[Any]) -> Bools:
+        """Which cells are among `values`, however the file spells them (-99, -99.00, -99,0)."""
+        given = _given(values)
+        found = among(self.parsed, given.parsed)
         if given.words.any():
-            gone |= _keys(self.cells).isin(_keys(given.cells)).to_numpy(bool)
-        return replace(self, cells=self.cells.mask(gone))
+            found |= keys(self.cells).isin(keys(given.cells)).to_numpy(bool)
+        return found
+
+    def without(self, codes: Sequence[Any]) -> "Column":
+        return replace(self, cells=self.cells.mask(self.holds(codes))) if codes else self
 
     def numbers(self, remedy: str, **settings: Any) -> Floats:
-        if self.words.any():
-            self.refuse(
-                self.words & _like(self.cells, r"[+-]?[0-9]+[.,][0-9.,]*[0-9]"),
-                "leaves the decimal mark in doubt.",
-                "Pass $decimal if it is the comma, or else the point, and use one mark throughout.",
-                decimal=",",
-            )
-            self.refuse(
-                self.words,
-                "is not a number.",
-                f"Correct it, add it to $missing, {remedy}",
-                missing=...,
-                **settings,
-            )
-        self.refuse(
-            np.isinf(self.parsed), "is infinite.", "Correct it, or add it to $missing.", missing=...
-        )
+        self.check_marks()
+        for bad, problem in (
+            (self.words, "is not a number."),
+            (np.isinf(self.parsed), "is infinite."),
+        ):
+            if bad.any():
+                first = [str(self.cells[bad].iloc[0])[:60]]
+                fix = f"Correct it, pass $missing, {remedy}"
+                self.refuse(bad, problem, fix, missing=first, **settings)
+        self._check_units()
         self.check_codes()
         return self.parsed
 
-    def check_codes(self) -> None:
-        named = [code for code, label in self.labels.items() if NO_ANSWER.fullmatch(label)]
-        if not _among(self.parsed, [*CODES, *named]).any():
-            return
-        tally = pd.Series(self.parsed).value_counts(sort=False).sort_index()
-        values, counts = tally.index.to_numpy(), tally.to_numpy()
-        suspect = _stray_codes(values, counts) | pd.Index(values).isin(named)
-        if (codes := values[suspect & ~_among(values, self.real)]).size:
-            listed = [int(code) if code % 1 == 0 else code for code in codes.round(3).tolist()]
+    def check_marks(self) -> None:
+        """Refuse numbers that were left as words because their marks can be read two ways."""
+        if self.words.any():
+            codes, distinct = pd.factorize(self.cells.astype(TEXT))
+            marked = r"[+-]?[0-9]+(?:[.,][0-9]{3})*[.,][0-9]+"
             self.refuse(
-                np.isin(self.parsed, codes),
-                "looks like a missing code.",
-                "Pass $missing if so, and $real if not.",
-                missing=listed,
-                real=listed,
+                self.words & like(bare(pd.Series(distinct)), marked)[codes],
+                "leaves the decimal mark in doubt.",
+                "Pass $decimal if commas set off thousands, or name the comma. Use one throughout.",
+                decimal=".",
             )
 
+    def check_points(self, semicolons: bool) -> None:
+        """Refuse points that may set off thousands, where nothing shows the decimal mark."""
+        if self.cells.dtype == TEXT and may_be_thousands(self.cells):
+            hundreds = like(self.cells, "[0-9]{3}") & ~among(self.parsed, CODES)
+            self.refuse(
+                like(self.cells, r".*\..*") & (semicolons or hundreds.any()),
+                "leaves the decimal mark in doubt: the point may set off thousands.",
+                "Pass $decimal if so, or else name the point.",
+                decimal=",",
+            )
+
+    def _check_units(self) -> None:
+        """25% beside 0.25, or $5 beside €5, are not on one scale."""
+        if self.cells.dtype == TEXT and self.cells.str.contains(r"[^0-9.eE+-]").any():
+            codes, distinct = pd.factorize(self.cells)
+            units = np.array([*("".join(re.findall(UNIT, each)) for each in distinct), ""])[codes]
+            if (signed := units[units != ""]).size:
+                unsigned = (units == "") & (abs(self.parsed) > 0) & (signed[0] == "%")
+                odd = unsigned | (units != "") & (units != signed[0])
+                self.refuse(odd, f"stands among values in {signed[0]}.", "Use one unit throughout.")
+
+    def check_codes(self) -> None:
+        parsed = self.parsed
+        labels = {code: text for code, text in self.labels.items() if not isinstance(code, str)}
+        if not (labels or among(parsed, [*CODES, *range(-20, 0)]).any()):
+            return
+        tally = pd.Series(parsed).value_counts(sort=False).sort_index()
+        tally = tally[~among(tally.index.to_numpy(), _given(self.real).parsed)]
+        values, counts = tally.index.to_numpy(), tally.to_numpy()
+        suspect = stray_codes(values, counts) | labelled_codes(values, counts, labels)
+        rest = ~suspect
+        suspect[rest] = negative_codes(values[rest], counts[rest])
+        if (codes := values[suspect]).size:
+            first = parsed[np.isin(parsed, codes)][0]
+            said = f"is labelled {labels[first]!r} and " if first in labels else ""
+            listed = [int(code) if code % 1 == 0 else code for code in codes.round(3).tolist()]
+            self._refuse_codes(np.isin(parsed, codes), f"{said}looks like a missing code.", listed)
+
+    def check_answers(self) -> None:
+        """Refuse words such as "Don't know" among answers that nobody has listed."""
+        if listed := [word for word in self.cells.dropna().unique() if is_no_answer(word)]:
+            declined = self.holds(listed) & ~self.holds(self.real)
+            self._refuse_codes(declined, "looks like a missing answer.", listed)
+
+    def _refuse_codes(self, bad: Bools, problem: str, listed: list[Any]) -> None:
+        self.refuse(
+            bad, problem, "Pass $missing if so, and $real if not.", missing=listed, real=listed
+        )
+
     def identifiers(self) -> pd.Categorical:
-        """The cells as sorted names: integers if that loses nothing (007 is not 7), else text."""
+        """The cells as sorted names: integers if that loses nothing (007 does), else text."""
         codes, names = pd.factorize(self.cells)
         if pd.api.types.is_float_dtype(names):
             exact = 2 ** (np.finfo(np.asarray(names).dtype).nmant + 1)
-            self.refuse(abs(self.parsed) >= exact, "was rounded as a float. Store ids as text.")
+            self.refuse(abs(self.parsed) >= exact, "was rounded as a float.", "Store ids as text.")
             names = names.astype("int64") if (np.asarray(names) % 1 == 0).all() else names
         elif pd.api.types.is_string_dtype(names):
-            if _like(names, rounded := r"[0-9][.,][0-9]+[eE]\+(?:1[1-9]|[2-9][0-9])").any():
-                self.refuse(_like(self.cells, rounded), "was rounded on saving. Store ids as text.")
+            if like(names, rounded := r"[0-9][.,][0-9]+[eE]\+(?:1[1-9]|[2-9][0-9])").any():
+                self.refuse(
+                    like(self.cells, rounded), "was rounded on saving.", "Store ids as text."
+                )
             # 7.0 is 7, but 7.000 beside 7 may be seven thousand.
-            if any(_like(names, WHOLE + tail).all() for tail in ("(?:[.,]00?)?", r"\.0+")):
+            if any(like(names, WHOLE + tail).all() for tail in ("(?:[.,]00?)?", r"\.0+")):
                 whole = names.str.replace("[.,].*", "", regex=True).astype("int64[pyarrow]")
                 names = pd.Index(whole.to_numpy("int64"))
+            else:
+                self._check_twins(codes, names)
+        if names.dtype.kind in "iu" and (long := names[names >= 10**15]).size:
+            fix = "Store ids as text."
+            if all(float(f"{name:.14e}") == float(name) for name in long):
+                self.refuse(self.parsed >= 1e15, "was rounded to a spreadsheet's 15 digits.", fix)
         rank, names = pd.factorize(names, sort=True)
         return pd.Categorical.from_codes(np.append(rank, -1)[codes], names)
 
+    def _check_twins(self, codes: Any, names: pd.Index) -> None:
+        """Refuse names that may be one and the same, typed in two ways."""
+        loose = keys(names).str.replace(r"(^|[^0-9.,])0+([0-9])", r"\1\2", regex=True)
+        if loose.is_unique:
+            return
+        vouched = loose[names.isin(list(map(str, self.real)))]
+        if (twins := (loose.duplicated() & ~loose.isin(vouched)).to_numpy(bool)).any():
+            alike = np.flatnonzero(loose == loose[twins].iloc[0])[::-1]
+            rarest = alike[np.bincount(codes[codes >= 0])[alike].argmin()]
+            pair = sorted(names[alike[:6]])
+            self.refuse(
+                codes == rarest,
+                f"is also spelled in another letter case, or with other zeros or marks: {pair}.",
+                "Use one spelling, or pass $real if they are not the same.",
+                real={self.name: pair},
+            )
+
     def positions(self, levels: Sequence[Any], option: str) -> Any:
         """Each cell's place among `levels`, by text, number or value label; -1 where missing."""
-        given = replace(self, cells=pd.Series(levels, dtype=TEXT), decimal=None)
-        named: dict[str, Any] = {option: ...}
-        if not (keys := pd.Index(_keys(given.cells))).is_unique:
-            raise InputError(
-                f"${option} lists a value twice for {self.name!r}: {list(levels)}.", **named
-            )
-        places = keys.get_indexer(_keys(self.cells))
+        given, named = _given(levels), dict[str, Any]({option: ...})
+        if not (known := pd.Index(keys(given.cells))).is_unique:
+            cause = f"${option} lists a value twice for {self.name!r}: {list(levels)}."
+            raise InputError(cause, **named)
+        codes, distinct = pd.factorize(self.cells)
+        places = np.append(known.get_indexer(keys(distinct)), -1)[codes]
         for place, number in enumerate(given.parsed):
             places[(places < 0) & (self.parsed == number)] = place
         if self.labels:
-            places = np.where(places < 0, keys.get_indexer(_keys(self.labelled())), places)
-        self.refuse(
-            self.present & (places < 0),
-            f"is not among {list(levels)}, given in ${option}.",
-            **named,
-        )
+            places = np.where(places < 0, known.get_indexer(keys(self.labelled())), places)
+        problem = f"is not among {list(levels)}, given in ${option}."
+        self.refuse(self.present & (places < 0), problem, **named)
         return places
 
     def labelled(self) -> pd.Series:
@@ -182,102 +219,28 @@ class Column:
         factor = self.identifiers()
         if self.fully_labelled:
             factor = factor.rename_categories(lambda code: self.labels.get(code, code))
-        elif self.words.any():
-            twins = factor.categories[_keys(factor.categories).duplicated(keep=False)]
-            self.refuse(
-                factor.isin(twins),
-                f"is also spelled in another letter case: {list(twins[:6])}. Use one spelling.",
-            )
-        elif ordered and factor.categories.dtype.kind not in "iuf":
+        elif ordered and not self.words.any() and factor.categories.dtype.kind not in "iuf":
             factor = pd.Categorical(self.parsed)  # As text, 10.5 would come before 9.5.
         return factor.as_ordered() if ordered else factor
 
 
-def tidy(cells: pd.Series) -> pd.Series:
-    """Give a column one type, and NA for the usual spellings of a missing value."""
+def tidy(cells: pd.Series, kept: Sequence[Any]) -> pd.Series:
+    """Give a column one type, and NA for the usual spellings of a missing value not in `kept`."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         cells = cells.astype(object)
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.to_timestamp()
     if cells.dtype == object:
         cells = cells.convert_dtypes()
     if cells.dtype.kind == "c":
         raise InputError(f"Column {cells.name!r} holds complex numbers.")
-    if cells.dtype.kind in "biufM":
+    if cells.dtype.kind in "biufmM":
         return cells
-    text = cells.astype(TEXT).str.strip()
-    blank = text.isin(BLANKS)
+    text = normalised(cells.astype(TEXT).str.strip(), "NFC")
+    blank = text.isin([word for word in BLANKS if word not in kept])
     return text.mask(blank) if blank.any() else text
 
 
-def decimal_mark(columns: Sequence[pd.Series]) -> str | None:
-    """The mark that the cells prove: 1,5 proves the comma, but 1,500 could be either."""
-    text = [cells for cells in columns if cells.dtype == TEXT]
-    if not any(cells.str.contains(",", regex=False).any() for cells in text):
-        for cells in text:
-            _check_points(cells)
-        return None
-
-    def proves(mark: str, cells: pd.Series) -> bool:
-        fraction = _like(cells, f"[+\u2212-]?[0-9.,]*[{mark}][0-9]+(?:[eE][+-]?[0-9]+)?")
-        return bool((fraction & ~_like(cells, GROUPED % mark)).any())
-
-    proved = [mark for mark in ".," if any(proves(mark, cells) for cells in text)]
-    return proved[0] if len(proved) == 1 else None
-
-
-def _check_points(cells: pd.Series) -> None:
-    """Refuse a column such as 987, 1.020, 1.234, whose points may set off thousands."""
-    pattern = GROUPED % "." + "|[0-9]{1,3}"
-    if not _like(cells.head(100).dropna(), pattern).all():
-        return
-    cells = cells.dropna()
-    if (dotted := cells.str.contains(".", regex=False)).any():
-        hundreds = _like(cells, "[0-9]{3}") & ~cells.isin(list(map(str, CODES))).to_numpy()
-        if hundreds.any() and _like(cells, pattern).all():
-            column = Column(str(cells.name), cells, {}, None)
-            column.refuse(
-                dotted,
-                "may be in thousands.",
-                "Pass $decimal if so, or else the point.",
-                decimal=",",
-            )
-
-
-def _stray_codes(values: Floats, counts: Any) -> Bools:
-    """Which of the sorted distinct values are conventional codes that stand out from the rest."""
-    code = _among(values, CODES)
-    if code.all() or not code.any():
-        return code & (abs(values) >= 99)
-    rest, enough = values[~code], counts.sum() >= 30
-    spike = (abs(values) > 9) & (counts >= 5) & (counts > 3 * counts[~code].max())
-    # -1 is spared where it may be a contrast code or the start of a short scale.
-    negative = enough & (rest[0] >= 0) & (values < (0 if rest.size > 3 else -1))
-    stray = spike | negative
-    step = max(np.median(np.diff(rest)), 1) if rest.size > 1 else 1  # 9 follows 0, 3, 6
-    for side in (1, -1):  # Walk outward from the other values; all beyond a wide gap are stray.
-        span, edge = rest[-1] - rest[0], (side * rest).max()
-        for place in np.flatnonzero(side * values > edge)[::side]:
-            gap = side * values[place] - edge
-            share = 4 if not enough else 0.2 if counts[place] >= 3 else 0.5
-            if gap > max(share * span, step) and values[place] != -1:
-                stray |= side * values > edge
-                break
-            span, edge = span + gap, edge + gap
-    return code & stray
-
-
-def _among(values: Floats, codes: Any) -> Bools:
-    """Match codes also in single precision, in which Stata stores 99.9."""
-    both = np.append(np.array(codes, float), np.array(codes, np.float32))
-    return pd.Index(values, copy=False).isin(both[~np.isnan(both)])
-
-
-def _like(text: Any, pattern: str) -> Bools:
-    return np.asarray(text.astype(TEXT).str.fullmatch(f"(?:{pattern})", na=False), dtype=bool)
-
-
-def _keys(cells: Any) -> Any:
-    return cells.astype(TEXT).str.strip().str.lower()
-
-
-def _floats(text: pd.Series) -> Floats:
-    return np.asarray(pa.array(text).cast(pa.float64()))
+def _given(values: Sequence[Any]) -> Column:
+    """Values that the user typed, to compare with cells."""
+    return Column("", pd.Series(values, dtype=TEXT), {}, None)

@@ -8,17 +8,31 @@ import pandas as pd
 import xarray as xr
 
 from ...errors import InputError, check_choice
-from ...kernels.arrays import Bools, Floats
-from ..panel import DIMS
-from .cells import Column, decimal_mark, tidy
-from .file import MAX_CELLS, Source, check_size, read_table
-from .waves import MAX_WAVES, Grid, long_waves, wide_grid, wide_indicators, wide_times
+from ...kernels.arrays import Bools
+from ..panel import DIMS, Roster, numbered, person_columns
+from ..times import FEWER_WAVES
+from .cells import Column, tidy
+from .file import Source, read_columns
+from .header import Stored, check_cells, check_size
+from .rows import check_ids, check_questions, check_summaries, count_headers
+from .spelling import decimal_mark, proves_point
+from .variables import answers, covariate, per_person, scores
+from .waves import (
+    MAX_WAVES,
+    Grid,
+    long_waves,
+    timed,
+    wave_axis,
+    wide_grid,
+    wide_indicators,
+    wide_waves,
+)
 
 ROW_ORDER = "#row"
-SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 Names = str | Sequence[str]
 Values = float | str | Sequence[Any] | Mapping[str, Any]  # for all columns, or by column
+Lists = dict[Any, list[Any]]  # by column or indicator
 
 
 def read_panel(
@@ -28,7 +42,7 @@ def read_panel(
     wave: str | None = None,
     indicators: Names = (),
     waves: Sequence[Any] | None = None,
-    times: Sequence[Any] | None = None,
+    times: str | Sequence[Any] | None = None,
     categories: Values = (),
     covariates: Names = (),
     ordered: Names | Mapping[str, Sequence[Any]] = (),
@@ -38,11 +52,12 @@ def read_panel(
     real: Values = (),
     listwise: bool = False,
     names: Sequence[str] | None = None,
+    widths: Sequence[int] | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
 ) -> xr.DataArray:
-    """Read text, .xlsx, .sav, .dta, .parquet or a DataFrame as (person, wave, indicator).
+    """Read text, Excel, .sav, .dta, .parquet or a DataFrame as (person, wave, indicator).
 
     Long data take `id`, `wave` and `indicators`; wide data `waves`; one wave `indicators` alone.
 
@@ -55,21 +70,24 @@ def read_panel(
     waves
         Wide: each wave's column or columns. Long: the wave labels, earliest first.
     times
-        The waves' values or names, in place of those that the data suggest.
+        The waves' values or names, in place of those that the data suggest; or a unit, such as
+        "months", in which to count the time between dates.
     categories
         The labels of categorical indicators, which become 0, 1, ...: one list, or one by indicator.
+        Answers in words that are not listed here keep the labels that occur.
     covariates, ordered, unordered, numeric
         Person-level columns; the last three also declare their kind. `ordered` may give levels.
     missing, real
         Missing codes, and values that only look like them: one list, or one by column.
     listwise
         Drop everyone who lacks any indicator, wave or covariate.
-    names, sheet, encoding, decimal
-        The columns of a headerless file, a workbook's sheet, the text encoding (UTF-8), and the
-        decimal mark where the file leaves it in doubt.
+    names, widths
+        The columns of a file with no header, and their widths if fixed columns touch.
+    sheet, encoding, decimal
+        A workbook's sheet, the text's encoding, and the decimal mark, where these are in doubt.
 
     `attrs["dropped"]` maps each reason to the ids dropped for it, and `attrs["categories"]` each
-    declared indicator to its labels. `read_covariates` returns the covariates.
+    categorical indicator to its labels. `read_covariates` returns the covariates.
     """
     check_choice("decimal", decimal, (None, ".", ","))
     indicators = [str(name) for name in _listed(indicators)]
@@ -85,71 +103,69 @@ def read_panel(
             waves=[["a1", "b1"], ["a2", "b2"]],
         )
     if wave not in (None, ROW_ORDER) and id is None:
-        raise InputError("Long data need $id, the column that tells whose row it is.", id=...)
+        raise InputError(
+            "Long data need the column that tells whose row it is, as in $id.", id="id"
+        )
     kinds = _kinds(covariates, ordered=ordered, unordered=unordered, numeric=numeric)
     levels = _by_name("ordered", ordered if isinstance(ordered, Mapping) else (), kinds)
     categories = _by_name("categories", categories, indicators)
 
     keys = [name for name in (id, wave) if name is not None and name != ROW_ORDER]
     measured = [name for row in grid for name in row if name is not None]
-    table = read_table(source, [*keys, *measured, *kinds], names, sheet, encoding)
-    dtypes = table.cells.dtypes
-    cells = {name: tidy(table.cells.pop(name)) for name in dtypes.index}  # One copy at a time.
-    decimal = decimal or decimal_mark([cells[name] for name in cells if name != id])
-    missing, real = _by_name("missing", missing, [*measured, *kinds]), _by_name("real", real, cells)
-    columns = {
-        name: Column(name, cells[name], table.labels.get(name, {}), decimal, real[name])
-        for name in cells
-    }
-    columns |= {name: columns[name].without(codes) for name, codes in missing.items()}
-    if id is not None:  # Without ids, an empty row is a person, or later ones would be renumbered.
-        columns = _without_blank_rows(columns, id)
-    rows = columns[measured[0]].cells.index
-    if rows.empty:
-        raise InputError("The data have no rows.")
-    for name, column in columns.items():
-        if not column.present.any():
-            raise InputError(f"Column {name!r} has no values.")
-
+    missing = _by_name("missing", missing, [*measured, *kinds])
+    real = _by_name("real", real, [*keys, *measured, *kinds])
+    stored = read_columns(source, [*keys, *measured, *kinds], names, widths, sheet, encoding)
+    dtypes = stored.cells.dtypes
+    series = {name: [row[j] for row in grid if row[j]] for j, name in enumerate(indicators)}
+    listed = levels | {name: categories[each] for each in series for name in series[each]}
+    columns = _columns(stored, id, missing, real, listed, decimal)
+    scored = np.any([columns[name].present for name in measured], axis=0)
     if id is not None:
-        person, persons = _persons(columns[id])
-    elif wave == ROW_ORDER:
-        person, persons = np.zeros(len(rows), int), np.arange(1)
-    else:
-        person = np.arange(len(rows))
-        persons = rows.to_numpy() if isinstance(source, pd.DataFrame) else person
+        check_ids(columns[id], scored)
     if wave is None:
-        when, found = np.zeros(len(rows), int), wide_times(grid) if times is None else grid
+        check_summaries([columns[name] for name in measured], columns.get(id))
+
+    rows = columns[measured[0]].cells.index
+    person, persons, roster = _persons(columns.get(id), rows, wave, source)
+    if wave is None:
+        when, axis = (
+            np.zeros(len(rows), int),
+            wide_waves(grid, times is None or len(_listed(times)) != len(grid)),
+        )
     elif wave == ROW_ORDER:
         when = pd.Series(person).groupby(person).cumcount().to_numpy()
-        found = list(range(1, when.max() + 2))
+        axis = wave_axis(range(1, when.max() + 2))
     else:
-        when, found = long_waves(columns[wave], None if waves is None else _listed(waves))
-    shape = len(persons), len(found), len(indicators)
-    check_size(shape[1], MAX_WAVES, "waves")
-    check_size(int(np.prod(shape)), MAX_CELLS, f"cells in a panel of shape {shape}")
+        when, axis = long_waves(columns[wave], scored, None if waves is None else _listed(waves))
+    shape = len(persons), len(axis), len(indicators)
+    check_size(shape[1], MAX_WAVES, "waves", FEWER_WAVES)
+    check_cells(int(np.prod(shape)), f"cells in a panel of shape {shape}")
+    at = person[scored], when[scored]
     if id is not None:
-        _check_once(columns[id], person * shape[1] + when, None if wave is None else found)
+        _check_once(columns[id].take(scored), *at, None if wave is None else axis.to_numpy())
 
+    attrs = _categories(
+        categories, {name: [columns[c] for c in series[name]] for name in series}, dtypes
+    )
     values = np.full(shape, np.nan)
     for step, row in enumerate(grid):  # Long data have one step, and wide data no `when`.
         for place, (indicator, name) in enumerate(zip(indicators, row, strict=True)):
             if name is not None:
-                values[person, when + step, place] = _scores(columns[name], categories[indicator])
+                labels = attrs["categories"].get(indicator, ())
+                values[at[0], at[1] + step, place] = scores(columns[name], labels)[scored]
     coords: dict[str, Any] = {
         "person": persons,
-        "wave": np.asarray(found) if times is None else _times(times, shape[1]),
+        "wave": axis if times is None else timed(axis, _listed(times)),
         "indicator": indicators,
     }
     for name, kind in kinds.items():
-        own = dtypes[name]
-        covariate = _covariate(columns[name], kind, levels[name], own, name in table.ordinal)
-        coords[name] = _per_person(columns[name], covariate, person, len(persons))
-    declared = {name: labels for name, labels in categories.items() if labels}
-    panel = xr.DataArray(values, dims=DIMS, attrs={"categories": declared})
+        typed = covariate(columns[name], kind, levels[name], dtypes[name], name in stored.ordinal)
+        coords[name] = per_person(columns[name], typed, person)
+    panel = xr.DataArray(values, dims=DIMS, attrs=attrs)
     panel = _drop(panel.assign_coords(coords), listwise)  # The constructor would copy each label.
-    for indicator, scores in zip(indicators, panel.to_numpy().T, strict=True):
-        if not np.fmin.reduce(scores, None) < np.fmax.reduce(scores, None):
+    panel["person"].encoding["roster"] = roster
+    for indicator, each in zip(indicators, panel.to_numpy().T, strict=True):
+        if not np.fmin.reduce(each, None) < np.fmax.reduce(each, None):
             raise InputError(f"Indicator {indicator!r} is constant in all rows kept. Leave it out.")
     return panel
 
@@ -158,26 +174,19 @@ def read_covariates(panel: xr.DataArray) -> pd.DataFrame:
     """The covariates that came with a panel or a selection from it, indexed by person."""
     if "person" not in panel.dims:
         panel = panel.expand_dims("person")
-    frame = pd.DataFrame(index=panel.get_index("person"))
-    for name, coord in panel.coords.items():
-        if name not in DIMS and "kind" in coord.attrs:
-            values = np.atleast_1d(coord.to_numpy())
-            if (kind := coord.attrs["kind"]) != "numeric":
-                values = pd.Categorical(values, coord.attrs["levels"], ordered=kind == "ordered")
-            frame[name] = values
-    return frame
+    return pd.DataFrame(person_columns(panel), index=panel.get_index("person"))
 
 
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _by_name(option: str, given: Any, names: Iterable[str]) -> dict[str, list[Any]]:
+def _by_name(option: str, given: Any, names: Iterable[str]) -> Lists:
     """Spread an option that holds one list for all names, or a list for some."""
     if not isinstance(given, Mapping):
         return dict.fromkeys(names, [] if given is None else _listed(given))
     for name in given:
-        check_choice(f"A key of {option}=", name, list(names))
+        check_choice(f"A column in {option}", name, list(names))
     return {name: _listed(given.get(name, ())) for name in names}
 
 
@@ -195,94 +204,81 @@ def _kinds(covariates: Names, **declared: Any) -> dict[str, str | None]:
     return kinds
 
 
-def _without_blank_rows(columns: dict[str, Column], id: str) -> dict[str, Column]:
-    ids = columns[id]
-    filled = np.any([column.present for column in columns.values() if column is not ids], axis=0)
-    if not filled.all() and not ids.words[filled].any():
-        ids.refuse(ids.words, "is a title or a note, not an id. Delete the row.")
-    return {name: column.take(filled | ids.present) for name, column in columns.items()}
+def _columns(
+    stored: Stored, id: str | None, missing: Lists, real: Lists, listed: Lists, decimal: str | None
+) -> dict[Any, Column]:
+    """The columns without further headers, blank rows and missing codes."""
+    top = count_headers(stored.cells, id, missing)
+    cells = {  # One copy at a time.
+        name: tidy(stored.cells.pop(name).iloc[top:], [*real[name], *listed.get(name, ())])
+        for name in list(stored.cells)
+    }
+    numbers = [cells[name] for name in cells if name != id]
+    decimal = decimal or decimal_mark(numbers)
+    columns = {
+        name: Column(name, cells[name], stored.labels.get(name, {}), decimal, real[name])
+        for name in cells
+    }
+    columns |= {name: columns[name].without(codes) for name, codes in missing.items()}
+    if decimal is None:
+        continental = stored.semicolons and not any(map(proves_point, numbers))
+        for name in missing:
+            columns[name].check_points(continental)
+    if id is not None:  # Without ids, an empty row is a person, or later ones would be renumbered.
+        filled = np.any([column.present for column in columns.values()], axis=0)
+        columns = {name: column.take(filled) for name, column in columns.items()}
+    for name, column in columns.items():
+        if column.cells.empty:
+            raise InputError("The data have no rows.")
+        if not column.present.any():
+            raise InputError(f"Column {name!r} has no values.")
+    return columns
 
 
-def _persons(column: Column) -> tuple[Any, Any]:
-    """Each row's person as a position, and the sorted ids."""
-    column.refuse(~column.present, "leaves the row without an id.")
-    for cell in column.cells.iloc[-3:]:
-        if str(cell).lower() in SUMMARY_ROWS:
-            column.refuse(column.cells == cell, "marks a summary, not a person. Delete the row.")
-    ids = column.identifiers()
-    return ids.codes.astype(int), ids.categories.to_numpy()
+def _persons(
+    ids: Column | None, rows: pd.Index, wave: str | None, source: Source
+) -> tuple[Any, Any, Roster]:
+    """Each row's person as a position, the persons' labels, and how the source listed them."""
+    framed = isinstance(source, pd.DataFrame)
+    labels = rows if framed else pd.RangeIndex(len(rows))
+    if ids is not None:
+        names = ids.identifiers()
+        person, persons = names.codes.astype(int), names.categories.to_numpy()
+        order = pd.Index(persons) if (np.diff(pd.unique(person)) > 0).all() else None
+        same = order is not None and (wave is not None or labels.equals(order))
+        same = same and pd.RangeIndex(len(persons)).equals(order)
+        return person, persons, Roster(None, order, ids.name, same)
+    if wave == ROW_ORDER:
+        person, labels = np.zeros(len(rows), int), pd.RangeIndex(1)
+    else:
+        person = np.arange(len(rows))
+    id = None if numbered(labels) else labels.name or "person"
+    return person, labels.to_numpy(), Roster(None, labels, id, id is None)
 
 
-def _check_once(ids: Column, slot: Any, waves: Any) -> None:
+def _check_once(ids: Column, person: Any, when: Any, waves: Any) -> None:
+    slot = person if waves is None else person * len(waves) + when
     if (again := np.bincount(slot)[slot] > 1).any():
-        same = slot == (first := slot[again][0])
+        same = slot == slot[again][0]
         where = "row (long data need $wave)"
         if waves is not None:
-            where = f"row for wave {waves[first % len(waves)]}"
+            where = f"row for wave {waves[when[same][0]]}"
         rows = ", ".join(map(str, ids.cells.index[same][:5]))
-        ids.refuse(
-            same,
-            f"is a duplicate: this person has more than one {where}, in rows {rows}.",
-            wave=...,
-        )
+        problem = f"is a duplicate: this person has more than one {where}, in rows {rows}."
+        ids.refuse(same, problem, wave="wave")
 
 
-def _times(times: Sequence[Any], n_waves: int) -> Any:
-    index = pd.Index(_listed(times))
-    rising = index.dtype.kind not in "iuf" or index.is_monotonic_increasing
-    if len(index) != n_waves or index.has_duplicates or not rising:
-        raise InputError(f"times is {times!r}, but it must hold {n_waves} rising numbers or names.")
-    return index.to_numpy()
-
-
-def _scores(column: Column, labels: list[Any]) -> Floats:
-    if not labels:
-        return column.numbers("or list the indicator's labels in $categories.", categories=...)
-    return np.where(column.present, column.positions(labels, "categories"), np.nan)
-
-
-def _covariate(
-    column: Column, kind: str | None, levels: list[Any], dtype: Any, ordinal: bool
-) -> Floats | pd.Categorical:
-    """Type a covariate as declared, or else as the source has it."""
-    if isinstance(dtype, pd.CategoricalDtype) and kind != "numeric" and not levels:
-        levels = dtype.categories.tolist()
-        kind = kind or ("ordered" if dtype.ordered else "unordered")
-    if levels:
-        places = column.positions(levels, "ordered")
-        return pd.Categorical.from_codes(places, levels, ordered=kind == "ordered")
-    text = (column.words == column.present).all()
-    if kind is None and (text or column.fully_labelled):
-        kind = "ordered" if ordinal and not text else "unordered"
-    if kind == "ordered":
-        column.refuse(
-            column.words,
-            "has no known rank.",
-            "List the levels, as in $ordered.",
-            ordered={column.name: ["low", "high"]},
-        )
-    if kind in ("ordered", "unordered"):
-        return column.factor(kind == "ordered")
-    return column.numbers(
-        "or declare the covariate in $unordered or $ordered.", unordered=..., ordered=...
-    )
-
-
-def _per_person(column: Column, covariate: Any, person: Any, n_persons: int) -> xr.Variable:
-    """Reduce a covariate to one value a person; it need stand in only one of their rows."""
-    factor = isinstance(covariate, pd.Categorical)
-    numbers = np.where(column.present, covariate.codes if factor else covariate, np.nan)
-    first = pd.Series(numbers).groupby(person).first().to_numpy()
-    column.refuse(
-        column.present & (numbers != first[person]),
-        "differs from this person's earlier rows, but a covariate has one value a person.",
-    )
-    if not factor:
-        return xr.Variable("person", first, {"kind": "numeric"})
-    levels = covariate.categories.tolist()
-    values = np.array([*levels, np.nan], object)[np.nan_to_num(first, nan=-1).astype(int)]
-    kind = "ordered" if covariate.ordered else "unordered"
-    return xr.Variable("person", values, {"kind": kind, "levels": levels})
+def _categories(declared: Lists, series: dict[str, list[Column]], dtypes: Any) -> dict[str, Any]:
+    """The panel's attributes: each categorical indicator's labels, and those in no known order."""
+    categories, nominal = {}, []
+    for name, columns in series.items():
+        dtype = dtypes[columns[0].name]
+        if labels := declared[name] or answers(columns, dtype):
+            categories[name] = labels
+            if not (declared[name] or (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered)):
+                nominal.append(name)
+    check_questions([column for name in nominal for column in series[name]])
+    return {"categories": categories} | ({"nominal": nominal} if nominal else {})
 
 
 def _drop(panel: xr.DataArray, listwise: bool) -> xr.DataArray:

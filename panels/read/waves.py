@@ -7,43 +7,97 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ...errors import InputError
+from ...kernels.arrays import Bools
+from ..times import DAYS, FEWER_WAVES, as_dates, counter, elapsed, named_times
 from .cells import Column
-from .file import check_size
+from .header import check_size
 
 MAX_WAVES = 1000
 
 Grid = list[list[str | None]]  # column names by wave and indicator; None where not measured
 
 
-def long_waves(column: Column, order: Sequence[Any] | None) -> tuple[Any, Any]:
-    """Each row's wave as a position, and the waves' values in order."""
-    column.refuse(~column.present, "leaves the row without a wave.")
+def wave_axis(values: Any, spaced: bool = True) -> xr.Variable:
+    """Label the waves. Unless they are `spaced`, their numbers give only their order."""
+    return xr.Variable("wave", np.asarray(values), {} if spaced else {"spacing": "unknown"})
+
+
+def long_waves(column: Column, scored: Bools, order: Any) -> tuple[Any, xr.Variable]:
+    """Each row's wave as a position, and the waves in order.
+
+    A row that is not `scored`, such as REDCap's for enrolment, need not belong to a wave.
+    """
+    column.refuse(scored & ~column.present, "leaves the row without a wave.")
     if order is not None:
-        return column.positions(order, "waves"), list(order)
-    if column.cells.dtype.kind == "M":
-        return pd.factorize(column.cells, sort=True)
+        column, rows = column.take(scored), scored
+        places, waves = _listed_waves(column, order)
+    else:
+        rows = column.present.copy()
+        # An empty wave that has its place in time stays, or a chain would skip a step.
+        if (found := _ordered_waves(column.take(rows))) is None:
+            found = _ordered_waves(column.take(rows := scored))
+        if found is None:
+            column = column.take(scored)
+            labels = [str(label) for label in column.cells.unique()[:12]]
+            remedy = f"List the waves {labels} in $waves, earliest first."
+            if not column.is_text:
+                column.refuse(
+                    column.words, "is not a number.", f"Correct it. Or: {remedy}", waves=...
+                )
+            cause = f"The labels in column {column.name!r} have no natural order."
+            raise InputError(cause, remedy, waves=...)
+        places, waves = found
+    when = np.full(len(rows), -1)
+    when[rows] = places
+    return when, waves
+
+
+def _listed_waves(column: Column, order: Sequence[Any]) -> tuple[Any, xr.Variable]:
+    if column.cells.dtype.kind == "M" and (dates := as_dates(order)) is not None:
+        places = dates.get_indexer(column.cells.dt.tz_localize(None))
+        column.refuse(places < 0, "is not among the dates in $waves.", waves=...)
+        return places, wave_axis(dates)
+    return column.positions(order, "waves"), wave_axis(order)
+
+
+def _ordered_waves(column: Column) -> tuple[Any, xr.Variable] | None:
+    """Order numbers, dates, or labels that differ in one number. Anything else gives None."""
     places, labels = pd.factorize(column.cells)
-    check_size(len(labels), MAX_WAVES, f"waves in column {column.name!r}")
-    remedy = f"list the waves {list(labels[:12])} in $waves, earliest first."
-    values: Any
-    if not column.words.all():
-        column.refuse(
-            column.words | np.isinf(column.parsed),
-            f"is not a number. Correct it, or {remedy}",
-            waves=...,
-        )
+    check_size(len(labels), MAX_WAVES, f"waves in column {column.name!r}", FEWER_WAVES)
+    spaced, values = True, None
+    if column.is_text:
+        values = as_dates(labels)
+        if values is None and len(labels) == 1:
+            return places, wave_axis(list(labels))
+        if values is None and (found := counter(list(labels))):
+            values, spaced = pd.Index(found[0]), named_times(list(labels)) is not None
+    elif not column.words.any():
+        column.refuse(np.isinf(column.parsed), "is infinite.")
         replace(column, real=[*column.real, *range(-98, 100)]).check_codes()  # Month 9 is no code.
-        places, values = pd.factorize(column.parsed)
-    elif len(labels) == 1:
-        return places, list(labels)
-    elif (values := _counter(list(labels))) is None:
-        raise InputError(
-            f"The labels in column {column.name!r} have no natural order; {remedy}", waves=...
-        )
-    values, rank = np.unique(values, return_inverse=True)
-    return rank[places], values.astype(int) if (values % 1 == 0).all() else values
+        places, numbers = pd.factorize(column.parsed)
+        values = pd.Index(numbers.astype(int) if (numbers % 1 == 0).all() else numbers)
+        if column.fully_labelled:  # 1, 2, 3 may stand for baseline, 3 months and 12 months.
+            named = named_times([column.labels[number] for number in numbers])
+            spaced = named is not None and np.ptp(np.subtract(named, numbers)) == 0
+    if values is None:
+        return None
+    rank, values = pd.factorize(values, sort=True)
+    return rank[places], wave_axis(values, spaced)
+
+
+def timed(waves: xr.Variable, times: list[Any]) -> xr.Variable:
+    """Replace the waves' values by the user's, or their dates by the time elapsed in a unit."""
+    if len(times) == 1 and times[0] in DAYS and (dates := as_dates(waves.to_numpy())) is not None:
+        return xr.Variable("wave", elapsed(dates, times[0]), {"units": times[0]})
+    index = pd.Index(times)
+    rising = index.dtype.kind not in "iufmM" or index.is_monotonic_increasing
+    if len(index) != len(waves) or index.has_duplicates or not rising:
+        remedy = f"It must hold {len(waves)} rising numbers or names, or a unit for dates."
+        raise InputError(f"times is {times!r}.", remedy, option="times")
+    return wave_axis(index.to_numpy())
 
 
 def wide_grid(waves: list[list[Any]]) -> Grid:
@@ -51,7 +105,8 @@ def wide_grid(waves: list[list[Any]]) -> Grid:
     if len({len(wave) for wave in grid}) != 1 or not all(map(any, zip(*grid, strict=True))):
         raise InputError(
             f"$waves lists {[len(wave) for wave in grid]} columns, but each wave needs one per "
-            "indicator. Put None where an indicator was not measured.",
+            "indicator.",
+            "Put None, or on the command line a gap, where an indicator was not measured.",
             waves=...,
         )
     stems = [[re.sub(r"\d+", "", str(name).lower()) for name in wave] for wave in grid]
@@ -61,19 +116,29 @@ def wide_grid(waves: list[list[Any]]) -> Grid:
     return grid
 
 
-def wide_times(grid: Grid) -> list[int]:
-    """The numbers that the column names agree on (verb1, verb2, verb4), or else 1, 2, 3, ..."""
-    found = [_counter(names) for names in zip(*grid, strict=True) if None not in names]
-    if not found or found[0] is None or any(times != found[0] for times in found):
-        return list(range(1, len(grid) + 1))
-    if (np.diff(found[0]) <= 0).any():
+def wide_waves(grid: Grid, checked: bool) -> xr.Variable:
+    """The times or dates that the column names agree on (verb1, verb2, verb4), or else 1, 2, 3, ...
+
+    Unless the order is `checked`, because the user gives the times, they need not rise.
+    """
+    series: Any = [names for names in zip(*grid, strict=True) if None not in names]
+    found: Any = [named_times(names) for names in series]
+    if checked and len(grid[0]) == 1 and found == [None] and len(grid) > 1:
+        found = [as_dates(series[0])]
+    elif not found or any(times != found[0] for times in found):
+        found = [None]
+    if found[0] is None:
+        return wave_axis(range(1, len(grid) + 1), spaced=len(grid) == 1)
+    if checked and not (
+        pd.Index(found[0]).is_monotonic_increasing and pd.Index(found[0]).is_unique
+    ):
         raise InputError(
-            f"The columns in $waves are numbered {found[0]}. List them earliest first or, if "
-            "they are, give their times in $times.",
+            f"The columns in $waves are numbered {', '.join(map(str, found[0]))}.",
+            "List them earliest first or, if they are, give their times in $times.",
             waves=...,
             times=...,
         )
-    return found[0]
+    return wave_axis(found[0])
 
 
 def wide_indicators(grid: Grid) -> list[str]:
@@ -83,20 +148,8 @@ def wide_indicators(grid: Grid) -> list[str]:
     for names in columns:
         for mark in re.finditer(r"(?:(?:^|[ ._])(?:t|w|wave|time))?[ ._]?\d+", names[0], re.I):
             before, after = names[0][: mark.start()], names[0][mark.end() :]
-            if _counter(names) and all(name.endswith(after) for name in names):
+            if counter(names) and all(name.endswith(after) for name in names):
                 stems.append((before + after).strip(" ._"))
                 break
     usable = len(set(stems) - {""}) == len(columns)
     return stems if usable else [names[0] for names in columns]
-
-
-def _counter(labels: Sequence[str]) -> list[int] | None:
-    """The whole number in which alone the labels differ: 1, 2, 10 for T1, T2, T10."""
-    # Dates, fractions and signed numbers stay in one piece, and so are not taken for counts.
-    parts = [re.split(r"((?:(?<!\S)-)?\d+(?:[.,/:-]\d+)*)", label.lower()) for label in labels]
-    if len({len(pieces) for pieces in parts}) > 1:
-        return None
-    varying = [pieces for pieces in zip(*parts, strict=True) if len(set(pieces)) > 1]
-    if len(varying) != 1 or not all(re.fullmatch(r"-?\d+", piece) for piece in varying[0]):
-        return None
-    return [int(piece) for piece in varying[0]]

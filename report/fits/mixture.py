@@ -17,7 +17,7 @@ from ...models.selection.compare import Comparison
 from ...models.selection.enumeration import Enumeration
 from ..page import Note, Plot, Section, Table
 from . import plots as fit_plots
-from .data import MAX_LISTED, count, listed
+from .data import MAX_LISTED, count
 
 VACANT = 0.01  # A class with fewer expected persons is empty.
 LEGEND = {
@@ -125,7 +125,7 @@ def _trajectories(fit: GmmFit) -> list[Any]:
     groups = dict(zip(names, model.curves(fit.theta), strict=True))
     return [
         Note(
-            f"Curves of degree {options.degree} at time scores {listed(fit.times)}, with the "
+            f"Curves of degree {options.degree} at times {model.curve.when}, with the "
             f"factors' variances and covariances {spread[options.factor_covariance]}. Classes are "
             "numbered by their mean intercept, lowest first."
         ),

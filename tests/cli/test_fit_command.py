@@ -85,7 +85,7 @@ def test_results_are_right_by_id_and_names_stay_text(run, long):
     y = lc.read_panel(
         "long.csv", id="id", wave="wave", waves=waves, indicators=NAMES, missing=[-99]
     )[1:]
-    fit = lc.fit_lta(y, 2, cluster=np.arange(2, 120) // 6, starts=20, finals=5)
+    fit = lc.fit_lta(y, 2, cluster={f"@p{i:03}": i // 6 for i in range(120)}, starts=20, finals=5)
     assert_allclose(pd.read_csv("out/estimates.csv").se_robust, fit.estimates.se_robust, rtol=1e-4)
 
     page = Path("out/report.html").read_text("utf-8")
@@ -104,7 +104,7 @@ def test_results_are_right_by_id_and_names_stay_text(run, long):
 
 def test_a_tree_takes_ordered_levels_and_names_each_persons_leaf(run, long):
     data, truth = long
-    options = "--outcome =1+1 --ordered 'edu=<=9,high' --max-depth 2 --formats svg"
+    options = "--outcome =1+1 --ordered 'edu=<=9,high' --times 0,1,2 --max-depth 2 --formats svg"
     assert "edu > <=9" in run(f"fit tree {data} {options} -o out")
     assert_array_equal(pd.read_csv("out/persons.csv").node, truth[1:, 0] + 2)
     for shared in ("report.html", "results.json"):
@@ -216,6 +216,7 @@ def test_overwriting_replaces_our_files_and_no_others(tmp_path):
         ("lta {} --outcome =1+1 --formats gif", "Choose from"),
         ("lta {} --outcome =1+1 -o long.csv/out", "is a file"),
         ("growth {} --outcome =1+1 --times 0,6,1x", "not '1x'"),
+        ("growth {} --outcome =1+1", "how far apart.*--times 0,1,2"),
         ("gmm {} --outcome =1+1,school", "one outcome"),
         ("tree {} --outcome =1+1 --cluster school", "what to split on"),
     ],
@@ -223,6 +224,19 @@ def test_overwriting_replaces_our_files_and_no_others(tmp_path):
 def test_a_mistake_ends_in_a_message_in_the_commands_own_terms(run, long, line, message):
     with pytest.raises(SystemExit, match=message):
         run("fit " + line.format(long[0]))
+
+
+def test_dates_and_answers_in_words_need_no_further_options(run, long):
+    table = pd.read_csv("long.csv").query("id > '@p001'")
+    table["day"] = table.wave.map({"pre": "1.1.2020", "post": "8.1.2020", "later": "29.1.2020"})
+    table["word"] = np.where(table[NAMES[1]] > 2, "often", "never")
+    table.to_csv("dated.csv")
+    data = "dated.csv --id id --wave day"
+    printed = run(f"fit growth {data} --outcome =1+1 --times weeks")
+    assert "at times 0, 1, 4" in printed and "Time is in weeks" in printed
+    run(f"fit lta {data} --indicators word --categorical all --classes 2 {QUICK} -o out")
+    assert pd.read_csv("out/probabilities.csv").category.tolist() == ["never", "often"]
+    assert pd.read_csv("out/persons.csv").wave[2] == "2020-01-29"
 
 
 def test_a_quick_fit_imports_neither_matplotlib_nor_dask(long, tmp_path):

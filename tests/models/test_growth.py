@@ -64,6 +64,7 @@ def test_fit_matches_lavaan(reference, case):
 
 def test_cluster_robust_errors_match_lavaan_whatever_the_order_of_labels(reference):
     data, expected = load(reference, "clustered")
+    data = data.rename_axis("id")
     schools = data.pop("school").map("school {}".format).sample(frac=1, random_state=0)
 
     fit = lc.fit_growth(data, cluster=schools)
@@ -179,10 +180,10 @@ def one_wave_each():
         (lines(), {"times": list("abcde")}, "each of the 5 waves"),
         (lines(), {"residuals": "free"}, "Choose from"),
         (lines(), {"cluster": [1, 2]}, "2 rows"),
-        (lines(), {"cluster": "school"}, "values for each person"),
+        (lines(), {"cluster": "school"}, "names 'school'"),
         (lines(), {"cluster": [None] + [1] * 299}, "missing for person 0"),
-        (pd.DataFrame(lines()), {"cluster": pd.Series(1, range(1, 301))}, "no row for 1 of"),
-        (lines().T, {}, "Rows must be persons"),
+        (pd.DataFrame(lines()), {"cluster": pd.Series(1, range(1, 301))}, "row numbers"),
+        (lines().T, {}, "rows are persons"),
         (lines() * [1, 1, np.nan, 1, 1], {}, "Wave 2 has no values"),
         (np.full((50, 4), 0.1), {}, "does not vary"),
         (np.ones((50, 4, 2)), {}, "one outcome"),

@@ -92,6 +92,7 @@ def test_the_default_counts_parameters_once():
 
 def test_the_tree_depends_on_neither_row_order_nor_units():
     y, covariates, options, _ = load(CASES[0])
+    y, covariates = y.rename_axis("id"), covariates.rename_axis("id")
     options |= {"ordinal_test": "maxlm", "min_size": None}
     tree = lc.fit_tree(y, covariates, **options)
 
