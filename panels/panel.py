@@ -89,7 +89,9 @@ def _checked(y: Any, labels: dict[str, pd.Index], columns: str) -> Panel:
         )
     for dim, index in labels.items():
         if index.has_duplicates:
-            raise InputError(f"The {dim} {index[index.duplicated()][0]!r} occurs more than once.")
+            cause = f"The {dim} {index[index.duplicated()].tolist()[0]!r} occurs more than once."
+            renumber = dim == "person" and index.dtype.kind in "iu"
+            raise InputError(cause, "If these are row numbers, reset the index." * renumber)
     persons, waves, indicators = (
         labels[dim].to_numpy() if dim in labels else np.arange(size)
         for dim, size in zip(DIMS, values.shape, strict=True)

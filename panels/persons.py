@@ -30,7 +30,7 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
         parts = {key: align(each, panel, name).iloc[:, 0].array for key, each in values.items()}
         return pd.DataFrame(parts)
     table = as_table(values, name)
-    if panel.roster.id is not None and panel.roster.id in table.columns:
+    if panel.roster.id is not None and panel.roster.id in table.columns and table.shape[1] > 1:
         table = table.set_index(panel.roster.id)
     elif not _has_labels(values):
         return _check_one_role(_by_position(table, panel, name), panel, name)
@@ -58,7 +58,7 @@ def as_table(values: Any, name: str) -> pd.DataFrame:
     if isinstance(values, xr.DataArray) and values.ndim == 1:
         values = values.to_series()
     elif isinstance(values, xr.DataArray | xr.Dataset):
-        values = values.to_pandas()
+        values = values.reset_coords(drop=True).to_pandas()
     elif _keyed_by_id(values):
         values = pd.Series(values).rename_axis("id")
     if isinstance(values, pd.DataFrame):

@@ -165,18 +165,21 @@ class Tree:
         return replace(self, nodes=nodes)
 
     def _repr_html_(self) -> str:
-        head, branches, *_, rules = repr(self).split("\n\n")
-        table = self.estimates["estimate"].unstack("node", sort=False)
-        return notebook(head, branches, rounded(table), rules)
+        return notebook(self._head(), self._branches(), rounded(self._parameters()), self._rules())
 
     def __repr__(self) -> str:
-        root = self.nodes[0].root
-        lines = [
-            f"Growth-curve tree of {describe(root)}",
+        table = self._parameters().to_string(float_format="{:.4g}".format, line_width=100)
+        return "\n\n".join([self._head(), self._branches(), table, self._rules()])
+
+    def _head(self) -> str:
+        return (
+            f"Growth-curve tree of {describe(self.nodes[0].root)}\n"
             f"{self.n_leaves} {'leaves' if self.n_leaves > 1 else 'leaf'} (minimum size "
-            f"{self.min_size}), log-likelihood {self.loglik:.3f}",
-            "",
-        ]
+            f"{self.min_size}), log-likelihood {self.loglik:.3f}"
+        )
+
+    def _branches(self) -> str:
+        lines = []
         for node in self.nodes:
             label = node.path[-1][0].condition(node.path[-1][1]) if node.path else "everyone"
             if node.split is None:
@@ -187,10 +190,16 @@ class Tree:
                 verdict = "; ".join([f"split on {node.covariate}, p {shown}", *node.passed_over])
             indent = "|   " * (node.depth - 1)
             lines.append(f"{indent}[{node.id}] {label} (n = {node.n:,}): {verdict}")
-        columns = {f"[{leaf.id}]": root.curve.reported(leaf.theta) for leaf in self.leaves}
-        table = pd.DataFrame(columns, root.curve.names)
-        lines += ["", table.to_string(float_format="{:.4g}".format, line_width=100), ""]
+        return "\n".join(lines)
+
+    def _parameters(self) -> pd.DataFrame:
+        curve = self.nodes[0].root.curve
+        columns = {f"[{leaf.id}]": curve.reported(leaf.theta) for leaf in self.leaves}
+        return pd.DataFrame(columns, curve.names)
+
+    def _rules(self) -> str:
+        curve, lines = self.nodes[0].root.curve, []
         for leaf in self.leaves:
             lines.append(f"[{leaf.id}] {leaf.rule}")
-            lines += [f"    Improper solution: {each}." for each in root.curve.improper(leaf.theta)]
+            lines += [f"    Improper solution: {each}." for each in curve.improper(leaf.theta)]
         return "\n".join(lines)

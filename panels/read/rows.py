@@ -65,9 +65,11 @@ def check_ids(ids: Column, scored: Bools) -> None:
         return
     codes, names = pd.factorize(ids.cells)
     odd = np.zeros(len(codes), bool)
-    if (wordy := ~like(names, r"\S*\s?[0-9]\S*")).any():
+    wordy = like(names, "[^0-9]*").copy()
+    wordy[-FOOT:] |= like(names[-FOOT:], r".*\s.*\s.*")
+    if wordy.any():
         # Random keys, such as Qualtrics's, may lack a digit by chance; serial numbers never do.
-        serial = like(names[~wordy], r"[^0-9]*[0-9][0-9\W_]*[A-Za-z]?").all()
+        serial = like(names[~wordy], r"[^0-9\s]*\s?[0-9][0-9\W_]*[A-Za-z]?").all()
         few = serial and wordy.sum() <= min(FOOT, (~wordy).sum())
         odd = (wordy if few else names.str.lower().isin(SUMMARIES))[codes]
     if not scored.all() and like(ids.cells[scored], NUMBER).all():

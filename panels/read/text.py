@@ -60,20 +60,23 @@ def read_text(
 
 
 def _decode(path: Path, encoding: str | None) -> str:
-    # The library would also rank the encodings by how much the text reads like prose.
-    fitting = charset_normalizer.from_path(
-        path,
-        cp_isolation=[encoding] if encoding else ENCODINGS,
-        threshold=math.inf,
-        preemptive_behaviour=False,
-    )
-    if not fitting:
+    data = path.read_bytes()
+    try:
+        return data.decode(encoding or _usual_encoding(data))
+    except (UnicodeError, LookupError):
         raise InputError(
             f"Cannot read {path} as {encoding or 'UTF-8, UTF-16 or Windows-1252'} text.",
             "Name its encoding, as in $encoding, or save it as UTF-8.",
             encoding="cp1250",
-        )
-    return str(max(fitting, key=lambda each: each.encoding != ENCODINGS[-1]))
+        ) from None
+
+
+def _usual_encoding(data: bytes) -> str:
+    """The library's own ranking asks what reads like prose, and so garbles a lone € in UTF-8."""
+    fitting = charset_normalizer.from_bytes(
+        data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    return min((each.encoding for each in fitting), key=ENCODINGS.index, default="utf_8")
 
 
 def _lines(text: str) -> tuple[pa.Array, Any]:

@@ -51,6 +51,7 @@ def test_encodings(load, encoding, cities, count):
 def test_the_user_overrules_the_encoding(load, tmp_path):
     text = TABLE.assign(city=["Łódź", "Gdańsk"] * 30).to_csv()
     assert load(text, "cp1250", **WIDE, covariates="city", encoding="cp1250").city[0] == "Łódź"
+    assert_whole(load(TABLE.to_csv(index=False), "utf-8-sig", **WIDE, encoding="utf-8-sig"))
     for wrong in ("utf-8", "klingon"):
         with pytest.raises(lc.InputError, match="encoding="):
             load(text, "cp1250", **WIDE, encoding=wrong)
@@ -217,6 +218,14 @@ def test_an_id_unlike_the_others(labels, prefix):
     with pytest.raises(lc.InputError, match=f"row 60.*'{labels[0]}' is unlike"):
         lc.read_panel(table, **WIDE)
     assert len(lc.read_panel(table, **WIDE, real={"id": labels})) == len(table)
+
+
+def test_ids_of_several_forms_are_persons():
+    rng = np.random.default_rng(0)
+    keys = ["R_" + "".join(rng.choice([*"abcdefghijklmnopqrstuvwxyz01"], 15)) for _ in range(60)]
+    sites = [f"Bad Ems {i}" if i % 12 == 11 else f"Bern {i}" for i in range(60)]
+    for ids in keys, sites, [key.strip("01") + " Smith" for key in keys]:
+        assert len(lc.read_panel(TABLE.assign(id=ids), **WIDE)) == 60
 
 
 @pytest.mark.parametrize("summary", [SCORES.sum(0), SCORES.mean(0), SCORES.mean(0).round(2)])
