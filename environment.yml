@@ -20,9 +20,9 @@ dependencies:
   - numba>=0.61.2
   - numpy>=2.2
   - openpyxl>=3.1
-  - pandas>=2.2
+  - pandas>=2.2.2
   - platformdirs>=4
-  - psutil>=5.8
+  - psutil>=5.9.4
   - pyarrow>=16
   - pydantic>=2.7
   - pyreadstat>=1.2

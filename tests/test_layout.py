@@ -3,6 +3,7 @@
 import ast
 import re
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,11 @@ def test_every_package_is_listed():
     names = [".".join(["latentcube", *path.relative_to(ROOT).parts]) for path in found]
     names += ["latentcube", "latentcube.slurm"]
     assert sorted(PROJECT["tool"]["setuptools"]["packages"]) == sorted(names)
+
+
+def test_no_folder_holds_too_many_modules():
+    folders = Counter(path.parent for layer in LAYERS for path in (ROOT / layer).rglob("[!_]*.py"))
+    assert {folder: count for folder, count in folders.items() if count > 15} == {}
 
 
 def test_the_conda_environment_has_every_dependency():
