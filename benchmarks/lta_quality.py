@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 import latentcube as lc
-from latentcube.kernels.mixture.climb import Rule
+from latentcube.kernels.mixture.climb import Schedule
 from latentcube.models.mixture.likelihood import Likelihood
 from latentcube.models.threads import thread_map
 from latentcube.pipeline.study import load_study
 
 STEPS = 10
-PLAIN = Rule(em_passes=STEPS + 1, max_passes=STEPS + 1, tolerance=0.0, exact=True)
+PLAIN = Schedule(em_passes=STEPS + 1, max_passes=STEPS + 1, tolerance=0.0, exact=True)
 
 
 def plain_em(model: Any, seed: Any) -> float:

@@ -34,12 +34,12 @@ def numbers(option: str, texts: Iterable[str]) -> list[Any]:
     return values
 
 
-def counts(text: str) -> Iterator[int]:
+def counts(text: str, option: str = "classes") -> Iterator[int]:
     """Expand 1-3,5."""
     for word in split([text]):
         span = re.fullmatch(r"(\d{1,4})(?:\s*[-:\u2013]\s*(\d{1,4}))?", word)
         if not span or int(span[1]) > int(span[2] or span[1]):
-            raise InputError(f"--classes is {text!r}; write it as 4, 1-6 or 2,3,5.")
+            raise InputError(f"--{option} is {text!r}; write it as 4, 1-6 or 2,3,5.")
         yield from range(int(span[1]), int(span[2] or span[1]) + 1)
 
 

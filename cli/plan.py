@@ -9,11 +9,11 @@ from cyclopts import App, Group, Parameter
 from ..errors import InputError
 from .fit.commands import DATA, GMM, LTA, Gmm, Lta, read_outcome
 from .fit.data import Data
+from .fit.flags import keywords
 from .options import Listed, counts, numbers, split
 from .run import RUN, Run
 
 app = App(name="plan", help="Find which index to trust for data like yours, and at what N.")
-TESTS = {"lmr": "LMR", "vlmr": "VLMR", "bootstrap": "BLRT", "blrt": "BLRT", "bic+lmr": "BIC+LMR"}
 
 
 @Parameter(name="*", group=Group("Plan", sort_key=3))
@@ -45,7 +45,7 @@ class Question:
             "accuracy": None,
             "n": numbers("n", self.n),
             "classes": self.classes and list(counts(self.classes)),
-            "tests": [TESTS.get(name.lower(), name) for name in split(self.tests)],
+            "tests": split(self.tests),
         }
         return {name: value for name, value in options.items() if value not in (None, [])}
 
@@ -96,7 +96,7 @@ def lta(
 ) -> None:
     """Fit a latent transition model to your data file, and plan from that."""
     pool = where_to.pool()  # A fault here should not wait for the fits.
-    fits = _fitted(data.read(file), "lta", model.options(), assume, question)
+    fits = _fitted(data.read(file), "lta", keywords(model), assume, question)
     _answer(fits, question, where_to, pool)
 
 
@@ -113,7 +113,7 @@ def gmm(
 ) -> None:
     """Fit a growth mixture to your data file, and plan from that."""
     pool = where_to.pool()  # A fault here should not wait for the fits.
-    fits = _fitted(read_outcome(data, file), "gmm", asdict(model), assume, question)
+    fits = _fitted(read_outcome(data, file), "gmm", keywords(model), assume, question)
     _answer(fits, question, where_to, pool)
 
 
@@ -126,10 +126,7 @@ def _fitted(read: Any, kind: Any, model: Any, assume: str | None, question: Ques
         result = compare(y, model=kind, cluster=cluster, **effort, **model)
         rivals = [result.suggested]
     else:
-        try:
-            rivals = list(dict.fromkeys(counts(assume)))
-        except ValueError as error:
-            raise InputError(str(error).replace("--classes", "--assume")) from None
+        rivals = list(dict.fromkeys(counts(assume, "assume")))
     # Each alone, so that a population does not depend on which rivals are named with it.
     fits = [compare(y, k, kind, cluster=cluster, **effort, **model).fits[k] for k in rivals]
     for fit in fits:

@@ -3,16 +3,19 @@
 import numpy as np
 import pandas as pd
 
+from ..cautions import Caution
 from ..kernels.arrays import Floats, Ints
 
+FEW_CLUSTERS = 30
 
-def inverse_information(information: Floats) -> Floats:
+
+def inverse_information(information: Floats, singular: float = 1e-12) -> Floats:
     """Return the ML covariance of the estimates: all NaN unless they are at a strict maximum."""
     diagonal = np.diag(information)
     if np.isfinite(information).all() and (diagonal > 0).all():
         unit = np.outer(diagonal**-0.5, diagonal**-0.5)  # The verdict must not depend on units.
         values, vectors = np.linalg.eigh(information * unit)
-        if values[0] > 1e-12:
+        if values[0] > singular:
             return (vectors / values) @ vectors.T * unit
     return np.full_like(information, np.nan)
 
@@ -20,6 +23,11 @@ def inverse_information(information: Floats) -> Floats:
 def cluster_sums(scores: Floats, cluster: Ints) -> Floats:
     """Sum (person, parameter) scores within clusters, which are coded 0, 1, 2, ..."""
     return np.column_stack([np.bincount(cluster, column) for column in scores.T])
+
+
+def few_clusters(count: float) -> list[Caution]:
+    text = f"With only {count} clusters, robust standard errors tend to be too small."
+    return [Caution("few_clusters", text, serious=True)] * (count < FEW_CLUSTERS)
 
 
 def sandwich(bread: Floats, scores: Floats, cluster: Ints | None = None) -> Floats:

@@ -103,7 +103,7 @@ def _union(by_condition: list[Mapping[str, Any]]) -> Labels:
 
 def _check_candidates(kind: Kind, labels: Labels) -> None:
     if "n_classes" in labels and is_built_in(kind):
-        from ..models.mixture.search import MAX_CLASSES  # A user's kind need not load numba.
+        from ..models.options import MAX_CLASSES  # A user's kind need not load numba.
 
         if (most := max(labels["n_classes"])) > MAX_CLASSES:
             raise LimitError(f"A candidate has {most} classes; the limit is {MAX_CLASSES}.")

@@ -1,42 +1,40 @@
 """`latentcube fit` and `latentcube indices`: a researcher's own data."""
 
-import gc
 import logging
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from cyclopts import App, Group, Parameter
 
+from ...cautions import CautionWarning
 from ...errors import InputError, check_count
+from ...models.options import Effort, GmmOptions, GrowthOptions, LtaOptions, TreeOptions
 from ..options import Listed, Switch, counts, numbers, split
 from .data import Data, Output
+from .flags import flags_of, keywords
 from .steps import Steps, step_sections
 
 app = App(name="fit", help="Fit a model to your own data file.")
 MODEL = Group("Model", sort_key=2)
 
 
-@Parameter(name="*", group=Group("Number of classes", sort_key=3))
+CLASSES = Group("Number of classes", sort_key=3)
+
+
+@Parameter(name="*", group=CLASSES)
 @dataclass(frozen=True, kw_only=True)
 class Search:
     classes: str = "1-6"
     """The numbers of classes to compare, as 4, 1-6 or 2,3,5."""
     show: int | None = None
-    """The number of classes to show in detail; by default the one that the indices suggest."""
+    """The number of classes to show in detail; by default the suggested one."""
     tests: Listed = ()
-    """Any of lmr and bootstrap, against one class fewer, and for an LTA invariance."""
-    draws: int = 99
-    """The most data sets that a bootstrap test draws."""
-    starts: int = 400
-    """Random starts for each model."""
-    finals: int = 100
-    """How many of them run to convergence."""
-    max_starts: int | None = None
-    """The most starts for a model whose best fit has not recurred; by default 8 x starts."""
+    """Any of lmr and bootstrap, against the next smaller model, and for an LTA invariance."""
     seed: int = 0
     """The seed of the starts and the bootstrap."""
     threads: int | None = None
@@ -45,72 +43,21 @@ class Search:
     def compare(self, y: Any, model: Any, **options: Any) -> Any:
         from ...models.selection.compare import compare
 
-        classes, effort = list(counts(self.classes)), asdict(self)
+        classes = list(counts(self.classes))
         if self.show not in (None, *classes):
             raise InputError(f"--show {self.show} is not among --classes {self.classes}.")
         check_count("--seed", self.seed, low=0)
-        del effort["show"], effort["classes"], effort["tests"]
-        return compare(y, classes, model, split(self.tests), **effort, **options)
+        options |= {"seed": self.seed, "threads": self.threads}
+        return compare(y, classes, model, split(self.tests), **options)
 
 
-@Parameter(name="*", group=MODEL)
-@dataclass(frozen=True, kw_only=True)
-class Lta:
-    variances: Literal["class", "equal", "wave"] = "class"
-    """Free over classes, equal, or equal over classes and free over waves."""
-    covariances: Switch = False
-    """Let continuous indicators covary within a class."""
-    transitions: Literal["free", "stationary"] = "free"
-    """A matrix for each pair of waves, or one for all."""
-    invariant: Annotated[bool, Parameter(negative="--no-invariant")] = True
-    """Hold the classes equal over waves."""
-    categorical: Listed = ()
-    """The categorical indicators, or all."""
-
-    def options(self) -> dict[str, Any]:
-        names = split(self.categorical)
-        return asdict(self) | {"categorical": names == ["all"] or names}
-
-
-@Parameter(name="*", group=MODEL)
-@dataclass(frozen=True, kw_only=True)
-class Growth:
-    degree: int = 1
-    """1 for a line, 2 for a quadratic."""
-    residuals: Literal["wave", "equal"] = "wave"
-    """A residual variance for each wave, or one for all."""
-
-
-@Parameter(name="*", group=MODEL)
-@dataclass(frozen=True, kw_only=True)
-class Gmm(Growth):
-    factor_covariance: Literal["equal", "class", "none"] = "equal"
-    """Equal over classes, free in each, or none (latent class growth analysis)."""
-    class_residuals: Switch = False
-    """Give each class its own residual variances."""
-
-
-@Parameter(name="*", group=MODEL)
-@dataclass(frozen=True, kw_only=True)
-class Tree(Growth):
-    ordinal_test: Literal["maxlm", "wdm", "lm"] = "maxlm"
-    """The test for ordered covariates."""
-    min_size: int | None = None
-    """The fewest persons in a leaf; by default ten values for each parameter."""
-    prune: str | None = None
-    """Prune by AIC, BIC, aBIC, AIC3 or CAIC."""
-    alpha: float = 0.05
-    """The level of each node's test."""
-    max_depth: int | None = None
-    """The depth at which nodes are leaves; the root's is 1."""
-    convention: Literal["default", "partykit"] = "default"
-    """partykit reproduces that R package."""
-    focus: Listed = ()
-    """Test only these parameters, such as mean or mean(slope)."""
-
-
+Lta: Any = flags_of(LtaOptions, MODEL)
+Growth: Any = flags_of(GrowthOptions, MODEL)
+Gmm: Any = flags_of(GmmOptions, MODEL)
+Tree: Any = flags_of(TreeOptions, MODEL)
+Starts: Any = flags_of(Effort, CLASSES)
 DATA, OUTPUT, SEARCH, STEPS = Data(), Output(), Search(), Steps()
-LTA, GROWTH, GMM, TREE = Lta(), Growth(), Gmm(), Tree()
+LTA, GROWTH, GMM, TREE, STARTS = Lta(), Growth(), Gmm(), Tree(), Starts()
 
 
 @app.command
@@ -121,15 +68,19 @@ def lta(
     data: Data = DATA,
     model: Lta = LTA,
     search: Search = SEARCH,
+    effort: Starts = STARTS,
     steps: Steps = STEPS,
     out: Output = OUTPUT,
 ) -> None:
     """Latent transition analysis; with one wave, latent profile or class analysis."""
     with _session(out):
         y, covariates, cluster = steps.needs(data).read(file)
+        _refuse_idle(covariates, steps)
         later = steps.plan(covariates, y["wave"].to_numpy().tolist(), max(counts(search.classes)))
-        result = search.compare(y, "lta", cluster=cluster, **model.options())
-        report = _report(file, result, y, covariates, search.show, data, model, search, steps)
+        result = search.compare(y, "lta", cluster=cluster, **keywords(model), **keywords(effort))
+        report = _report(
+            file, result, y, covariates, search.show, data, model, search, effort, steps
+        )
         report.sections.extend(step_sections(later, result, search.show))
         out.deliver(report)
 
@@ -142,15 +93,19 @@ def gmm(
     data: Data = DATA,
     model: Gmm = GMM,
     search: Search = SEARCH,
+    effort: Starts = STARTS,
     steps: Steps = STEPS,
     out: Output = OUTPUT,
 ) -> None:
     """Growth mixture: hidden classes, each with its own trajectory."""
     with _session(out):
         y, covariates, cluster = read_outcome(steps.needs(data), file)
+        _refuse_idle(covariates, steps)
         later = steps.plan(covariates, [], max(counts(search.classes)))
-        result = search.compare(y, "gmm", cluster=cluster, **asdict(model))
-        report = _report(file, result, y, covariates, search.show, data, model, search, steps)
+        result = search.compare(y, "gmm", cluster=cluster, **keywords(model), **keywords(effort))
+        report = _report(
+            file, result, y, covariates, search.show, data, model, search, effort, steps
+        )
         report.sections.extend(step_sections(later, result, search.show))
         out.deliver(report)
 
@@ -164,6 +119,12 @@ def growth(
         from ...models.growth.fit import fit_growth
 
         y, covariates, cluster = read_outcome(data, file)
+        if covariates.shape[1]:
+            raise InputError(
+                f"A growth curve has no covariates, so {covariates.columns[0]!r} would go unused.",
+                "To find subgroups by covariates, use latentcube fit tree.",
+                option="covariates",
+            )
         result = fit_growth(y, cluster=cluster, **asdict(model))
         out.deliver(_report(file, result, y, covariates, None, data, model))
 
@@ -177,8 +138,7 @@ def tree(file: Path, /, *, data: Data = DATA, model: Tree = TREE, out: Output = 
         y, covariates, cluster = read_outcome(data, file)
         if not covariates.shape[1]:
             raise InputError("Name what to split on, with --covariates, --ordered or --unordered.")
-        options: Any = asdict(model) | {"focus": split(model.focus) or None}
-        result = fit_tree(y, covariates, cluster=cluster, **options)
+        result = fit_tree(y, covariates, cluster=cluster, **keywords(model))
         out.deliver(_report(file, result, y, covariates, None, data, model))
 
 
@@ -225,21 +185,25 @@ def indices(
 
 @contextmanager
 def _session(out: Output) -> Iterator[None]:
-    """Start quickly, check the output first, show progress on a terminal, and speak in flags."""
+    """Check the output first, and show progress on a terminal."""
     if sys.stderr.isatty():
         logging.basicConfig(format="%(message)s")
         logging.getLogger("latentcube.models").setLevel(logging.INFO)
-    if sys.argv[1:2] == ["fit"]:  # The process is ours, and will not need Dask.
-        # xarray would import it only to check a type, in a fifth of a quick fit's time.
-        sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
-    # The imports make many lasting objects, which the collector would walk again and again.
-    gc.disable()
-    try:
+    with warnings.catch_warnings(action="ignore", category=CautionWarning):  # They are printed.
         out.check()
         yield
-    finally:
-        gc.freeze()
-        gc.enable()
+
+
+def _refuse_idle(covariates: Any, steps: Steps) -> None:
+    """A column that is read but enters no model would pass for one that was controlled for."""
+    used = split(steps.needs(DATA).covariates)
+    if idle := [name for name in covariates if name not in used]:
+        raise InputError(
+            f"The classes are found without covariates, so {idle[0]!r} would go unused.",
+            "To relate it to the classes, use $predictors or $distal.",
+            predictors=idle,
+            distal=idle,
+        )
 
 
 def read_outcome(data: Data, file: Path) -> tuple[Any, Any, Any]:

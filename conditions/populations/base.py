@@ -1,4 +1,4 @@
-"""What both populations share: a size, skewed scores, and the ways in which values go missing."""
+"""What both populations share: a size, skewed or rounded scores, and missing values."""
 
 import re
 from functools import cached_property
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
-from ..tables import Table
+from ..tables import Table, depth
 
 MAX_VALUES = 100_000_000
 
@@ -25,6 +25,31 @@ class Population(Table):
     dropout: list[Annotated[float, Field(ge=0, lt=1)]] = Field(default=[])
     # How often each pattern occurs: a word for each wave, with 1 for a value and 0 for none.
     patterns: dict[str, Annotated[float, Field(gt=0)]] = Field(default={})
+    # The values that a score can take, such as 1 to 5; or one such list for each indicator.
+    levels: list[float] | list[list[float]] = Field(default=[])
+    # A floor and a ceiling; or one such pair for each indicator.
+    limits: list[float] | list[list[float]] = Field(default=[])
+
+    def check_scale(self, indicators: int) -> None:
+        for name, table in (("levels", self.levels), ("limits", self.limits)):
+            if depth(table) > 1 and len(table) != indicators:
+                raise InputError(f"{name} has {len(table)} lists, but needs {indicators} or one.")
+            for values in _for_each(table, indicators):
+                if len(values) == 1 or np.any(np.diff(values) <= 0):
+                    raise InputError(f"{name} is {values}, but needs two or more ascending values.")
+                if name == "limits" and len(values) > 2:
+                    raise InputError(f"limits is {values}, but it must be a floor and a ceiling.")
+
+    def record(self, scores: Floats) -> None:
+        """Clip and round (..., indicator) scores in place, as the scale does."""
+        count = scores.shape[-1]
+        scales = zip(_for_each(self.levels, count), _for_each(self.limits, count), strict=True)
+        for d, (levels, limits) in enumerate(scales):
+            if limits:
+                scores[..., d] = scores[..., d].clip(limits[0], limits[1])
+            if levels:
+                cuts = np.add(levels[1:], levels[:-1]) / 2
+                scores[..., d] = np.take(levels, np.searchsorted(cuts, scores[..., d]))
 
     def check_size(self, per_person: int) -> None:
         if self.n * per_person > MAX_VALUES:
@@ -77,6 +102,10 @@ class Population(Table):
     def _variation(self) -> float:
         """The lognormal's coefficient of variation c, which solves c^3 + 3c = skew."""
         return float(2 * np.sinh(np.arcsinh(self.skew / 2) / 3))
+
+
+def _for_each(table: Any, indicators: int) -> list[list[float]]:
+    return table if depth(table) > 1 else [table] * indicators
 
 
 def count_patterns(values: Floats) -> dict[str, int]:

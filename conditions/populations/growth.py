@@ -140,6 +140,7 @@ class GrowthPopulation(Population):
     def _check(self) -> Self:
         waves = len(self.times)
         self._check_spread("", self.covariance, self.residual)
+        self.check_scale(1)
         self.check_missing(len(self.subgroups), waves, 1)
         if self.improper and (self.skew or self.shared_draws):
             raise InputError("With improper no factors are drawn, so drop skew and shared_draws.")
@@ -181,7 +182,7 @@ class GrowthPopulation(Population):
         for name, covariate in self.covariates.items():
             try:
                 covariate.check(subgroup.where.get(name, Rule()))
-            except ValueError as error:
+            except InputError as error:
                 raise InputError(f"for {name} in {key}, {error}") from None
 
     def _spread(self, subgroup: Subgroup) -> tuple[Any, Any]:
@@ -238,6 +239,19 @@ class GrowthPopulation(Population):
         table["residual"] = np.where(np.ptp(residuals, axis=1) == 0, residuals[:, 0], np.nan)
         return table.reindex(columns=names).to_numpy()
 
+    @property
+    def outcome_skew(self) -> float:
+        """The outcomes' own skewness within a subgroup, averaged over subgroups and waves.
+
+        It is less than `skew`, since an outcome sums several skewed draws.
+        """
+        skews = []
+        for covariance, residual in map(self._spread, self.subgroups * bool(self.skew)):
+            noise = np.sqrt(np.broadcast_to(residual, len(self.times)))
+            weights = np.column_stack([self._loadings @ _root(covariance), noise])
+            skews.append(self.skew * np.sum(weights**3, 1) / np.sum(weights**2, 1) ** 1.5)
+        return float(np.mean(skews or 0))
+
     def rules(self, name: str) -> list[Rule]:
         """Each subgroup's rule for a covariate."""
         return [subgroup.where.get(name, Rule()) for subgroup in self.subgroups]
@@ -249,6 +263,7 @@ class GrowthPopulation(Population):
             sizes = rng.multinomial(self.n, weights / weights.sum())
         subgroup = np.repeat(np.arange(len(sizes)), sizes)
         y = self._outcomes(sizes, rng)
+        self.record(y[..., None])
         if self.attrition:
             leaving = np.rint(self.attrition * self.n * np.arange(waves))
             y[rng.permutation(self.n)[:, None] < leaving] = np.nan
@@ -271,8 +286,13 @@ class GrowthPopulation(Population):
                 root = np.linalg.cholesky(self._implied(covariance, residual))
                 y[rows] = self._loadings @ means + y[rows] @ root.T
                 continue
-            values, vectors = np.linalg.eigh(covariance)
-            root = vectors * np.sqrt(values.clip(0)) @ vectors.T  # Unique, whatever LAPACK's signs.
             own = factors[:size] if self.shared_draws else factors[rows]
-            y[rows] = (means + own @ root) @ self._loadings.T + np.sqrt(residual) * y[rows]
+            y[rows] = (means + own @ _root(covariance)) @ self._loadings.T + np.sqrt(residual) * y[
+                rows
+            ]
         return y
+
+
+def _root(covariance: Any) -> Floats:
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(values.clip(0)) @ vectors.T  # Unique, whatever LAPACK's signs.

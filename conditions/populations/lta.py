@@ -2,6 +2,7 @@
 
 import json
 from functools import cache, cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +11,14 @@ from scipy.special import ndtri
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
-from ...models.lta.estimator import MAX_CATEGORIES, entropy_at
+from ...models.lta.estimator import entropy_at
+from ...models.lta.measurement import MAX_CATEGORIES
 from ...models.mixture.model import draw_categories
 from ..tables import Numbers, depth
 from .base import Population
 
 CALIBRATION_PERSONS = 50_000  # The entropy then has a standard error under .001.
-OF_SCORES = {"sd", "entropy", "correlation", "drift", "categories", "skew"}
+OF_SCORES = {"sd", "entropy", "correlation", "drift", "categories", "skew", "levels", "limits"}
 
 
 class LtaPopulation(Population):
@@ -36,7 +38,7 @@ class LtaPopulation(Population):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        classes = self.true_classes
+        classes = self.n_profiles
         if not self.n_scores and not self.items:
             raise InputError("means is missing; give means, items or both.")
         _check_shares("initial", self.initial)
@@ -62,7 +64,7 @@ class LtaPopulation(Population):
         return self
 
     def _check_scores(self) -> None:
-        shape = self.waves, self.true_classes, self.n_scores
+        shape = self.waves, self.n_profiles, self.n_scores
         need = "a row for each share in initial, a value for each indicator"
         _check_shape("means", self.means, shape, need)
         if depth(self.sd):
@@ -71,6 +73,9 @@ class LtaPopulation(Population):
             raise InputError("sd, less sd_slope * |mean - sd_centre|, must be positive throughout.")
         if self.entropy and (self.items or self._unscaled_sds().ndim > 2):
             raise InputError("entropy needs the same means and sd at every wave, and no items.")
+        self.check_scale(self.n_scores)
+        if self.categories and (self.levels or self.limits):
+            raise InputError("categories cuts the scores its own way, so drop levels and limits.")
         if self.categories == 1:
             raise InputError("categories is 1, but it must be 2 or more, or 0 for no cut.")
         if depth(self.correlation):
@@ -85,8 +90,30 @@ class LtaPopulation(Population):
             raise InputError(f"correlation is not possible{skew}: it is not positive definite.")
 
     @property
-    def true_classes(self) -> int:
+    def n_profiles(self) -> int:
         return len(self.initial)
+
+    @property
+    def true_classes(self) -> int:
+        return self.count_classes(self.waves)
+
+    def count_classes(self, waves: int) -> int:
+        """Count the profiles that somebody is in over the first waves; identical ones are one."""
+        shape, size = (self.waves, self.n_profiles), self.n_scores
+        tables = [np.broadcast_to(each, (*shape, _width(each))) for each in self.items]
+        if size:
+            correlations = np.broadcast_to(self._correlations(), (*shape, size, size))
+            scores = (
+                np.broadcast_to(each, (*shape, size)) for each in (self.means, self._unscaled_sds())
+            )
+            tables += [*scores, correlations.reshape(*shape, -1)]
+        profiles = np.dstack(tables)[:waves].swapaxes(0, 1).reshape(self.n_profiles, -1)
+        return len(np.unique(profiles[self._shares[:waves].any(axis=0)], axis=0))
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """(wave, class)."""
+        return np.array([*accumulate(self.transitions, np.dot, initial=self.initial)])
 
     @property
     def waves(self) -> int:
@@ -113,7 +140,7 @@ class LtaPopulation(Population):
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
         """The scores' means and SDs before any cut, both (wave, class, indicator)."""
-        sds = np.broadcast_to(self.sds, (self.waves, self.true_classes, self.n_scores))
+        sds = np.broadcast_to(self.sds, (self.waves, self.n_profiles, self.n_scores))
         return self.means + self.drift * np.arange(self.waves)[:, None, None] * sds, sds
 
     def draw(self, rng: np.random.Generator) -> tuple[Floats, Ints]:
@@ -128,6 +155,7 @@ class LtaPopulation(Population):
                 members = paths[:, wave] == k
                 z[members, wave] = z[members, wave] @ roots[wave, k].T
         y = means[cells] + sds[cells] * self.skewed(z)
+        self.record(y)
         if self.categories:
             y[:] = np.searchsorted(*self._cuts(y)) + 1
         items = [np.broadcast_to(each, (*means.shape[:2], _width(each))) for each in self.items]
@@ -140,10 +168,7 @@ class LtaPopulation(Population):
 
     def _cuts(self, y: Floats) -> tuple[Floats, Floats]:
         """Return normal quantiles, and the scores standardised over all profiles and waves."""
-        (means, sds), shares = self.moments, [np.array(self.initial)]
-        for matrix in self.transitions:
-            shares.append(shares[-1] @ matrix)
-        weights = np.array(shares)[..., None] / self.waves
+        (means, sds), weights = self.moments, self._shares[..., None] / self.waves
         centre = np.sum(weights * means, axis=(0, 1))
         spread = np.sqrt(np.sum(weights * (sds**2 + (means - centre) ** 2), axis=(0, 1)))
         return ndtri(np.arange(1, self.categories) / self.categories), (y - centre) / spread

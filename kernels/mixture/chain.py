@@ -4,16 +4,33 @@ A measurement model enters only through features of the data and their coefficie
 density of an observation in class k is `coef[group, k] @ features`. A missing value has zero
 features. Observations that need coefficients of their own (another wave, another pattern of
 missing values) form a group. A one-wave chain is an ordinary mixture.
+
+A *level* is a feature that is 1 for one value of an indicator. Levels follow the other features,
+and are stored as codes, so their number does not affect the time of a pass.
 """
 
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Ints
 from ..jit import inner, lean_kernel, short_loops, tiny
-from ..simd.lanes import accumulate, drain, exp2, full, load, log2, maximum, spread, store, total
+from ..simd.blocks import SIDE, load_block, look_up, store_block, tally
+from ..simd.lanes import (
+    LANES,
+    accumulate,
+    drain,
+    exp2,
+    full,
+    load,
+    log2,
+    maximum,
+    spread,
+    store,
+    total,
+)
 from ..simd.rows import add_scaled, clear, dot, scale
 
 LN2 = math.log(2)
@@ -29,6 +46,7 @@ class Tiles(NamedTuple):
 
     features: NDArray[Any]  # (tile, wave, feature, lane)
     weight: NDArray[Any]  # (tile, lane): how many persons gave these responses; 0 pads
+    codes: NDArray[Any]  # (tile, wave, indicator * lane): SIDE x (1 + the level), or 0 for none
     slot: Ints  # (tile, wave): where the group stands in `groups`
     groups: Ints  # (slot,)
     totals: Floats  # (slot, padded feature): the weighted sums of `features`
@@ -56,6 +74,9 @@ class Scratch(NamedTuple):
     evidence: NDArray[Any]  # (wave, class, lane): p(this and later waves | class), from wave 1 on
     posterior: NDArray[Any]  # (wave, class, lane)
     loglik: NDArray[Any]  # (tile, lane): each person's, to base 2; empty in single precision
+    level_coef: NDArray[Any]  # (slot, SIDE classes, (1 + level) * SIDE): to base 2
+    level_stats: NDArray[Any]  # like level_coef
+    by_class: NDArray[Any]  # (SIDE, lane): on the way to or from those two
     reference: Ints  # (slot,): the class whose density is known from the totals, if any
     base: Floats  # (slot, padded feature): its coefficients
 
@@ -92,6 +113,35 @@ def densities(tiles: Tiles, scratch: Scratch, tile: int, wave: int) -> Any:
     return top
 
 
+@inner
+def add_levels(codes: Any, tables: Any, by_class: Any, evidence: Any) -> None:
+    """Add the levels' log probabilities to one wave's evidence (class, lane)."""
+    short_loops()
+    for part in range(len(tables)):
+        table = tables[part]
+        for lane in range(0, LANES, SIDE):
+            block = look_up(table, codes, lane)
+            for first in range(lane + LANES, len(codes), LANES):
+                block += look_up(table, codes, first)
+            store_block(by_class, lane, block)
+        for k in range(part * SIDE, min(len(evidence), (part + 1) * SIDE)):
+            store(evidence, (k,), load(evidence, (k,)) + load(by_class, (k - part * SIDE,)))
+
+
+@inner
+def count_levels(codes: Any, tables: Any, by_class: Any, shares: Any) -> None:
+    """Add one wave's weighted posteriors (class, lane) to the levels' sums."""
+    short_loops()
+    for part in range(len(tables)):
+        table = tables[part]
+        for k in range(part * SIDE, min(len(shares), (part + 1) * SIDE)):
+            store(by_class, (k - part * SIDE,), load(shares, (k,)))
+        for lane in range(0, LANES, SIDE):
+            block = load_block(by_class, lane)
+            for first in range(lane, len(codes), LANES):
+                tally(table, codes, first, block)
+
+
 @lean_kernel
 def sweep(
     tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int, scored: bool
@@ -108,12 +158,15 @@ def sweep(
     n_waves, n_classes, n_features = features.shape[1], prob.shape[1], features.shape[2]
     last_matrix = len(prob) - n_classes  # Stationary transitions have only this one.
     zero, one = full(prob, 0.0), full(prob, 1.0)
-    result = 0.0
+    coded, result = tiles.codes.shape[2] > 0, 0.0
     for tile in range(first, last):
         person, loglik, product, rescale = zero, zero, one, one
         for wave in range(n_waves):
             top, cell = densities(tiles, scratch, tile, wave), tile * n_waves + wave
-            if tiles.loose_from[cell] < tiles.loose_from[cell + 1]:
+            if coded or tiles.loose_from[cell] < tiles.loose_from[cell + 1]:
+                if coded:
+                    tables = scratch.level_coef[tiles.slot[tile, wave]]
+                    add_levels(tiles.codes[tile, wave], tables, scratch.by_class, evidence[wave])
                 for i in range(tiles.loose_from[cell], tiles.loose_from[cell + 1]):
                     lane, coef = tiles.loose[i, 0], chain.coef[tiles.loose[i, 1]]
                     for k in range(n_classes):
@@ -156,7 +209,7 @@ def sweep(
         for wave in range(n_waves - 1, -1, -1):
             slot, cell = tiles.slot[tile, wave], tile * n_waves + wave
             row = min(1 + wave * n_classes, last_matrix)
-            keep = exact or tiles.loose_from[cell] < tiles.loose_from[cell + 1]
+            keep = exact or coded or tiles.loose_from[cell] < tiles.loose_from[cell + 1]
             for k in range(n_classes):
                 joint = load(posterior, (wave, k))
                 if wave == n_waves - 1:
@@ -176,6 +229,9 @@ def sweep(
                     accumulate(scratch.slope, (0, k), share, one)
                 else:
                     store(evidence, (wave, k), load(evidence, (wave, k)) * future)
+            if coded:
+                tables = scratch.level_stats[slot]
+                count_levels(tiles.codes[tile, wave], tables, scratch.by_class, posterior[wave])
             for i in range(tiles.loose_from[cell], tiles.loose_from[cell + 1]):
                 lane, stats = tiles.loose[i, 0], chain.stats[tiles.loose[i, 1]]
                 for k in range(n_classes):
@@ -185,11 +241,11 @@ def sweep(
 
 
 @tiny
-def plainest(coef: Floats) -> int:
+def plainest(row: Floats, coef: Floats) -> int:
     """Return the class with the smallest coefficients: subtracting them costs no digits."""
     best, lowest = 0, math.inf
     for k in range(len(coef)):
-        size = dot(coef[k], coef[k])
+        size = dot(coef[k, : len(row)], coef[k])
         if size < lowest:
             best, lowest = k, size
     return best
@@ -201,6 +257,8 @@ def expect(tiles: Tiles, chain: Chain, scratch: Scratch, scored: bool) -> float:
     short_loops()
     n_slots, n_classes, n_features = scratch.coef.shape
     loglik, last = 0.0, len(tiles.weight)
+    levels = range(np.uint64(1), np.uint64(scratch.level_coef.shape[2] // SIDE))
+    side, before = np.uint64(SIDE), np.uint64(n_features - 1)
     for group in range(len(chain.stats)):
         for k in range(n_classes):
             clear(chain.stats[group, k])
@@ -209,12 +267,15 @@ def expect(tiles: Tiles, chain: Chain, scratch: Scratch, scored: bool) -> float:
         if len(scratch.loglik):  # Each person's log-likelihood takes every class's density.
             scratch.reference[slot] = n_classes
         else:
-            scratch.reference[slot] = plainest(coef)
+            scratch.reference[slot] = plainest(base, coef)
             scale(base, 1.0, coef[scratch.reference[slot]])
             loglik += dot(base, tiles.totals[slot])
         for k in range(n_classes):
             for f in range(n_features):
                 scratch.coef[slot, k, f] = (coef[k, f] - base[f]) / LN2
+            table = scratch.level_coef[slot, k // SIDE, k % SIDE :]
+            for level in levels:
+                table[level * side] = coef[k, before + level] / LN2
     for row in range(len(chain.prob)):
         for k in range(n_classes):
             scratch.prob[row, k] = chain.prob[row, k]
@@ -231,6 +292,14 @@ def expect(tiles: Tiles, chain: Chain, scratch: Scratch, scored: bool) -> float:
                     chain.stats[group, k, f] += value
                     used = scratch.base[slot, f] + scratch.coef[slot, k, f] * LN2
                     loglik += value * (chain.coef[group, k, f] - used)
+                table = scratch.level_coef[slot, k // SIDE, k % SIDE :]
+                counts = scratch.level_stats[slot, k // SIDE, k % SIDE :]
+                for level in levels:
+                    value, counts[level * side] = counts[level * side], 0.0
+                    chain.stats[group, k, before + level] += value
+                    loglik += value * (
+                        chain.coef[group, k, before + level] - table[level * side] * LN2
+                    )
         for row in range(len(chain.prob)):
             for k in range(n_classes):
                 value = drain(scratch.slope, (row, k))

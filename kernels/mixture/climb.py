@@ -13,7 +13,7 @@ from ..jit import inlined, inner, lean_kernel, short_loops, tiny
 from ..simd.rows import add_scaled, clear, dot, scale
 from . import simplex
 from .chain import Chain, Scratch, Tiles, expect
-from .measure import coefficients, maximise
+from .measure import COLLAPSED, NARROW, coefficients, maximise
 
 DEGENERATE, UNFINISHED, CONVERGED = -1, 0, 1
 MEMORY = 20  # past steps that shape the next
@@ -44,7 +44,7 @@ class Trail(NamedTuple):
     bounds: Ints  # (set of probabilities + 1,)
 
 
-class Rule(NamedTuple):
+class Schedule(NamedTuple):
     """How far to climb."""
 
     em_passes: int  # plain EM comes first
@@ -99,23 +99,24 @@ def reopen(here: Floats, n_roots: int, out: Floats) -> bool:
 @inlined
 def evaluate(
     measure: Any, data: Data, chain: Chain, trail: Trail, exact: bool, scored: bool
-) -> float:
-    """Complete the trial from its parameters; return the log-likelihood, -inf if inadmissible."""
+) -> tuple[float, int]:
+    """Complete the trial; return its log-likelihood, -inf if inadmissible, and its width."""
     theta, step, gradient = trail.trial[THETA], trail.trial[STEP], trail.trial[GRADIENT]
     values, own = trail.values, slice(chain.prob.size, len(trail.values))
     simplex.from_roots(theta, trail.bounds, values, trail.scales)
-    if not coefficients(measure, values[own], chain.coef):
-        return -math.inf
+    width = coefficients(measure, values[own], chain.coef)
+    if width == COLLAPSED:
+        return -math.inf, width
     clear(step)
     clear(gradient)
-    if exact:
+    if exact or width == NARROW:
         loglik = expect(data.exact, chain, data.exact_scratch, scored)
     else:
         loglik = expect(data.rough, chain, data.rough_scratch, scored)
     if not maximise(measure, values[own], chain.stats, step[own], gradient[own]):
-        return -math.inf
+        return -math.inf, width
     simplex.to_roots(theta, trail.bounds, values, trail.scales, step, gradient)
-    return loglik if math.isfinite(loglik) else -math.inf
+    return loglik if math.isfinite(loglik) else -math.inf, width
 
 
 @lean_kernel
@@ -124,31 +125,32 @@ def climb(
     data: Data,
     chain: Chain,
     trail: Trail,
-    rule: Rule,
+    schedule: Schedule,
     thetas: Floats,
     logliks: Floats,
     outcomes: Ints,
 ) -> None:
-    """Move each row of `thetas` uphill; give its log-likelihood, and (outcome, passes).
+    """Move each row of `thetas` uphill; give its log-likelihood, and (outcome, passes, width).
 
     `chain` is left at the last point tried, and `trail.here` at the last one accepted.
     """
     short_loops()
     here, trial, direction = trail.here, trail.trial, trail.direction
     size = len(trail.values)
-    noise = 1e-14 if rule.exact else 1e-8  # the log-likelihood's relative rounding error
+    noise = 1e-14 if schedule.exact else 1e-8  # the log-likelihood's relative rounding error
     for start in range(len(thetas)):
         clear(trial[THETA])
         for i in range(size):
             trial[THETA, i] = thetas[start, i]
-        loglik, outcome = -math.inf, UNFINISHED
+        loglik, outcome, width = -math.inf, UNFINISHED, COLLAPSED
         passes = n_changes = reopened = 0
         length, slope = 1.0, 0.0
         plain = True  # The trial is a start or an EM step, which is never refused.
-        while passes < rule.max_passes:
+        while passes < schedule.max_passes:
             passes += 1
             # Plain EM needs no log-likelihood until its last pass.
-            value = evaluate(measure, data, chain, trail, rule.exact, passes >= rule.em_passes)
+            scored = passes >= schedule.em_passes
+            value, trial_width = evaluate(measure, data, chain, trail, schedule.exact, scored)
             if plain and value == -math.inf:
                 loglik, outcome = value, DEGENERATE
                 break
@@ -162,7 +164,7 @@ def climb(
 
             stretch = 1.0
             change = trail.changes[n_changes % MEMORY]
-            if passes > rule.em_passes and loglik > -math.inf:
+            if passes > schedule.em_passes and loglik > -math.inf:
                 add_scaled(direction, trial[THETA], -1.0, here[THETA])
                 curvature = dot(direction, here[GRADIENT]) - dot(direction, trial[GRADIENT])
                 if curvature > 0.01 * length * slope:
@@ -174,7 +176,7 @@ def climb(
                     stretch = 2.0 * max(length, 1.0)
             for part in range(3):
                 scale(here[part], 1.0, trial[part])
-            loglik, length = value, stretch
+            loglik, length, width = value, stretch, trial_width
 
             slope = propose(trail, n_changes)
             em_slope = dot(here[STEP], here[GRADIENT])
@@ -183,8 +185,8 @@ def climb(
                 slope = em_slope
                 scale(direction, 1.0, here[STEP])
             plain = n_changes == 0 and length == 1.0
-            settled = max(slope * length, em_slope) < rule.tolerance
-            if settled and passes > rule.em_passes + 2:
+            settled = max(slope * length, em_slope) < schedule.tolerance
+            if settled and passes > schedule.em_passes + 2:
                 if reopened == 3 or not reopen(here, trail.bounds[-1], trial[THETA]):
                     outcome = CONVERGED
                     break
@@ -194,4 +196,4 @@ def climb(
         for i in range(size):
             thetas[start, i] = here[THETA, i]
         logliks[start] = loglik
-        outcomes[start, 0], outcomes[start, 1] = outcome, passes
+        outcomes[start, 0], outcomes[start, 1], outcomes[start, 2] = outcome, passes, width

@@ -1,6 +1,6 @@
-"""Latent profiles whose continuous indicators covary within a class.
+"""Normal scores that covary within a class.
 
-As in `profiles.py`, but each pattern of missing values is a group of its own, the products of
+As in `independent.py`, but each pattern of missing values is a group of its own, the products of
 all pairs of values are features, and a spread is the lower triangle of a covariance matrix.
 """
 
@@ -12,15 +12,16 @@ from ..growth import core as growth
 from ..jit import inner
 from ..linalg import cholesky, solve
 from . import normal
-from .measure import coefficients, implements, maximise
+from .measure import COLLAPSED, WIDE, coefficients, implements, maximise
 from .normal import Normal
-from .profiles import Layout, item_coefficients, item_gradient
 
 
 class Correlated(NamedTuple):
-    layout: Layout
+    n_sets: int
+    spread_of: Ints  # (stage, class)
+    first: int  # the feature at which the values begin
     model: growth.Model  # with no factors
-    floor: Floats  # (indicator, indicator)
+    covariance: Floats  # (indicator, indicator): the sample's
     first_group: Ints  # (stage + 1,)
     # The rest is working memory.
     normal: Normal
@@ -33,12 +34,11 @@ class Correlated(NamedTuple):
 @inner
 def locate(measure: Correlated, stage: int, k: int) -> tuple[int, int]:
     """Return where a class's means and its covariances stand in the parameters."""
-    layout, size, n_classes = measure.layout, len(measure.floor), measure.counts.shape[1]
-    means = layout.n_sets * n_classes * layout.n_categories
-    spreads = means + layout.n_sets * n_classes * size
+    size, n_classes = len(measure.covariance), measure.counts.shape[1]
+    spreads = measure.n_sets * n_classes * size
     return (
-        means + (stage % layout.n_sets * n_classes + k) * size,
-        spreads + layout.spread_of[stage, k] * (size * (size + 1) // 2),
+        (stage % measure.n_sets * n_classes + k) * size,
+        spreads + measure.spread_of[stage, k] * (size * (size + 1) // 2),
     )
 
 
@@ -54,17 +54,17 @@ def select(measure: Correlated, theta: Floats, stage: int, k: int) -> float:
 
 
 @implements(coefficients, Correlated)
-def _coefficients(measure: Correlated, theta: Floats, coef: Floats) -> bool:
-    item_coefficients(measure.layout, theta, coef)
+def _coefficients(measure: Correlated, theta: Floats, coef: Floats) -> int:
+    width = WIDE
     for stage in range(len(measure.counts)):
         groups = range(measure.first_group[stage], measure.first_group[stage + 1])
         for k in range(coef.shape[1]):
             constant = select(measure, theta, stage, k)
-            if math.isnan(constant) or not normal.above_floor(measure.work, measure.floor):
-                return False
-            first = 1 + measure.layout.n_categories
-            normal.write_class(measure.normal, constant, coef, k, groups, first)
-    return True
+            width = min(width, normal.width(measure.work, measure.covariance))
+            if math.isnan(constant) or width == COLLAPSED:
+                return COLLAPSED
+            normal.write_class(measure.normal, constant, coef, k, groups, measure.first)
+    return width
 
 
 @inner
@@ -74,7 +74,7 @@ def differentiate(
     """After `select`, add to the gradient, the means' information and the covariance's excess."""
     work, moments, (means, entry) = measure.work, measure.normal.moments, locate(measure, stage, k)
     groups = range(measure.first_group[stage], measure.first_group[stage + 1])
-    normal.read_class(measure.normal, stats, k, groups, 1 + measure.layout.n_categories)
+    normal.read_class(measure.normal, stats, k, groups, measure.first)
     growth.weigh_residuals(moments, work)
     count = measure.counts[stage, k] = moments[0, 0]
     for s in range(len(work.mean)):
@@ -103,17 +103,15 @@ def recentre(measure: Correlated, stage: int, k: int, step: Floats) -> None:
 def _maximise(
     measure: Correlated, theta: Floats, stats: Floats, step: Floats, gradient: Floats
 ) -> bool:
-    layout, size, counts = measure.layout, len(measure.floor), measure.counts
+    size, counts = len(measure.covariance), measure.counts
     n_stages, n_classes = counts.shape
-    if not item_gradient(layout, theta, stats, gradient):
-        return False
     for k in range(n_classes):
         # Each stage that shares a set of means is weighted by its precision.
-        for which in range(layout.n_sets):
+        for which in range(measure.n_sets):
             for s in range(size):
                 for t in range(size):
                     measure.information[s, t] = 0.0
-            for stage in range(which, n_stages, layout.n_sets):
+            for stage in range(which, n_stages, measure.n_sets):
                 select(measure, theta, stage, k)
                 differentiate(measure, stats, stage, k, step, gradient)
             means = locate(measure, which, k)[0]
@@ -127,7 +125,7 @@ def _maximise(
         everyone = 0.0
         for k in range(n_classes):
             everyone += counts[stage, k]
-        shared = layout.spread_of[stage, 0] == layout.spread_of[stage, -1]
+        shared = measure.spread_of[stage, 0] == measure.spread_of[stage, -1]
         for k in range(1 if shared else n_classes):
             first = locate(measure, stage, k)[1]
             for entry in range(first, first + size * (size + 1) // 2):

@@ -1,24 +1,28 @@
 """What the search needs from a measurement model.
 
-A model is a NamedTuple that implements these two functions; see `profiles.py` for one. Its
-`theta` is its own part of the parameters, with probabilities in place of their roots.
+A model is a NamedTuple that implements these two functions; see `items.py` for one. Its
+`theta` is its own part of the parameters, with probabilities in place of their roots. `Joint`
+makes one model of several families of indicators.
 """
 
 import inspect
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from numba.extending import overload
 
 from ..arrays import Floats
 from ..jit import INNER_OPTIONS, Function
 
-VARIANCE_FLOOR = 1e-4  # of the sample's; below it a class has collapsed onto a few values
+COLLAPSED, NARROW, WIDE = range(3)
+# Variances, as shares of the sample's. Under the first, single precision no longer holds a class's
+# density, and under the second double precision does not.
+NARROWNESS, COLLAPSING = 2e-4, 1e-12
 EMPTY = 0.5  # A class with fewer expected observations has emptied.
 
 
-def coefficients(measure: Any, theta: Floats, coef: Floats) -> bool:
-    """Fill `coef` (group, class, feature) from the parameters; return if they are admissible."""
+def coefficients(measure: Any, theta: Floats, coef: Floats) -> int:
+    """Fill `coef` (group, class, feature); grade the tightest class as WIDE, NARROW or worse."""
     raise NotImplementedError("only kernels can call this")
 
 
@@ -31,7 +35,7 @@ def maximise(measure: Any, theta: Floats, stats: Floats, step: Floats, gradient:
     raise NotImplementedError("only kernels can call this")
 
 
-def implements(generic: Callable[..., bool], measure: type) -> Callable[[Function], Function]:
+def implements(generic: Callable[..., Any], measure: type) -> Callable[[Function], Function]:
     """Choose this function by the type of its first argument, when the caller is compiled.
 
     Passing the function itself to the search would keep numba from caching it.
@@ -46,3 +50,25 @@ def implements(generic: Callable[..., bool], measure: type) -> Callable[[Functio
         return function
 
     return register
+
+
+class Joint(NamedTuple):
+    """Two families that are independent within a class. The second may be a Joint itself."""
+
+    first: Any
+    second: Any
+    split: int  # where the second's parameters begin
+
+
+@implements(coefficients, Joint)
+def _coefficients(measure: Joint, theta: Floats, coef: Floats) -> int:
+    width = coefficients(measure.first, theta[: measure.split], coef)
+    return min(width, coefficients(measure.second, theta[measure.split :], coef))
+
+
+@implements(maximise, Joint)
+def _maximise(measure: Joint, theta: Floats, stats: Floats, step: Floats, gradient: Floats) -> bool:
+    i = measure.split
+    return maximise(measure.first, theta[:i], stats, step[:i], gradient[:i]) and maximise(
+        measure.second, theta[i:], stats, step[i:], gradient[i:]
+    )

@@ -19,6 +19,7 @@ from ..growth import core as growth
 from ..jit import inner, lean_kernel, short_loops, tiny
 from ..linalg import cholesky
 from ..simd.rows import add_rows, add_scaled, clear, dot, padded, scale
+from .measure import COLLAPSED, COLLAPSING, NARROW, NARROWNESS, WIDE
 
 
 class Normal(NamedTuple):
@@ -53,12 +54,15 @@ def workspace(observed: Bools, heads: int) -> Normal:
 
 
 @inner
-def above_floor(work: growth.Work, floor: Floats) -> bool:
-    """Return whether the covariance exceeds `floor` in every direction."""
-    for s in range(len(floor)):
-        for t in range(s + 1):
-            work.square[s, t] = work.covariance[s, t] - floor[s, t]
-    return cholesky(work.square, len(floor), 0.0)
+def width(work: growth.Work, total: Floats) -> int:
+    """Grade the covariance against the sample's, `total`, in its tightest direction."""
+    for grade, share in ((WIDE, NARROWNESS), (NARROW, COLLAPSING)):
+        for s in range(len(total)):
+            for t in range(s + 1):
+                work.square[s, t] = work.covariance[s, t] - share * total[s, t]
+        if cholesky(work.square, len(total), 0.0):
+            return grade
+    return COLLAPSED
 
 
 @inner

@@ -11,17 +11,17 @@ from ..growth import core as growth
 from ..jit import inner, short_loops
 from ..simd.rows import clear, dot, scale
 from . import normal
-from .measure import EMPTY, coefficients, implements, maximise
+from .measure import COLLAPSED, EMPTY, WIDE, coefficients, implements, maximise
 from .normal import Normal
 
-HALVINGS = 3  # few, so that a class that is really collapsing still reaches the floor
+HALVINGS = 3  # few, so that a class that is really collapsing still does so
 
 
 class Separate(NamedTuple):
     """Each class may have its own covariance; the features are those of `normal.py`."""
 
     model: growth.Model  # with no missing values
-    floor: Floats  # (wave, wave)
+    covariance: Floats  # (wave, wave): the sample's
     # The rest is working memory.
     normal: Normal
     work: growth.Work
@@ -37,7 +37,7 @@ class Pooled(NamedTuple):
     """
 
     model: growth.Model
-    floor: Floats
+    covariance: Floats
     normal: Normal  # with a head for each class
     work: growth.Work
     moments: Floats  # The first class's hold everyone's products.
@@ -60,7 +60,7 @@ def populated(stats: Floats) -> bool:
 
 @inner
 def score(measure: Any, n_covariances: int, theta: Floats, step: Floats) -> bool:
-    """Take one Fisher-scoring step, shortened if it overshoots the floor."""
+    """Take one Fisher-scoring step, shortened if it overshoots to a collapsed covariance."""
     work, moved = measure.work, measure.moved
     if math.isnan(growth.scoring_step(work)):
         return False
@@ -71,7 +71,7 @@ def score(measure: Any, n_covariances: int, theta: Floats, step: Floats) -> bool
         admissible = True
         for k in range(n_covariances):
             growth.implied(measure.model, k, moved, work)
-            admissible &= normal.above_floor(work, measure.floor)
+            admissible &= normal.width(work, measure.covariance) != COLLAPSED
         if admissible:
             break
     return True
@@ -81,19 +81,21 @@ def score(measure: Any, n_covariances: int, theta: Floats, step: Floats) -> bool
 def select(measure: Separate, k: int, theta: Floats) -> float:
     """Turn to one class, as `normal.set_form` does."""
     growth.implied(measure.model, k, theta, measure.work)
-    for s in range(len(measure.floor)):
+    for s in range(len(measure.covariance)):
         measure.normal.means[0, s] = measure.work.mean[s]
     return normal.set_form(measure.normal, measure.model, measure.work)
 
 
 @implements(coefficients, Separate)
-def _separate_coefficients(measure: Separate, theta: Floats, coef: Floats) -> bool:
+def _separate_coefficients(measure: Separate, theta: Floats, coef: Floats) -> int:
+    width = WIDE
     for k in range(coef.shape[1]):
         constant = select(measure, k, theta)
-        if math.isnan(constant) or not normal.above_floor(measure.work, measure.floor):
-            return False
+        width = min(width, normal.width(measure.work, measure.covariance))
+        if math.isnan(constant) or width == COLLAPSED:
+            return COLLAPSED
         normal.write_class(measure.normal, constant, coef, k, range(len(coef)), 1)
-    return True
+    return width
 
 
 @implements(maximise, Separate)
@@ -103,7 +105,7 @@ def _maximise_separate(
     for k in range(stats.shape[1]):
         select(measure, k, theta)
         normal.read_class(measure.normal, stats, k, range(len(stats)), 1)
-        for s in range(len(measure.floor) + 1):
+        for s in range(len(measure.covariance) + 1):
             for t in range(s + 1):
                 measure.moments[k, 0, s, t] = measure.normal.moments[s, t]
     growth.evaluate(measure.model, measure.moments, theta, False, measure.work)
@@ -113,7 +115,7 @@ def _maximise_separate(
 
 
 @implements(coefficients, Pooled)
-def _pooled_coefficients(measure: Pooled, theta: Floats, coef: Floats) -> bool:
+def _pooled_coefficients(measure: Pooled, theta: Floats, coef: Floats) -> int:
     short_loops()
     model, work, means = measure.model, measure.work, measure.normal.means
     (waves, factors), n_classes = model.loadings.shape, len(means)
@@ -124,8 +126,9 @@ def _pooled_coefficients(measure: Pooled, theta: Floats, coef: Floats) -> bool:
             for f in range(factors):
                 means[k, s] += model.loadings[s, f] * theta[model.slots[k, f]]
     whole = normal.set_form(measure.normal, model, work)
-    if math.isnan(whole) or not normal.above_floor(work, measure.floor):
-        return False
+    width = normal.width(work, measure.covariance)
+    if math.isnan(whole) or width == COLLAPSED:
+        return COLLAPSED
     for pattern in range(len(coef)):
         constant, products = whole + normal.marginalise(measure.normal, pattern), 0.0
         for s in range(waves):
@@ -133,7 +136,7 @@ def _pooled_coefficients(measure: Pooled, theta: Floats, coef: Floats) -> bool:
         constant += products / measure.totals[pattern]
         for k in range(n_classes):
             normal.write_linear(measure.normal, k, constant, coef[pattern, k], 1)
-    return True
+    return width
 
 
 @inner

@@ -77,7 +77,7 @@ def _same(vector: ir.VectorType, value: float) -> Any:
     return ir.Constant(vector, [ir.Constant(vector.element, value)] * vector.count)
 
 
-def _polynomial(builder: Any, x: Any, coefficients: Any) -> Any:
+def polynomial(builder: Any, x: Any, coefficients: Any) -> Any:
     total = _same(x.type, float(coefficients[-1]))
     for coefficient in coefficients[-2::-1]:
         product = builder.fmul(total, x, flags=FLAGS)
@@ -178,6 +178,17 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @primitive
+def where_positive(_: Any, x: Any, a: Any, b: Any) -> Any:
+    """Return `a` in the lanes where x > 0, and `b` in the others."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        positive = builder.fcmp_ordered(">", args[0], _same(args[0].type, 0.0), flags=FLAGS)
+        return builder.select(positive, *args[1:])
+
+    return a(x, a, b), build
+
+
+@primitive
 def exp2(_: Any, x: Any) -> Any:
     """Return 2 ** x for x <= 0, to the last digit or two.
 
@@ -200,7 +211,7 @@ def exp2(_: Any, x: Any) -> Any:
         rounder = _same(reals, 1.5 * 2.0**digits)
         rounded = builder.fadd(value, rounder, flags=FLAGS)
         fraction = builder.fsub(value, builder.fsub(rounded, rounder, flags=FLAGS), flags=FLAGS)
-        power = builder.bitcast(_polynomial(builder, fraction, coefficients), bits)
+        power = builder.bitcast(polynomial(builder, fraction, coefficients), bits)
         exponent = builder.shl(builder.bitcast(rounded, bits), _same(bits, digits))
         return builder.bitcast(builder.add(power, exponent), reals)
 
@@ -225,7 +236,7 @@ def log2(_: Any, x: Any) -> Any:
         z = builder.fdiv(
             builder.fsub(*sides, flags=FLAGS), builder.fadd(*sides, flags=FLAGS), flags=FLAGS
         )
-        odd = _polynomial(builder, builder.fmul(z, z, flags=FLAGS), series)
+        odd = polynomial(builder, builder.fmul(z, z, flags=FLAGS), series)
         whole = builder.sitofp(builder.trunc(exponent, ir.VectorType(ir.IntType(32), LANES)), reals)
         return builder.fadd(builder.fmul(z, odd, flags=FLAGS), whole, flags=FLAGS)
 

@@ -1,26 +1,30 @@
 """Growth mixtures: classes of persons, each with its own polynomial trajectory."""
 
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ...errors import FitError, check_choice, check_count
+from ...cautions import Caution, warn
 from ...kernels.arrays import Floats
 from ...panels.panel import as_panel
-from ...panels.persons import cluster_codes
 from ..growth.curve import FACTORS
+from ..growth.fit import improper_cautions
 from ..mixture.fit import MixtureFit
-from ..mixture.search import MAX_CLASSES, check_search
-from .model import GmmModel, GmmOptions
+from ..options import Effort, GmmOptions, takes
+from .model import GmmModel
+from .outcome import Outcome
 
 
-class GmmFit(MixtureFit):
+class GmmFit(MixtureFit[GmmModel]):
     """Classes are numbered from 1, by their mean intercept, lowest first."""
 
-    model: GmmModel
+    @classmethod
+    def specify(cls, y: Any, times: ArrayLike | None = None, **options: Any) -> GmmModel:
+        how = GmmOptions(**options)
+        return GmmModel(Outcome.of(as_panel(y, "wave"), times, how), 1, how)
 
     def _by_class(self, values: Any, *dims: str) -> xr.DataArray:
         factors = list(FACTORS[: self.model.n_factors])
@@ -31,7 +35,7 @@ class GmmFit(MixtureFit):
     @cached_property
     def curves(self) -> Floats:
         """(class, parameter): each class's estimates, in the order of a growth curve's."""
-        return self.model.curve.reported(self.model.curves(self.theta))
+        return self.model.curve.reported(self.model.recorded(self.theta))
 
     @property
     def times(self) -> Floats:
@@ -62,17 +66,17 @@ class GmmFit(MixtureFit):
     @property
     def posterior(self) -> xr.DataArray:
         """(person, class)."""
-        return self._labelled(self.casewise[0][:, 0], "person", "class")
+        return self._labelled(self.casewise.posterior[:, 0], "person", "class")
 
     @property
     def classes(self) -> xr.DataArray:
         """(person,): each person's most likely class."""
-        return self._labelled(self.casewise[0][:, 0].argmax(axis=1) + 1, "person")
+        return self._labelled(self.casewise.posterior[:, 0].argmax(axis=1) + 1, "person")
 
     @property
     def improper(self) -> list[str]:
         """Negative variances and the like, in words; empty for a proper solution."""
-        faults = [self.model.curve.improper(each) for each in self.model.curves(self.theta)]
+        faults = [self.model.curve.improper(each) for each in self.model.recorded(self.theta)]
         common = [fault for fault in faults[0] if all(fault in each for each in faults)]
         return common + [
             f"in class {k}, {fault}"
@@ -82,15 +86,25 @@ class GmmFit(MixtureFit):
         ]
 
     @property
-    def flags(self) -> list[str]:
-        return super().flags + [f"Improper solution: {fault}." for fault in self.improper]
+    def quick_flags(self) -> list[Caution]:
+        return super().quick_flags + improper_cautions(self.improper)
 
     def trajectories(self, times: ArrayLike | None = None) -> Floats:
         """Return (class, time): the mean curves at the waves, or at other time scores."""
         curves = self.model.curves(self.theta)
         return np.array([self.model.curve.trajectory(each, times) for each in curves])
 
-    def __repr__(self) -> str:
+    @property
+    def analysis(self) -> str:
+        return "Growth mixture"
+
+    @property
+    def title(self) -> str:
+        times = ", ".join(f"{time:.10g}" for time in self.times)
+        curve = f"degree {self.model.options.degree} at times {times}"
+        return f"{self.analysis}: {self.n_classes} classes, {curve}"
+
+    def _tables(self) -> dict[str, xr.DataArray]:
         options = self.model.options
         tables = {"Proportions": self.proportions, "Means": self.means}
         if options.factor_covariance == "class":
@@ -99,49 +113,34 @@ class GmmFit(MixtureFit):
             tables["Factor covariance"] = self.factor_covariance[0]
         residuals = self.residual_variances
         tables["Residual variances"] = residuals if options.class_residuals else residuals[0]
-        times = ", ".join(f"{time:.10g}" for time in self.times)
-        title = (
-            f"Growth mixture: {self.n_classes} classes, degree {options.degree} at times {times}"
-        )
-        return self._summary(title, tables)
+        return tables
 
 
+@takes(GmmOptions)
 def fit_gmm(
     y: Any,
     n_classes: int,
     times: ArrayLike | None = None,
-    degree: int = 1,
-    residuals: Literal["wave", "equal"] = "wave",
+    degree: int = GmmOptions.degree,
+    residuals: Any = GmmOptions.residuals,
     *,
-    factor_covariance: Literal["equal", "class", "none"] = "equal",
-    class_residuals: bool = False,
     cluster: Any = None,
-    starts: int = 400,
-    finals: int = 100,
+    starts: int = Effort.starts,
+    finals: int = Effort.finals,
     seed: Any = 0,
     threads: int | None = None,
+    **options: Any,
 ) -> GmmFit:
     """Fit a growth mixture by full-information maximum likelihood.
 
-    `y`, `times`, `degree`, `residuals` and `cluster` are as in `fit_growth`, and the search's
-    options as in `fit_lta`.
-
     Args:
-        factor_covariance: equal over classes, free in each class, or none, which makes this a
-            latent class growth analysis.
-        class_residuals: give each class its own residual variances.
+        y, times, cluster: As in `fit_growth`.
+        starts, finals, seed, threads: As in `fit_lta`.
 
     Raises:
         FitError: if no start reaches an admissible solution.
     """
-    check_count("n_classes", n_classes, high=MAX_CLASSES)
-    check_choice("factor_covariance", factor_covariance, ("equal", "class", "none"))
-    check_choice("class_residuals", class_residuals, (False, True))
-    check_search(starts, finals, threads)
-    panel = as_panel(y, "wave")
-    codes = cluster_codes(cluster, panel)
-    if len(panel.persons) <= n_classes:
-        raise FitError(f"{len(panel.persons)} persons cannot support {n_classes} classes.")
-    options = GmmOptions(times, degree, residuals, factor_covariance, class_residuals)
-    model = GmmModel(panel, int(n_classes), options)
-    return GmmFit.search(model, starts, finals, seed, threads, cluster=codes)
+    options |= {"times": times, "degree": degree, "residuals": residuals}
+    fit = GmmFit.of(y, n_classes, options, cluster, starts, finals, seed, threads)
+    warn(fit.quick_flags)
+    return fit

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ...cautions import Caution, warn
 from ...errors import check_choice
 from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import workspace
@@ -15,7 +16,9 @@ from ...panels.panel import Panel, as_panel
 from ...panels.persons import cluster_codes
 from ..display import notebook, rounded
 from ..indices import fit_indices
-from ..sandwich import estimates_table, inverse_information, sandwich
+from ..options import GrowthOptions
+from ..sandwich import estimates_table, few_clusters, inverse_information, sandwich
+from ..wild import wild_cautions, wild_cells
 from .curve import Curve, Sample, prepare
 from .goodness import goodness_of_fit
 
@@ -99,12 +102,26 @@ class GrowthFit:
     def _working_scores(self) -> Floats:
         return self.sample.scores(self.theta, workspace(self.curve.model)).T[: self.n]
 
+    @property
+    def flags(self) -> list[Caution]:
+        """Reasons for caution: sentences, each with a `code`."""
+        count = np.inf if self.cluster is None else len(np.unique(self.cluster[self.sample.rows]))
+        wild = wild_cautions(self.panel, wild_cells(self.panel, [0]))
+        return [*improper_cautions(self.improper), *few_clusters(count), *wild]
+
     def _repr_html_(self) -> str:
-        head, _, rest = repr(self).partition("\n\n")
-        remarks = rest.splitlines()[1 + len(self.estimates) :]
-        return notebook(head, rounded(self.estimates), *remarks)
+        return notebook("\n".join(self._head()), rounded(self.estimates), *self._remarks())
 
     def __repr__(self) -> str:
+        table = self.estimates.to_string(float_format="{:.4g}".format, index_names=False)
+        return "\n".join([*self._head(), "", table, *self._remarks()])
+
+    def _remarks(self) -> list[str]:
+        return ["Only se_robust allows for the clusters."] * (self.cluster is not None) + [
+            *self.flags
+        ]
+
+    def _head(self) -> list[str]:
         fit = self.goodness
         lines = [
             f"Latent growth curve of {describe(self)}",
@@ -121,11 +138,11 @@ class GrowthFit:
                 "TLI {TLI:.3f}  RMSEA {RMSEA:.3f} [{RMSEA_low:.3f}, {RMSEA_high:.3f}]  "
                 "SRMR {SRMR:.3f}".format_map(fit.to_dict())
             )
-        lines += ["", self.estimates.to_string(float_format="{:.4g}".format, index_names=False)]
-        if self.cluster is not None:
-            lines.append("Only se_robust allows for the clusters.")
-        lines += [f"Improper solution: {fault}." for fault in self.improper]
-        return "\n".join(lines)
+        return lines
+
+
+def improper_cautions(faults: list[str]) -> list[Caution]:
+    return [Caution("improper", f"Improper solution: {fault}.", serious=True) for fault in faults]
 
 
 def describe(fit: GrowthFit) -> str:
@@ -143,8 +160,8 @@ def describe(fit: GrowthFit) -> str:
 def fit_growth(
     y: Any,
     times: ArrayLike | None = None,
-    degree: int = 1,
-    residuals: Literal["wave", "equal"] = "wave",
+    degree: int = GrowthOptions.degree,
+    residuals: Any = GrowthOptions.residuals,
     *,
     cluster: Any = None,
     information: Literal["observed", "expected"] = "observed",
@@ -165,4 +182,6 @@ def fit_growth(
     codes = cluster_codes(cluster, panel)
     sample = prepare(panel, times, degree, residuals)
     theta, loglik = sample.fit(workspace(sample.curve.model))
-    return GrowthFit(panel, sample, theta, loglik, codes, information)
+    fit = GrowthFit(panel, sample, theta, loglik, codes, information)
+    warn(fit.flags)
+    return fit

@@ -1,5 +1,6 @@
 """Rival shapes of one growth curve: linear against quadratic, equal against free residuals."""
 
+import warnings
 from collections.abc import Iterable
 from itertools import product
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ...errors import FitError
+from ...cautions import CautionWarning
+from ...errors import FitError, InputError
 from ..indices import INDICES
 from .fit import fit_growth
 
@@ -22,8 +24,9 @@ def compare_growth(
     errors = []
     for shape in product(degrees, ("equal", "wave")):
         try:
-            fit = fit_growth(y, times, *shape)  # type: ignore[arg-type]
-        except (FitError, ValueError) as error:  # such as too few waves for this shape
+            with warnings.catch_warnings(action="ignore", category=CautionWarning):  # See `note`.
+                fit = fit_growth(y, times, *shape)
+        except (FitError, InputError) as error:  # such as too few waves for this shape
             rows[shape] = {"note": f"Failed. {error}"}
             errors.append(error)
             continue
@@ -31,7 +34,7 @@ def compare_growth(
         sizes = {"loglik": fit.loglik, "parameters": fit.n_parameters}
         rows[shape] = sizes | fit.indices | fit.goodness[GOODNESS].to_dict() | {"note": note}
     if len(errors) == len(rows):
-        raise errors[0] if errors else ValueError("degrees is empty.")
+        raise errors[0] if errors else InputError("degrees is empty.")
     index = pd.MultiIndex.from_tuples(list(rows), names=["degree", "residuals"])
     columns = ["loglik", "parameters", *INDICES, *GOODNESS, "note"]
     table = pd.DataFrame(list(rows.values()), index, columns)

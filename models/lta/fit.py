@@ -6,56 +6,74 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ...cautions import Caution
 from ...kernels.arrays import Floats
+from ...panels.panel import as_panel
 from ..mixture.fit import MixtureFit
-from ..mixture.inference import NOBODY
+from ..mixture.parameters import SHARED
+from ..options import LtaOptions
+from .measurement import Measurement
 from .model import LtaModel
 
 SHOWN_TRANSITIONS = 6
+ONE_ANSWER = 0.97  # of a class's scores
 
 
-class LtaFit(MixtureFit):
+class LtaFit(MixtureFit[LtaModel]):
     """Classes are numbered from 1, by the first indicator's mean, lowest first."""
 
-    model: LtaModel
+    @classmethod
+    def specify(cls, y: Any, **options: Any) -> LtaModel:
+        how = LtaOptions(**options)
+        return LtaModel(Measurement.of(as_panel(y, "indicator"), how), 1, how)
 
     def _by_class(self, values: Floats, *dims: str, **labels: Any) -> xr.DataArray:
         """Label (wave or 1, class or 1, ...), keeping the waves only if they differ."""
-        names = self.model.panel.indicators[self.model.continuous]
+        names = self.model.scores.names
         labels |= {"indicator": names, "other_indicator": names}
         values = np.repeat(values, self.n_classes // values.shape[1], axis=1)
         if len(values) == 1:
             return self._labelled(values[0], "class", *dims, **labels)
         return self._labelled(values, "wave", "class", *dims, **labels)
 
+    def _moments(self, *, latent: bool) -> tuple[Floats, Floats]:
+        scores = self.model.scores
+        tables = self.model.tables(self.theta, scores)
+        means, spreads = scores.latent(tables) if latent else scores.recorded(tables)
+        return means, scores.matrices(spreads)
+
     @property
     def means(self) -> xr.DataArray:
-        """([wave,] class, indicator), for the continuous indicators."""
-        model = self.model
-        return self._by_class(
-            model.parts(self.theta).means * model.scale + model.centre, "indicator"
-        )
+        """([wave,] class, indicator), for the continuous indicators, as they are recorded."""
+        return self._by_class(self._moments(latent=False)[0], "indicator")
 
     @property
     def variances(self) -> xr.DataArray:
         """([wave,] class, indicator)."""
-        return self._by_class(self._covariances().diagonal(axis1=2, axis2=3), "indicator")
+        return self._by_class(self._moments(latent=False)[1].diagonal(0, 2, 3), "indicator")
 
     @property
     def covariances(self) -> xr.DataArray:
         """([wave,] class, indicator, other_indicator)."""
-        return self._by_class(self._covariances(), "indicator", "other_indicator")
+        return self._by_class(self._moments(latent=False)[1], "indicator", "other_indicator")
 
-    def _covariances(self) -> Floats:
-        return self.model.covariances(self.theta) * np.outer(self.model.scale, self.model.scale)
+    @property
+    def latent_means(self) -> xr.DataArray:
+        """Like `means`, for the normal variables before they are rounded to tied scores."""
+        return self._by_class(self._moments(latent=True)[0], "indicator")
+
+    @property
+    def latent_variances(self) -> xr.DataArray:
+        """Like `variances`, for the normal variables before they are rounded to tied scores."""
+        return self._by_class(self._moments(latent=True)[1].diagonal(0, 2, 3), "indicator")
 
     @property
     def probabilities(self) -> dict[Any, xr.DataArray]:
         """Each categorical indicator's response probabilities, ([wave,] class, category)."""
-        model = self.model
+        items = self.model.items
         return {
-            model.panel.indicators[d]: self._by_class(p, "category", category=model.categories(d))
-            for d, p in zip(model.levels, model.item_probabilities(self.theta), strict=True)
+            items.names[item]: self._by_class(table, "category", category=items.categories(item))
+            for item, table in enumerate(self.model.responses(self.theta))
         }
 
     @property
@@ -72,7 +90,7 @@ class LtaFit(MixtureFit):
     @property
     def posterior(self) -> xr.DataArray:
         """(person, wave, class): given all of a person's data."""
-        return self._labelled(self.casewise[0], "person", "wave", "class")
+        return self._labelled(self.casewise.posterior, "person", "wave", "class")
 
     @property
     def shares(self) -> xr.DataArray:
@@ -80,14 +98,42 @@ class LtaFit(MixtureFit):
         return self.posterior.mean("person")
 
     @property
-    def flags(self) -> list[str]:
-        counts, model = self.casewise[0].sum(axis=0)[:-1], self.model
-        empty: Any = np.argwhere(counts < NOBODY) if model.n_matrices == len(counts) else []
-        return super().flags + [
-            f"Nobody is in class {k + 1} at wave {model.panel.waves[wave]}, so the transitions "
-            "out of it are arbitrary."
-            for wave, k in empty
-        ]
+    def remarks(self) -> list[str]:
+        model = self.model
+        binary = ", ".join(map(str, model.measurement.undeclared))
+        return super().remarks + [f"Fitted as categorical, having two values: {binary}."] * bool(
+            binary
+        )
+
+    @property
+    def flags(self) -> list[Caution]:
+        flags, waves = super().flags, self.model.panel.waves
+        for wave, k in (
+            self.model.parameters[self.vacant][["wave", "k"]].drop_duplicates().to_numpy()
+        ):
+            when = "before the last wave" if wave == SHARED else f"at wave {waves[wave]}"
+            text = f"Nobody is in class {k + 1} {when}, so the transitions out of it are arbitrary."
+            flags.append(Caution("vacant_class", text))
+        return flags + self._one_answer()
+
+    def _one_answer(self) -> list[Caution]:
+        """Point out a class that sits on one level in the middle of a scale."""
+        flags, scores, posterior = [], self.model.scores, self.casewise.posterior
+        for d, grid in scores.grids.items():
+            codes = grid.codes(self.model.panel.values[..., scores.indicators[d]])
+            for k in range(self.n_classes * grid.whole):
+                counts = np.bincount(codes[codes >= 0], posterior[codes >= 0, k])
+                level = counts.argmax()
+                if (
+                    counts[level] > ONE_ANSWER * counts.sum()
+                    and np.isfinite(grid.high - grid.low)[level]
+                ):
+                    text = (
+                        f"Nearly all of class {k + 1} answer {grid.values[level]:g} on "
+                        f"{scores.names[d]}, which may be a way of answering and no subgroup."
+                    )
+                    flags.append(Caution("one_answer", text))
+        return flags
 
     @cached_property
     def paths(self) -> xr.DataArray:
@@ -113,18 +159,26 @@ class LtaFit(MixtureFit):
             path[:, wave - 1] = origins[wave, np.arange(n), path[:, wave]]
         return self._labelled(path + 1, "person", "wave")
 
-    def __repr__(self) -> str:
+    @property
+    def analysis(self) -> str:
+        if len(self.model.panel.waves) > 1:
+            return "Latent transition analysis"
+        return f"Latent {'profile' if self.model.scores.indicators else 'class'} analysis"
+
+    @property
+    def title(self) -> str:
+        return f"{self.analysis}: {self.n_classes} classes, {len(self.model.panel.waves)} waves"
+
+    def _tables(self) -> dict[str, xr.DataArray]:
         model, n_waves = self.model, len(self.model.panel.waves)
-        kind = "profile" if model.continuous else "class"
-        title = f"Latent {kind} analysis" if n_waves == 1 else "Latent transition analysis"
         tables = {"Initial probabilities": self.initial}
-        if model.continuous:
+        if model.scores.indicators:
             tables |= {"Means": self.means, "Variances": self.variances}
-        if model.correlated:
+        if model.measurement.correlated:
             tables["Covariances"] = self.covariances
         tables |= {f"Probabilities of {name}": p for name, p in self.probabilities.items()}
         if n_waves > 1 and self.n_classes > 1:
             shown = self.transitions[: min(model.n_matrices, SHOWN_TRANSITIONS)]
             stationary = model.options.transitions == "stationary"
             tables["Transitions"] = shown.isel(wave=0, drop=True) if stationary else shown
-        return self._summary(f"{title}: {self.n_classes} classes, {n_waves} waves", tables)
+        return tables

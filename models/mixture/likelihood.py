@@ -1,18 +1,37 @@
 """The working memory in which the kernels evaluate and climb a mixture's likelihood."""
 
-from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import InputError
-from ...kernels.arrays import Bools, Floats, Ints
+from ...errors import LimitError
+from ...kernels.arrays import Floats, Ints
 from ...kernels.mixture import climb
 from ...kernels.mixture.chain import LN2, Chain, Scratch, Tiles, sweep
-from ...kernels.mixture.climb import Rule
+from ...kernels.mixture.climb import Schedule
+from ...kernels.simd.blocks import SIDE
 from ...kernels.simd.lanes import FOLDED, LANES, aligned_zeros
 from ...kernels.simd.rows import padded
 from .model import Mixture
 from .tiles import MAX_FEATURES
+
+EVALUATE = Schedule(em_passes=1, max_passes=1, tolerance=0.0, exact=True)
+
+
+class Climbed(NamedTuple):
+    """Where each start ended."""
+
+    logliks: Floats
+    outcomes: Ints
+    passes: Ints
+    widths: Ints
+
+
+class Casewise(NamedTuple):
+    """Both are (person, wave, class), and sum to 1 over classes."""
+
+    posterior: Floats
+    evidence: Floats  # in proportion to p(this and later waves | class)
 
 
 class Likelihood:
@@ -20,9 +39,12 @@ class Likelihood:
 
     def __init__(self, model: Mixture) -> None:
         self.model, self.measure = model, model.measure()
-        k, n_features = model.n_classes, model.packed.exact.features.shape[2]
+        k, n_features = (
+            model.n_classes,
+            model.packed.exact.features.shape[2] + model.packed.n_levels,
+        )
         if (cells := model.packed.n_groups * k * n_features) > MAX_FEATURES:
-            raise InputError(
+            raise LimitError(
                 f"The data have too many patterns of missing values: patterns x classes x "
                 f"{n_features} terms of the density make {cells:,}; the limit is {MAX_FEATURES:,}."
             )
@@ -52,38 +74,38 @@ class Likelihood:
         coef, prob = (len(tiles.groups), self.model.n_classes, n_features), self.chain.prob.shape
         sums, lanes = ((*coef, FOLDED), (*prob, FOLDED)), (n_waves, prob[1], LANES)
         shapes = coef, prob, *sums, lanes, lanes, (n_tiles if dtype == np.float64 else 0, LANES)
+        levels = len(tiles.groups), -(-prob[1] // SIDE), (1 + self.model.packed.n_levels) * SIDE
         reference = np.zeros_like(tiles.groups), padded(len(tiles.groups), n_features)
-        return Scratch._make([*(aligned_zeros(shape, dtype) for shape in shapes), *reference])
-
-    def climb(self, thetas: Floats, rule: Rule) -> tuple[Floats, Ints, Ints]:
-        """Move each row of `thetas` uphill; return the log-likelihoods, outcomes and passes."""
-        logliks, outcomes = np.empty(len(thetas)), np.empty((len(thetas), 2), np.int64)
-        climb.climb(
-            self.measure, self.data, self.chain, self.trail, rule, thetas, logliks, outcomes
+        return Scratch._make(
+            [
+                *(
+                    aligned_zeros(shape, dtype)
+                    for shape in (*shapes, levels, levels, (SIDE, LANES))
+                ),
+                *reference,
+            ]
         )
-        return logliks + self.model.offset, outcomes[:, 0], outcomes[:, 1]
 
-    def near_floor(self, thetas: Floats) -> Bools:
-        """Return which rows hold a covariance matrix under twice its floor, in any direction."""
-        if not hasattr(self.measure, "floor"):
-            return np.zeros(len(thetas), dtype=bool)
-        stricter = copy(self)
-        stricter.measure = self.measure._replace(floor=2 * self.measure.floor)
-        return np.isinf(stricter.climb(thetas.copy(), Rule(1, 1, 0.0, exact=False))[0])
+    def climb(self, thetas: Floats, schedule: Schedule) -> Climbed:
+        """Move each row of `thetas` uphill."""
+        logliks, outcomes = np.empty(len(thetas)), np.empty((len(thetas), 3), np.int64)
+        climb.climb(
+            self.measure, self.data, self.chain, self.trail, schedule, thetas, logliks, outcomes
+        )
+        return Climbed(logliks + self.model.offset, *outcomes.T)
 
     def at(self, theta: Floats) -> float:
         """Return the log-likelihood, leaving the working memory filled for `theta`."""
-        return float(self.climb(np.array([theta]), Rule(1, 1, 0.0, exact=True))[0][0])
+        return float(self.climb(np.array([theta]), EVALUATE).logliks[0])
 
-    def derivatives(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Return the gradient, and each person's log-likelihood up to a constant."""
-        if self.at(theta) == -np.inf:
-            return np.full_like(theta, np.nan), np.full(len(self.model.panel.persons), np.nan)
-        casewise = self.data.exact_scratch.loglik.ravel()[self.model.packed.position] * LN2
-        return self.trail.here[climb.GRADIENT, : len(theta)].copy(), casewise
+    def derivatives(self, theta: Floats, casewise: bool) -> tuple[Floats, Floats]:
+        """Return the gradient and, if asked, each person's log-likelihood up to a constant."""
+        factor = np.nan if self.at(theta) == -np.inf else 1.0
+        positions = self.model.packed.position[: None if casewise else 0]
+        own = self.data.exact_scratch.loglik.ravel()[positions] * (LN2 * factor)
+        return self.trail.here[climb.GRADIENT, : len(theta)] * factor, own
 
-    def casewise(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Return each person's posterior and evidence (see `Scratch`), as (person, wave, class)."""
+    def casewise(self, theta: Floats) -> Casewise:
         self.at(theta)
         tiles, scratch = self.data.exact, self.data.exact_scratch
         n_tiles, n_waves = tiles.slot.shape
@@ -93,8 +115,8 @@ class Likelihood:
             sweep(tiles, chain, scratch, tile, tile + 1, False)
             out[0, tile] = scratch.posterior.transpose(2, 0, 1)
             out[1, tile] = scratch.evidence.transpose(2, 0, 1)
-        scratch.stats[:] = scratch.slope[:] = 0
+        scratch.stats[:] = scratch.slope[:] = scratch.level_stats[:] = 0
         out = out.reshape(2, -1, *out.shape[3:])[:, self.model.packed.position]
         out[1, :, 0] = out[0, :, 0] / self.chain.prob[0]
         out /= out.sum(axis=-1, keepdims=True)
-        return out[0], out[1]
+        return Casewise(*out)

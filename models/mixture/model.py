@@ -1,15 +1,32 @@
 """What every mixture model provides, on one data set."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-from ...kernels.arrays import Floats, Ints
+from ...errors import FitError
+from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.mixture import simplex
 from ...panels.panel import Panel
+from ..options import Options
+from ..ties import Grid
+from ..wild import wild_cautions
+from .parameters import Parameter, parameter_table
 from .tiles import Packed
+
+
+class Normals(NamedTuple):
+    """The classes' normal distributions, in standard units."""
+
+    means: Floats  # (stage, class, score)
+    covariances: Floats  # (stage, class, score, score)
+    total: Floats  # (score, score): the sample's covariance, as the kernels compare with it
+    bounded: Bools  # (score,): true where every score is a level, so that no class can collapse
 
 
 class Mixture(ABC):
@@ -19,13 +36,41 @@ class Mixture(ABC):
     """
 
     panel: Panel
-    packed: Packed
+    options: Options
     n_classes: int
     n_matrices: int  # of transitions
     n_stages: int = 1  # the waves that have measurement parameters of their own, or 1
     size: int  # of theta, which holds every probability of a set, not all but one
     bounds: Ints  # of the sets of probabilities in theta
-    offset: float  # takes a log-likelihood from standardised units to the data's
+
+    @property
+    @abstractmethod
+    def packed(self) -> Packed: ...
+
+    @property
+    @abstractmethod
+    def offset(self) -> float:
+        """What takes a log-likelihood from standard units to the data's."""
+
+    @property
+    @abstractmethod
+    def grids(self) -> dict[Any, Grid]:
+        """The levels of each tied indicator, by its name."""
+
+    @property
+    @abstractmethod
+    def blurs(self) -> bool:
+        """Whether tied scores are blurred, for want of an exact form."""
+
+    @property
+    @abstractmethod
+    def wild(self) -> Ints:
+        """The (person, wave, indicator) of each wild score."""
+
+    @property
+    def surely_identified(self) -> bool:
+        """Whether theory says so. If not, the standard errors come with a numerical test."""
+        return True
 
     @abstractmethod
     def measure(self) -> Any:
@@ -48,11 +93,30 @@ class Mixture(ABC):
 
     @abstractmethod
     def reported(self, theta: Floats) -> Floats:
-        """Return the parameters in the data's units, in the order of `describe`; axes may lead."""
+        """Return the parameters in the data's units, as `parameters` has them; axes may lead."""
 
     @abstractmethod
-    def describe(self) -> dict[str, str]:
-        """Name the reported parameters; each is a "probability", "variance" or "unbounded"."""
+    def describe(self) -> Iterator[Parameter]:
+        """Yield the rows of `parameters`."""
+
+    @cached_property
+    def parameters(self) -> pd.DataFrame:
+        return parameter_table(self.describe())
+
+    @abstractmethod
+    def units(self, theta: Floats) -> Floats:
+        """Return the size of a large change in each entry, such as a class's SD for its mean."""
+
+    @abstractmethod
+    def normals(self, theta: Floats) -> Normals: ...
+
+    @abstractmethod
+    def standardised(self) -> Floats:
+        """Return the (person, wave, score) values that `normals` describes; NaN if missing."""
+
+    def responses(self, theta: Floats) -> list[Floats]:
+        """Return each categorical indicator's probabilities, (wave or 1, class, category)."""
+        return []
 
     @abstractmethod
     def emit(self, theta: Floats, classes: Ints, rng: np.random.Generator) -> Floats:
@@ -63,8 +127,32 @@ class Mixture(ABC):
         """Return the same model on other data."""
 
     @abstractmethod
+    def with_classes(self, n_classes: int) -> Self:
+        """Return the model with this many classes; raise FitError if the data cannot carry it."""
+
+    @abstractmethod
+    def simpler(self) -> Self | None:
+        """Return the special case whose classes share their spreads, unless these already do."""
+
+    def no_fit(self, cause: str) -> FitError:
+        """Return the error for a search that found nothing, with what is to blame and may help."""
+        wild = [caution.anonymous for caution in wild_cautions(self.panel, self.wild)]
+        return self.advise(" ".join([cause, *wild]))
+
+    @abstractmethod
+    def advise(self, cause: str) -> FitError:
+        """Add to `no_fit`'s cause what this model knows of the data and of its own options."""
+
+    @abstractmethod
     def structure(self, n_classes: int) -> Any:
         """Return a value that is equal for options that give the same model with these classes."""
+
+    def settled(self, posterior: Callable[[], Floats]) -> Self:
+        """Return the model as it reports a fit, given a way to get that fit's posterior.
+
+        One that blurs tied scores takes what that added back out of each class's variances.
+        """
+        return self
 
     def per_person(self) -> Self:
         """Return the form of the model in which each person's log-likelihood is right."""
@@ -73,7 +161,7 @@ class Mixture(ABC):
     def simulate(self, theta: Floats, rng: np.random.Generator) -> Panel:
         """Draw a data set with the same persons and the same missing values."""
         initial, transitions = self.chain(theta)
-        classes = [draw_categories(np.tile(initial, (len(self.panel.persons), 1)), rng)]
+        classes = [draw_categories(np.tile(initial, (len(self.panel.values), 1)), rng)]
         for matrix in transitions:
             classes.append(draw_categories(matrix[classes[-1]], rng))
         values = self.emit(theta, np.column_stack(classes), rng)

@@ -6,20 +6,24 @@ from typing import Any
 import numpy as np
 
 from ...errors import FitError, check_count
-from ...kernels.arrays import Bools, Floats, Ints
-from ...kernels.mixture.climb import CONVERGED, DEGENERATE, Rule
+from ...kernels.arrays import Bools, Floats
+from ...kernels.mixture.climb import CONVERGED, DEGENERATE, Schedule
+from ...kernels.mixture.measure import NARROW
+from ...kernels.simd.lanes import LANES
 from ..threads import count_threads, thread_map
-from .likelihood import Likelihood
+from .likelihood import Climbed, Likelihood
 from .model import Mixture
+from .soundness import collapsed, copies
 
-SCREEN = Rule(em_passes=10, max_passes=10, tolerance=0.0, exact=False)
-FINISH = Rule(em_passes=0, max_passes=2000, tolerance=1e-4, exact=False)
-POLISH = Rule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
+SCREEN = Schedule(em_passes=10, max_passes=10, tolerance=0.0, exact=False)
+FINISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-4, exact=False)
+POLISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
 SAME_OPTIMUM = 0.01
+PLATEAU = 0.1
 ROUGHNESS = 2e-9  # the error of a single-precision log-likelihood, for each value in the data
-MAX_STARTS = 100_000
 MAX_START_VALUES = 100_000_000  # starts x parameters
-MAX_CLASSES = 20
+PART = 10**9  # multiplications in one compiled call: some tenths of a second, deaf to Ctrl-C
+FINAL_PASSES = 300  # about what a slow final takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +43,7 @@ class Starts:
         return int(np.sum(self.loglik >= self.loglik[0] - SAME_OPTIMUM))
 
 
-def check_search(starts: int, finals: int, threads: int | None) -> None:
-    check_count("starts", starts, high=MAX_STARTS)
-    check_count("finals", finals)
+def check_threads(threads: int | None) -> None:
     if threads is not None:
         check_count("threads", threads)
 
@@ -59,13 +61,40 @@ def search(
     Every start takes a few EM steps and the best `finals` climb on, all in single precision.
     The next in rank replaces a final that degenerates. The winner is polished in double
     precision. `extra` holds starting values that go straight to the final stage.
+
+    Where most starts collapse, the survivors may all be poor. The model's simpler special case is
+    then searched too, and the result must not fall below it.
     """
+    try:
+        theta, record = _search(model, starts, finals, seed, threads, extra)
+        if record.n_discarded <= starts / 2:
+            return theta, record
+    except FitError:
+        if model.simpler() is None:
+            raise
+    if (simpler := model.simpler()) is None:
+        return theta, record
+    nested, floor = _search(simpler, starts, finals, seed, threads, None)
+    same = np.tile(np.arange(model.n_classes), (len(model.panel.waves), 1))
+    more = [model.adopt(simpler, nested, same), *([] if extra is None else extra)]
+    theta, record = _search(model, starts, finals, seed, threads, np.array(more))
+    if record.loglik[0] < floor.loglik[0] - SAME_OPTIMUM or copies(model, theta):
+        raise model.no_fit(
+            f"Every {model.n_classes}-class solution either collapses a class onto a few values, "
+            "copies one, or fits worse than classes that share their variances."
+        )
+    return theta, record
+
+
+def _search(
+    model: Mixture, starts: int, finals: int, seed: Any, threads: int | None, extra: Floats | None
+) -> tuple[Floats, Starts]:
     if model.n_classes == 1:  # There is one optimum.
         starts = 1
     check_count("starts, for a model this large,", starts, high=MAX_START_VALUES // model.size)
     asked, climbers = finals, Climbers(model, threads)
     thetas = model.draw(np.random.default_rng(seed), starts)
-    logliks, outcomes, passes = climbers.climb(thetas, SCREEN)
+    logliks, outcomes, passes, _ = climbers.climb(thetas, SCREEN)
     n_passes, n_discarded = passes.sum(), np.sum(outcomes == DEGENERATE)
     thetas = thetas[np.argsort(-logliks, kind="stable")[: starts - n_discarded]]
     if extra is not None:
@@ -81,10 +110,9 @@ def search(
             rows, used = slice(used, used + wanted), used + wanted
             result = climbers.climb(thetas[rows], FINISH)
         elif np.all(outcomes == DEGENERATE):
-            raise FitError(
+            raise model.no_fit(
                 f"None of the {starts} starts reached an admissible {model.n_classes}-class "
-                "solution: in each a class emptied, or its variance collapsed (ties and outliers "
-                "invite this). Try fewer classes, variances equal over classes, or more starts."
+                "solution: in each a class emptied, or its variance collapsed."
             )
         # The margin keeps rounding from ranking a rough twin above the polished winner.
         elif polished[best := int(np.argmax(logliks + polished * margin))]:
@@ -93,7 +121,10 @@ def search(
             polished[best] = True
             rows = slice(best, best + 1)
             result = climbers.climb(thetas[rows], POLISH)
-        logliks[rows], outcomes[rows], passes = result
+            # On a plateau, as where a class lies in an open end, the last digits never settle.
+            if outcomes[best] == CONVERGED and abs(result.logliks[0] - logliks[best]) < PLATEAU:
+                result.outcomes[0] = CONVERGED
+        logliks[rows], outcomes[rows], passes, _ = result
         n_passes += passes.sum()
 
     logliks = np.minimum(logliks, logliks[best])
@@ -112,28 +143,33 @@ class Climbers:
         self.model, self.n_threads = model, count_threads(threads)
         self.idle: list[Likelihood] = []
 
-    def climb(self, thetas: Floats, rule: Rule) -> tuple[Floats, Ints, Ints]:
+    def climb(self, thetas: Floats, schedule: Schedule) -> Climbed:
         """Climb from each row in place, as `Likelihood.climb` does."""
-        # Parts shrink, so that the threads end together. On large data all are small, so that
-        # Ctrl-C is heard.
-        most = max(1, len(thetas) // max(1, self.model.packed.exact.features.size // 10**5))
+        # Parts shrink, so that the threads end together, and none takes long.
+        tiles, k = self.model.packed.exact, self.model.n_classes
+        observations, n_features = (
+            tiles.weight.size * tiles.slot.shape[1],
+            tiles.features.shape[2] + 4 * tiles.codes.shape[2] // LANES,
+        )
+        one_pass = k * (observations * (n_features + k + 10) + 10 * tiles.loose_features.size)
+        most = max(1, PART // (one_pass * min(schedule.max_passes, FINAL_PASSES)))
         parts = []
         while len(thetas):
             size = min(most, -(-len(thetas) // (2 * self.n_threads - 1)))
             parts.append(thetas[:size])
             thetas = thetas[size:]
-        results = thread_map(lambda part: self._climb(part, rule), parts, self.n_threads)
-        logliks, outcomes, passes = map(np.concatenate, zip(*results, strict=True))
-        return logliks, outcomes, passes
+        results = thread_map(lambda part: self._climb(part, schedule), parts, self.n_threads)
+        return Climbed(*map(np.concatenate, zip(*results, strict=True)))
 
-    def _climb(self, thetas: Floats, rule: Rule) -> tuple[Floats, Ints, Ints]:
+    def _climb(self, thetas: Floats, schedule: Schedule) -> Climbed:
         try:
             likelihood = self.idle.pop()
         except IndexError:
             likelihood = Likelihood(self.model)
-        logliks, outcomes, passes = likelihood.climb(thetas, rule)
-        if rule is not SCREEN:  # Where much is missing, EM creeps to the floor but never crosses.
-            stuck = likelihood.near_floor(thetas)
-            logliks[stuck], outcomes[stuck] = -np.inf, DEGENERATE
+        result = likelihood.climb(thetas, schedule)
+        if schedule is not SCREEN:
+            for row in np.flatnonzero((result.widths == NARROW) & (result.outcomes != DEGENERATE)):
+                if collapsed(likelihood, thetas[row]):
+                    result.logliks[row], result.outcomes[row] = -np.inf, DEGENERATE
         self.idle.append(likelihood)
-        return logliks, outcomes, passes
+        return result

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...kernels.arrays import Floats, Ints
 from ...kernels.mixture.chain import Tiles
+from ...kernels.simd.blocks import SIDE
 from ...kernels.simd.lanes import LANES, aligned_zeros
 from ...kernels.simd.rows import padded
 
@@ -19,6 +20,7 @@ class Packed:
     exact: Tiles
     position: Ints  # (person,): tile * LANES + lane
     n_groups: int
+    n_levels: int
 
     @cached_property
     def rough(self) -> Tiles:
@@ -35,11 +37,18 @@ def distinct_rows(table: np.ndarray) -> tuple[Ints, Ints]:
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
-def pack(features: Floats, group: Ints, row_of: Ints | None = None) -> Packed:
+def pack(
+    features: Floats,
+    group: Ints,
+    row_of: Ints | None = None,
+    levels: Ints | None = None,
+    n_levels: int = 0,
+) -> Packed:
     """Tile `features` (row, wave, feature), whose observations belong to `group` (row, wave).
 
     Each row is a person, unless `row_of` (person,) gives the row of each: then persons who
-    answered alike are computed once.
+    answered alike are computed once. `levels` (row, wave, indicator) number from 0, with -1 for
+    none. They need every observation at a wave to be in one group.
     """
     n, n_waves, n_features = features.shape
     row_of = np.arange(n) if row_of is None else row_of
@@ -63,6 +72,9 @@ def pack(features: Floats, group: Ints, row_of: Ints | None = None) -> Packed:
     tiled[tile, :, :, lane] = features
     weight = aligned_zeros((n_tiles, LANES), np.float64)
     weight[tile, lane] = np.bincount(row_of)
+    levels = np.empty((n, n_waves, 0), np.int64) if levels is None else levels
+    codes = aligned_zeros((n_tiles, n_waves, levels.shape[2], LANES), np.uint32)
+    codes[tile, :, :, lane] = SIDE * (1 + levels)
 
     tile, wave, lane = np.nonzero((groups != common) & (groups != NO_GROUP))
     loose_features, totals = padded(len(tile), n_features), padded(len(slot_groups), n_features)
@@ -73,6 +85,7 @@ def pack(features: Floats, group: Ints, row_of: Ints | None = None) -> Packed:
     tiles = Tiles(
         features=tiled,
         weight=weight,
+        codes=codes.reshape(n_tiles, n_waves, -1),
         slot=slot,
         groups=slot_groups,
         totals=totals,
@@ -80,4 +93,4 @@ def pack(features: Floats, group: Ints, row_of: Ints | None = None) -> Packed:
         loose=np.column_stack([lane, groups[tile, wave, lane]]),
         loose_features=loose_features,
     )
-    return Packed(tiles, place[row_of], int(group.max()) + 1)
+    return Packed(tiles, place[row_of], int(group.max()) + 1, n_levels)

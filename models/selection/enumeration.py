@@ -1,6 +1,7 @@
 """A table of rival numbers of classes, and what the fit indices make of it."""
 
 import textwrap
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ...cautions import Caution
 from ...errors import InputError, check_count
 from ..display import notebook, with_lowest_starred
 from ..indices import INDICES, fit_indices
@@ -15,11 +17,16 @@ from .guideline import Guideline, guideline
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Enumeration:
+class Enumeration(ABC):
     """`table` has a row for each number of classes; a failed model's holds only its `note`."""
 
     table: pd.DataFrame
-    guideline: Guideline
+    notes: dict[int, list[Caution]]  # what is wrong with each model
+
+    @property
+    @abstractmethod
+    def guideline(self) -> Guideline:
+        """The advice of the paper on fit indices for LTA."""
 
     @property
     def choices(self) -> dict[str, int]:
@@ -69,6 +76,17 @@ class Enumeration:
         return notebook(with_lowest_starred(self.table), *self.verdict, *cautions)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class IndexTable(Enumeration):
+    """Models that were fitted elsewhere, read by the guideline."""
+
+    advice: Guideline
+
+    @property
+    def guideline(self) -> Guideline:
+        return self.advice
+
+
 def compare_indices(
     loglik: ArrayLike,
     n_parameters: ArrayLike,
@@ -79,7 +97,7 @@ def compare_indices(
     n_waves: int | None = None,
     attrition: bool = False,
     abic: Literal["sclove", "paper"] = "sclove",
-) -> Enumeration:
+) -> IndexTable:
     """Compare models that were fitted elsewhere, from their log-likelihoods and sizes.
 
     `classes` labels the models, by default 1, 2, ... `entropy`, `n_waves` and `attrition` serve
@@ -102,4 +120,5 @@ def compare_indices(
     table = pd.DataFrame(columns, pd.Index(labels, name="classes")).sort_index()
     worse = "It fits worse than a smaller model: a local maximum, or -2LL given in place of LL."
     table["note"] = np.where(table["loglik"] < table["loglik"].cummax(), worse, "")
-    return Enumeration(table, advice)
+    notes = {k: [Caution("worse_fit", note)] * bool(note) for k, note in table["note"].items()}
+    return IndexTable(table, notes, advice)

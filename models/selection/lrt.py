@@ -11,14 +11,15 @@ from ...errors import FitError, InputError, check_count
 from ...kernels.arrays import Floats
 from ..lta.fit import LtaFit
 from ..mixture.fit import MixtureFit
-from ..mixture.search import SAME_OPTIMUM, check_search
+from ..mixture.model import Mixture
+from ..mixture.search import SAME_OPTIMUM, check_threads
+from ..options import MAX_DRAWS
 from ..sandwich import cluster_sums, sandwich
 from ..threads import count_threads, thread_map
 from .chi_squares import weighted_tail
 
-Fit = TypeVar("Fit", bound=MixtureFit)
+Fit = TypeVar("Fit", bound=MixtureFit[Any])
 SPLITS = 10  # starts from each class of the smaller solution
-MAX_DRAWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class LmrTest:
     p_vlmr: float
     adjusted: float  # the statistic of the adjusted test
     p_lmr: float
-    larger: MixtureFit = field(repr=False)  # searched again if it fitted worse
+    larger: MixtureFit[Any] = field(repr=False)  # searched again if it fitted worse
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,35 +46,52 @@ class BootstrapTest:
     failed: int  # those in which a model had no admissible fit
     stopped_early: bool
     null: Floats = field(repr=False)  # the statistic in each draw that counts
-    larger: MixtureFit = field(repr=False)
+    larger: MixtureFit[Any] = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
 class InvarianceTest:
     """The test of measurement invariance; small p says that the classes change over waves."""
 
-    statistic: float
+    statistic: float  # the likelihood ratio; with clusters, the scaled one
     df: int
     p: float
     scaled: float  # Satorra and Bentler's statistic, which allows for non-normality; may be NaN
     p_scaled: float
-    larger: MixtureFit = field(repr=False)
+    larger: MixtureFit[Any] = field(repr=False)
 
 
-def at_least_as_good(smaller: Fit, larger: Fit, seed: Any = 0, threads: int | None = None) -> Fit:
-    """Return `larger`; if it fits worse, its search failed, so search again from `smaller`."""
-    if larger.loglik >= smaller.loglik - SAME_OPTIMUM / 10:
-        return larger
-    rng, model, kept = np.random.default_rng(seed), larger.model, np.arange(smaller.n_classes)
-    n_waves, added = smaller.casewise[0].shape[1], larger.n_classes - smaller.n_classes
-    thetas = model.draw(rng, SPLITS * len(kept))
-    # Split each class in turn, from exactly the smaller solution to half way to a random start.
+def split_starts(smaller: MixtureFit[Any], model: Mixture, seed: Any) -> Floats:
+    """Split each class in turn, from exactly the smaller solution to half way to a random start."""
+    kept, added = np.arange(smaller.n_classes), model.n_classes - smaller.n_classes
+    n_waves = smaller.casewise.posterior.shape[1]
+    thetas = model.draw(np.random.default_rng(seed), SPLITS * len(kept))
     for row, pull in enumerate(np.repeat(np.linspace(0, 0.5, SPLITS), len(kept))):
         classes = np.tile(np.r_[kept, np.full(added, row % len(kept))], (n_waves, 1))
         split = model.adopt(smaller.model, smaller.theta, classes)
         thetas[row] = split + pull * (thetas[row] - split)
-    effort = larger.starts.n_drawn, larger.starts.n_finals
-    return larger.search(model, *effort, rng, threads, thetas, cluster=larger.cluster)
+    return thetas
+
+
+def at_least_as_good(smaller: Fit, larger: Fit, seed: Any = 0, threads: int | None = None) -> Fit:
+    """Return `larger`; if it fits worse, its search failed, so search again from `smaller`.
+
+    Raises FitError if everything that fits as well as `smaller` collapses.
+    """
+    if larger.loglik >= smaller.loglik - SAME_OPTIMUM / 10:
+        return larger
+    rng, model = np.random.default_rng(seed), larger.model
+    effort, thetas = (
+        (larger.starts.n_drawn, larger.starts.n_finals),
+        split_starts(smaller, model, rng),
+    )
+    again = larger.search(model, *effort, rng, threads, thetas, cluster=larger.cluster)
+    if again.loglik < smaller.loglik - SAME_OPTIMUM:
+        raise model.no_fit(
+            f"Every {model.n_classes}-class solution either collapses a class onto a few values, "
+            "or fits worse than the smaller model."
+        )
+    return again
 
 
 def lmr_test(smaller: Fit, larger: Fit) -> LmrTest:
@@ -84,10 +102,11 @@ def lmr_test(smaller: Fit, larger: Fit) -> LmrTest:
     _check_classes_added(smaller, larger)
     larger = at_least_as_good(smaller, larger)
     for fit in (smaller, larger):
-        if np.isnan(fit.inference.covariance).any():
+        if not fit.inference.identified:
             raise FitError(
                 f"The {fit.n_classes}-class model is not identified at its estimates (two classes "
-                "may coincide), so the test has no null distribution. Use bootstrap_lrt."
+                "may coincide), so the test has no null distribution.",
+                "Use the bootstrap test.",
             )
     # With each fit's scores S and inverse information B, the weights are the eigenvalues of
     # [[C11 V1, C10 V0], [-C01 V1, -C00 V0]], where Cab = Sa'Sb and Va = Ba Caa Ba.
@@ -125,7 +144,7 @@ def bootstrap_lrt(
     """
     _check_classes_added(smaller, larger)
     check_count("draws", draws, high=MAX_DRAWS)
-    check_search(1, 1, threads)
+    check_threads(threads)
     if not 0 < alpha < 1:
         raise InputError(f"alpha is {alpha!r}, but it must lie between 0 and 1.")
     if larger.cluster is not None:
@@ -159,6 +178,8 @@ def bootstrap_lrt(
     if len(null) == 0:
         raise FitError(f"None of the {draws} draws had an admissible fit of both models.")
     p = enough / len(null) if stopped else (1 + len(reached)) / (1 + len(null))
+    if stopped and p <= alpha:  # The full test can no longer give less than this.
+        p = (1 + enough) / (1 + draws)
     return BootstrapTest(observed, p, len(null), failed, stopped, null, larger)
 
 
@@ -169,8 +190,8 @@ def invariance_test(invariant: LtaFit, free: LtaFit) -> InvarianceTest:
     if not (
         nested
         and free.n_classes == invariant.n_classes
-        and free.model.options == replace(invariant.model.options, invariant=False)
-        and list(free.model.levels) == list(invariant.model.levels)
+        and _structure(free) == _structure(invariant)
+        and free.model.n_sets > invariant.model.n_sets
     ):
         raise InputError(
             "Pass two fits of fit_lta on two or more waves that differ only in `invariant`: "
@@ -180,11 +201,24 @@ def invariance_test(invariant: LtaFit, free: LtaFit) -> InvarianceTest:
     statistic, df = _statistic(invariant, free), free.n_parameters - invariant.n_parameters
     small, large = (f.n_parameters * f.inference.scaling(f.cluster) for f in (invariant, free))
     scaled = statistic * df / (large - small) if large > small else np.nan
+    if free.cluster is not None:
+        if np.isnan(scaled):
+            raise FitError(
+                "With clusters the test must be scaled, and these fits give no scaling factor: "
+                "one is not identified, or there are too few clusters."
+            )
+        statistic = scaled
     p, p_scaled = float(chdtrc(df, statistic)), float(chdtrc(df, scaled))
     return InvarianceTest(statistic, df, p, scaled, p_scaled, free)
 
 
-def _statistic(smaller: MixtureFit, larger: MixtureFit) -> float:
+def _structure(fit: LtaFit) -> Any:
+    """What two fits that differ only in `invariant` share."""
+    options = replace(fit.model.options, invariant=True, categorical=(), rounded=None)
+    return options, fit.model.items.indicators, fit.rounded
+
+
+def _statistic(smaller: MixtureFit[Any], larger: MixtureFit[Any]) -> float:
     return max(0.0, 2 * (larger.loglik - smaller.loglik))
 
 
@@ -200,7 +234,7 @@ def _check_same_data(smaller: Any, larger: Any) -> None:
         raise InputError("The two models were not fitted with the same `cluster`.")
 
 
-def _check_classes_added(smaller: MixtureFit, larger: MixtureFit) -> None:
+def _check_classes_added(smaller: MixtureFit[Any], larger: MixtureFit[Any]) -> None:
     _check_same_data(smaller, larger)
     if smaller.n_classes >= larger.n_classes:
         raise InputError(

@@ -1,22 +1,18 @@
-"""Choosing the number of classes by fit indices and likelihood-ratio tests, in a mixture study."""
+"""A mixture study's candidates, and what each fit index and test chooses among them."""
 
-import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from itertools import pairwise
-from operator import attrgetter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ...conditions.tables import Table
-from ...errors import FitError
 from ...kernels.arrays import Floats, Ints
 from ...models.indices import INDICES
-from ...models.mixture.search import MAX_STARTS
-from ...models.selection.lrt import MAX_DRAWS, at_least_as_good, bootstrap_lrt, lmr_test
+from ...models.mixture.fit import MixtureFit
+from ...models.options import Effort
+from ...models.selection.candidates import P_VALUES, Candidates, Fit, check_draws
 from ..kind import SELECTION, Variable
+from .options import keywords, table_of
 
 BY_CANDIDATE = ("n_classes",)
 CHOICE = SELECTION | {
@@ -32,18 +28,22 @@ CHOICE = SELECTION | {
         "p of the test against the next smaller admissible candidate", ("test", "n_classes")
     ),
 }
-ATTRIBUTES = {  # where a fit keeps each of these variables
-    "loglik": "loglik",
-    "n_parameters": "n_parameters",
-    "converged": "converged",
-    "starts_at_best": "starts.n_at_best",
-    "fitted_entropy": "entropy",
-    "smallest_class": "smallest_class",
+READERS: dict[str, Callable[[MixtureFit[Any]], float]] = {
+    "loglik": lambda fit: fit.loglik,
+    "n_parameters": lambda fit: fit.n_parameters,
+    "converged": lambda fit: fit.converged,
+    "starts_at_best": lambda fit: fit.starts.n_at_best,
+    "fitted_entropy": lambda fit: fit.entropy,
+    "smallest_class": lambda fit: fit.smallest_class,
 }
-Fits = dict[int, Any]  # the admissible fits, by their number of classes
+# `compare`'s names for the tests serve too.
+Test = Annotated[
+    Literal["LMR", "VLMR", "BLRT", "BIC+LMR"],
+    BeforeValidator(lambda name: str(name).upper().replace("BOOTSTRAP", "BLRT")),
+]
 
 
-class MixtureAnalysis(Table):
+class MixtureAnalysis(table_of(Effort)):  # type: ignore[misc]
     """The candidates, the search's effort, and the tests that choose beside the indices."""
 
     classes: Annotated[  # ascending, so that a tie goes to the smaller model
@@ -51,11 +51,20 @@ class MixtureAnalysis(Table):
         Field(min_length=1),
         AfterValidator(lambda classes: sorted(set(classes))),
     ]
-    starts: int = Field(default=400, ge=1, le=MAX_STARTS)
-    finals: int = Field(default=100, ge=1)
-    tests: list[Literal["LMR", "VLMR", "BLRT", "BIC+LMR"]] = Field(default=[])
+    tests: list[Test] = Field(default=[])
     alpha: float = Field(default=0.05, gt=0, lt=1)
-    draws: int = Field(default=99, ge=1, le=MAX_DRAWS)
+
+    @model_validator(mode="after")
+    def _check_effort(self) -> Self:
+        draws = self.effort.draws
+        if "BLRT" in self.tests:
+            check_draws(draws, self.alpha)
+        return self
+
+    @property
+    def effort(self) -> Effort:
+        """A study keeps to its schedule, as the papers do, unless it gives `max_starts`."""
+        return Effort(**keywords(self, Effort) | {"max_starts": self.max_starts or self.starts})
 
     @property
     def fit_index(self) -> list[str]:
@@ -69,41 +78,35 @@ class MixtureAnalysis(Table):
     def labels(self) -> dict[str, Any]:
         return {"fit_index": self.fit_index, "n_classes": self.classes, "test": self.test_names}
 
-    def options(self, *omitted: str) -> dict[str, Any]:
-        """Return the keys that are the estimator's arguments. A worker has one core."""
-        others = {"classes", "tests", "alpha", "draws", *omitted}
-        return self.model_dump(exclude=others) | {"threads": 1}
-
 
 def compare_candidates(
-    fit: Callable[..., Any], analysis: MixtureAnalysis, rng: np.random.Generator
-) -> tuple[dict[str, Any], Fits]:
-    """Fit each candidate by `fit(n_classes, seed=...)`; return CHOICE's values and the fits."""
-    classes = analysis.classes
+    estimator: type[Fit],
+    y: Floats,
+    options: dict[str, Any],
+    analysis: MixtureAnalysis,
+    rng: np.random.Generator,
+) -> tuple[dict[str, Any], dict[int, Fit]]:
+    """Run the enumeration that users run; return CHOICE's values, and the admissible fits."""
+    classes, found = analysis.classes, Candidates(estimator, analysis.effort, threads=1)
+    # A candidate's starts do not depend on its rivals.
+    searches, draws = (int(rng.integers(2**63)) for _ in range(2))
+    found.fit_each(estimator.specify(y, **options), classes, lambda k: [searches, k])
+    tests = dict.fromkeys(P_VALUES[name][0] for name in analysis.test_names)
+    found.test_each(tests, analysis.alpha, lambda k: [draws, k])
+
+    fits = found.fits
     result: dict[str, Any] = {
-        name: np.full(len(classes), CHOICE[name].fill, CHOICE[name].dtype)
-        for name in (*ATTRIBUTES, "seconds")
+        name: np.array([read(fits[k]) if k in fits else CHOICE[name].fill for k in classes])
+        for name, read in READERS.items()
     }
-    values = np.full((len(INDICES), len(classes)), np.nan)
-    fits: Fits = {}
-    failures = []
-    root = int(rng.integers(2**63))  # A candidate's starts do not depend on its rivals.
-    for place, n_classes in enumerate(classes):
-        began = time.thread_time()
-        try:
-            best = fit(n_classes, seed=[root, n_classes])
-            if fits:
-                best = at_least_as_good(fits[max(fits)], best, [root, n_classes, 1], 1)
-        except FitError as error:
-            failures.append(f"{n_classes} classes: {error}")
-        else:
-            fits[n_classes], indices = best, best.indices
-            values[:, place] = [indices[name] for name in INDICES]
-            for name, attribute in ATTRIBUTES.items():
-                result[name][place] = attrgetter(attribute)(best)
-        result["seconds"][place] = time.thread_time() - began
-    result["p_value"] = _p_values(fits, analysis, int(rng.integers(2**63)))
+    result["seconds"] = [found.seconds[k] for k in classes]
+    p = [[found.p_value(name, k) for k in classes] for name in analysis.test_names]
+    result["p_value"] = np.reshape(p, (-1, len(classes)))
+    absent = dict.fromkeys(INDICES, np.nan)
+    values = np.transpose([[*(fits[k].indices if k in fits else absent).values()] for k in classes])
     result["criterion"], result["selected"] = choose(values, result["p_value"], analysis)
+    failures = [f"{k} classes: {error}" for k, error in found.failures.items()]
+    failures += [f"{test} test of {k} classes: {e}" for (test, k), e in found.failed_tests.items()]
     return result | {"failure": " ".join(failures)}, fits
 
 
@@ -112,19 +115,23 @@ def choose(values: Floats, p: Floats, analysis: MixtureAnalysis) -> tuple[Floats
 
     A candidate whose values are NaN is out. A test alone adds classes until it is not
     significant. BIC+LMR is the lowest BIC among the smallest and the significant candidates.
+    A rule whose choice hangs on a test that failed makes none.
     """
     bic, classes = values[INDICES.index("BIC")], np.array(analysis.classes)
     present = ~np.isnan(bic)
+    smallest = present & (np.cumsum(present) == 1)
     rows, selected = list(values), list(_lowest(values, analysis.classes))
-    for name in analysis.fit_index[len(INDICES) :]:
+    for name in dict.fromkeys(analysis.tests):
         own = p[analysis.test_names.index(name.removeprefix("BIC+"))]
-        passed = present & ((own <= analysis.alpha) | (np.cumsum(present) == 1))
+        passed = smallest | (present & (own <= analysis.alpha))
+        verdicts = passed, passed | (present & np.isnan(own))  # with the failed ones either way
         if name.startswith("BIC+"):
             rows.append(np.where(passed, bic, np.nan))
-            selected.append(_lowest(rows[-1], analysis.classes))
+            choices = [_lowest(np.where(v, bic, np.nan), analysis.classes) for v in verdicts]
         else:
             rows.append(own)
-            selected.append(classes[present][passed[present].cumprod() > 0].max(initial=-1))
+            choices = [classes[present][v[present].cumprod() > 0].max(initial=-1) for v in verdicts]
+        selected.append(choices[0] if choices[0] == choices[1] else -1)
     return np.array(rows), np.array(selected)
 
 
@@ -133,23 +140,3 @@ def _lowest(criterion: Floats, classes: Sequence[int]) -> Any:
     absent = np.isnan(criterion)
     best = np.where(absent, np.inf, criterion).argmin(axis=-1)
     return np.where(absent.all(axis=-1), -1, np.asarray(classes)[best])
-
-
-def _p_values(fits: Fits, analysis: MixtureAnalysis, root: int) -> Floats:
-    p = np.full((len(analysis.test_names), len(analysis.classes)), np.nan)
-    for smaller, larger in pairwise(fits.values()):
-        place = analysis.classes.index(larger.n_classes)
-        for row, test in enumerate(analysis.test_names):
-            with suppress(FitError):  # A test that does not exist is not significant.
-                p[row, place] = _p_value(test, smaller, larger, analysis, root)
-    return p
-
-
-def _p_value(test: str, smaller: Any, larger: Any, analysis: MixtureAnalysis, root: int) -> float:
-    if test == "BLRT":
-        seed = [root, larger.n_classes]
-        return bootstrap_lrt(
-            smaller, larger, analysis.draws, seed, early_stop=True, alpha=analysis.alpha, threads=1
-        ).p
-    result = lmr_test(smaller, larger)
-    return result.p_lmr if test == "LMR" else result.p_vlmr

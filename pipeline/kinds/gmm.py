@@ -1,18 +1,18 @@
 """The growth mixture study: are the subgroups found without the covariates' help?"""
 
-from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from ...conditions.populations.growth import GrowthData, GrowthPopulation
 from ...errors import InputError
-from ...models.gmm.fit import GmmFit, fit_gmm
-from ...models.growth.curve import FACTORS, parameter_names
+from ...models.gmm.fit import GmmFit
+from ...models.growth.curve import parameter_names
 from ...models.indices import INDICES
+from ...models.options import GmmOptions
 from ..kind import Kind, Variable
 from .choice import CHOICE, MixtureAnalysis, choose, compare_candidates
+from .options import keywords, table_of
 from .recovery import CLASSIFICATION, CURVES, classification, confusion, match_labels
 
 VARIABLES = {
@@ -40,20 +40,15 @@ VARIABLES = {
 }
 
 
-class GmmAnalysis(MixtureAnalysis):
+class GmmAnalysis(table_of(GmmOptions, MixtureAnalysis)):  # type: ignore[misc]
     """Options of `fit_gmm`."""
-
-    degree: int = Field(default=1, ge=0, lt=len(FACTORS))
-    residuals: Literal["wave", "equal"] = "wave"
-    factor_covariance: Literal["equal", "class", "none"] = "equal"
-    class_residuals: bool = False
 
 
 def analyse(
     data: GrowthData, population: GrowthPopulation, analysis: GmmAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
-    fit = partial(fit_gmm, data.y, times=population.times, **analysis.options())
-    result, fits = compare_candidates(fit, analysis, rng)
+    options = keywords(analysis, GmmOptions) | {"times": population.times}
+    result, fits = compare_candidates(GmmFit, data.y, options, analysis, rng)
     classes, selected = np.array(analysis.classes), result["selected"]
     values = np.where(classes > 1, result["criterion"][: len(INDICES)], np.nan)
     without_one = choose(values, result["p_value"], analysis)[1]
@@ -67,9 +62,10 @@ def analyse(
         "class_share": shares,
         "improper": [int(bool(fits[k].improper)) if k in fits else -1 for k in classes],
     }
-    if fits:
-        outcomes = {k: _recovery(fits[k], data, population) for k in set(selected)}
-        result |= {name: [outcomes[k][name] for k in selected] for name in outcomes[selected[0]]}
+    if outcomes := {k: _recovery(fits[k], data, population) for k in set(selected) - {-1}}:
+        some = next(iter(outcomes.values()))
+        outcomes[-1] = {name: np.full(np.shape(value), np.nan) for name, value in some.items()}
+        result |= {name: [outcomes[k][name] for k in selected] for name in some}
     return result
 
 
@@ -84,6 +80,7 @@ def _recovery(fit: GmmFit, data: GrowthData, population: GrowthPopulation) -> di
 
 
 def labels(population: GrowthPopulation, analysis: GmmAnalysis) -> dict[str, Any]:
+    GmmOptions(**keywords(analysis, GmmOptions))  # It checks them.
     waves = range(len(population.times))
     return analysis.labels | {
         "rank": range(1, max(analysis.classes) + 1),
@@ -98,6 +95,7 @@ def truth(population: GrowthPopulation, analysis: GmmAnalysis) -> dict[str, Any]
         raise InputError(f"analysis.degree {analysis.degree} needs {needed} times.")
     return {
         "true_classes": population.true_classes,
+        "true_skew": population.outcome_skew,
         "true_parameter": population.parameters(labels(population, analysis)["parameter"]),
     }
 

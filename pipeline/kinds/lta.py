@@ -1,7 +1,6 @@
 """The latent transition study: which number of profiles does each fit index choose?"""
 
-from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,22 +9,20 @@ from pydantic import Field
 from ...conditions.populations.lta import LtaPopulation
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
-from ...models.lta.estimator import fit_lta
+from ...models.lta.fit import LtaFit
+from ...models.options import LtaOptions
 from ..kind import Kind, Variable
 from .choice import CHOICE, MixtureAnalysis, compare_candidates
 from .lta_recovery import RECOVERY, recover, true_parameters
+from .options import keywords, table_of
 
 Data = tuple[Floats, Ints]  # scores (person, wave, indicator) and true classes (person, wave)
 
 
-class LtaAnalysis(MixtureAnalysis):
+class LtaAnalysis(table_of(LtaOptions, MixtureAnalysis, omit=("categorical",))):  # type: ignore[misc]
     """The waves to analyse; the other keys are options of `fit_lta`."""
 
     waves: int | None = Field(default=None, ge=1)
-    variances: Literal["class", "equal", "wave"] = "class"
-    covariances: bool = False
-    transitions: Literal["free", "stationary"] = "free"
-    invariant: bool = True
     categorical: bool = True  # If false, items and cut scores are fitted as continuous.
 
 
@@ -34,9 +31,11 @@ def analyse(
 ) -> dict[str, Any]:
     y, paths = data[0][:, : analysis.waves], data[1][:, : analysis.waves]
     categorical = range(population.n_continuous, y.shape[2]) if analysis.categorical else ()
-    fit = partial(fit_lta, y, categorical=categorical, **analysis.options("waves", "categorical"))
-    result, fits = compare_candidates(fit, analysis, rng)
-    right = fits.get(population.true_classes)
+    options = keywords(analysis, LtaOptions) | {"categorical": categorical}
+    result, fits = compare_candidates(LtaFit, y, options, analysis, rng)
+    # Where profiles coincide or are empty, no fit has the population's parameters.
+    distinct = population.count_classes(y.shape[1]) == population.n_profiles
+    right = fits.get(population.n_profiles) if distinct else None
     return result | (recover(right, y, paths, population) if right else {})
 
 
@@ -46,7 +45,7 @@ def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
             f"analysis.waves is {analysis.waves}, but the population has {population.waves}."
         )
     waves = range(1, (analysis.waves or population.waves) + 1)
-    profiles = range(1, population.true_classes + 1)
+    profiles = range(1, population.n_profiles + 1)
     return analysis.labels | {
         "wave": waves,
         "to_wave": waves[1:],
@@ -58,7 +57,7 @@ def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
 def truth(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
     parameters = true_parameters(population, analysis.waves or population.waves)
     return {
-        "true_classes": population.true_classes,
+        "true_classes": population.count_classes(analysis.waves or population.waves),
         "true_sd": np.sqrt(parameters["variance"][0]),
         **{f"true_{name}": values for name, values in parameters.items()},
     }

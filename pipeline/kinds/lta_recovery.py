@@ -1,12 +1,15 @@
 """How well a latent transition model with the true number of profiles recovers the population."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from ...cautions import CautionWarning
 from ...conditions.populations.lta import LtaPopulation
 from ...kernels.arrays import Floats, Ints
 from ...models.lta.fit import LtaFit
+from ...models.mixture.parameters import DERIVED, SHARED
 from ..kind import Variable
 from .recovery import confusion, match_labels
 
@@ -41,7 +44,7 @@ for name, dims in PARAMETERS.items():
 
 def true_parameters(population: LtaPopulation, waves: int) -> dict[str, Floats]:
     """Return each of PARAMETERS over the first waves."""
-    classes = population.true_classes
+    classes = population.n_profiles
     means, sds = (each[:waves, :, : population.n_continuous] for each in population.moments)
     return {
         "mean": means,
@@ -60,9 +63,9 @@ def recover(fit: LtaFit, y: Floats, paths: Ints, population: LtaPopulation) -> d
     truths = true_parameters(population, len(order))
     for name, values in _estimates(fit, order).items():
         truth = truths[name]
-        estimate, low, high = values[..., : truth.shape[-1]]  # less items fitted as continuous
+        estimate, low, high = values[..., : truth.shape[-1]]  # less the items
         covered = (low <= truth) & (truth <= high)
-        # No interval on the logit scale can hold 0 or 1, so coverage means nothing there.
+        # An estimate of 0 or 1 has no interval, so coverage means nothing there.
         moot = np.isin(truth, (0, 1)) & (name in ("initial", "transition"))
         result |= {
             f"{name}_estimate": estimate,
@@ -74,7 +77,7 @@ def recover(fit: LtaFit, y: Floats, paths: Ints, population: LtaPopulation) -> d
 
 def _match(fit: LtaFit, paths: Ints, seen: Any) -> tuple[Ints, float]:
     """Return the class matched to each (wave, true profile), and the share that then agree."""
-    model, likeliest = fit.model, fit.casewise[0].argmax(axis=2)
+    model, likeliest = fit.model, fit.casewise.posterior.argmax(axis=2)
     waves, shape = np.arange(paths.shape[1]), (fit.n_classes,) * 2
     counts = np.array(
         [confusion(paths[s, t], likeliest[s, t], shape) for t, s in enumerate(seen.T)]
@@ -88,13 +91,27 @@ def _match(fit: LtaFit, paths: Ints, seen: Any) -> tuple[Ints, float]:
 
 def _estimates(fit: LtaFit, order: Ints) -> dict[str, Floats]:
     """Return each of PARAMETERS in the true order, behind an axis of (estimate, low, high)."""
-    model, waves = fit.model, np.arange(len(order))[:, None]
-    parts = model.parts(np.vstack([model.reported(fit.theta), fit.intervals().to_numpy().T]))
-    variances = parts.spreads[..., model.pairs[0] == model.pairs[1]]
-    matrices = np.minimum(waves[:-1, None], model.n_matrices - 1)
+    rows, (n_waves, k) = fit.model.parameters, order.shape
+    with warnings.catch_warnings(action="ignore", category=CautionWarning):  # See no_interval.
+        values = np.column_stack([fit.estimates["estimate"], fit.intervals()])
+    shape = 3, n_waves, k, len(fit.model.panel.indicators)
+    found = {"mean": np.full(shape, np.nan), "variance": np.full(shape, np.nan)}
+    found |= {"initial": np.empty((3, 1, k, 1)), "transition": np.empty((3, n_waves - 1, k, k))}
+    # A population describes its scores before they are rounded, as the latent rows do.
+    row: Any
+    for row, value in zip(rows.itertuples(), values, strict=True):
+        if row.slot != DERIVED and (kind := str(row.kind).removeprefix("latent ")) in found:
+            places = row.wave, row.k, row.target if kind == "transition" else row.indicator
+            cells = found[kind][
+                :, *(slice(None) if i == SHARED else slice(i, i + 1) for i in places)
+            ]
+            cells[:] = value[:, None, None, None]
+    waves = np.arange(n_waves)[:, None]
     return {
-        "mean": parts.means[:, waves % model.n_sets, order],
-        "variance": variances[:, waves % variances.shape[1], order % variances.shape[2]],
-        "initial": parts.initial[:, order[0]],
-        "transition": parts.transitions[:, matrices, order[:-1, :, None], order[1:, None]],
+        "mean": found["mean"][:, waves, order],
+        "variance": found["variance"][:, waves, order],
+        "initial": found["initial"][:, 0, order[0], 0],
+        "transition": found["transition"][
+            :, waves[:-1, None], order[:-1, :, None], order[1:, None]
+        ],
     }

@@ -16,6 +16,7 @@ CLASSIFICATION = {
     }.items()
 }
 CURVES = {
+    "true_skew": Variable("Skewness of the outcomes within a subgroup", per_condition=True),
     "estimate": Variable(
         "Estimate in the class or leaf matched to the subgroup, where their number is right",
         ("fit_index", "subgroup", "parameter"),

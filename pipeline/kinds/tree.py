@@ -1,18 +1,19 @@
 """The tree study: does a growth-curve tree find the subgroups, under each pruning rule?"""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from ...conditions.populations.growth import GrowthData, GrowthPopulation, Rule
-from ...conditions.tables import Table
 from ...errors import FitError, InputError
-from ...models.growth.curve import FACTORS, parameter_names
+from ...models.growth.curve import parameter_names
 from ...models.indices import INDICES
+from ...models.options import TreeOptions
 from ...models.trees.fit import Tree
 from ...models.trees.grow import fit_tree, focus_positions
 from ..kind import SELECTION, Kind, Variable
+from .options import table_of
 from .recovery import CLASSIFICATION, CURVES, classification, match_labels
 
 VARIABLES = {
@@ -44,25 +45,22 @@ VARIABLES = {
 }
 
 
-class TreeAnalysis(Table):
+class TreeAnalysis(table_of(TreeOptions, omit=("min_size", "prune", "focus"))):  # type: ignore[misc]
     """Options of `fit_tree`. One grown tree serves every pruning rule."""
 
-    degree: int = Field(default=1, ge=0, lt=len(FACTORS))
-    residuals: Literal["wave", "equal"] = "wave"
-    ordinal_test: Literal["maxlm", "wdm", "lm"] = "maxlm"
-    min_size: int = Field(default=0, ge=0)  # 0 for the default
-    alpha: float = Field(default=0.05, gt=0, le=1)
-    max_depth: int | None = Field(default=None, ge=1)
-    convention: Literal["default", "partykit"] = "default"
+    min_size: int = Field(default=0, ge=0)  # 0 for the default, as a study file has no None
     focus: str | list[str] | None = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_dump() | {"min_size": self.min_size or None}
 
 
 def analyse(
     data: GrowthData, population: GrowthPopulation, analysis: TreeAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
-    options: Any = analysis.model_dump() | {"min_size": analysis.min_size or None}
     try:
-        grown = fit_tree(data.y, data.covariates, population.times, **options)
+        grown = fit_tree(data.y, data.covariates, population.times, **analysis.options)
     except FitError as error:
         return {"failure": str(error)}
     trees = [grown, *map(grown.prune, INDICES)]
@@ -121,6 +119,7 @@ def _number(population: GrowthPopulation, name: str, value: Any) -> float:
 
 
 def labels(population: GrowthPopulation, analysis: TreeAnalysis) -> dict[str, Any]:
+    TreeOptions(**analysis.options)  # It checks them.
     covariates = population.covariates
     informative = [name for name in covariates if any(r != Rule() for r in population.rules(name))]
     unordered = [name for name in informative if covariates[name].kind == "unordered"]
@@ -150,6 +149,7 @@ def truth(population: GrowthPopulation, analysis: TreeAnalysis) -> dict[str, Any
         cuts.append(_number(population, name, bounds.pop()) if len(bounds) == 1 else np.nan)
     return {
         "true_classes": population.true_classes,
+        "true_skew": population.outcome_skew,
         "true_parameter": population.parameters(own["parameter"]),
     } | ({"true_cut_point": cuts} if cuts else {})
 

@@ -11,8 +11,8 @@ from ...conditions.populations.fitted import describe_fit
 from ...errors import InputError, check_choice
 from ...models.gmm.fit import GmmFit
 from ...models.lta.fit import LtaFit
-from ...models.mixture.search import MAX_CLASSES
-from ...models.selection.compare import Comparison
+from ...models.options import MAX_CLASSES, Effort
+from ...models.selection.comparison import Comparison
 from ..cube.reader import CubePath, design_of, is_cube, open_cube
 from ..kind import find_kind
 from ..run import run_study
@@ -112,6 +112,7 @@ def _from_fits(fits: Sequence[Any], sizes: list[int] | None, analysis: Any) -> d
         if type(fit) is not type(first) or name in levels:
             raise InputError("Rival fits must be of one kind, each with its own number of classes.")
         options |= {"classes": list(range(1, fit.n_classes + 2))} | analysis
+        options.setdefault("max_starts", _most_starts(options))
         _check_candidates(options["classes"], fit.n_classes)
         # Each rival is a level, so that another can join the cube later.
         levels[name] = {f"population.{key}": value for key, value in population.items()}
@@ -123,6 +124,11 @@ def _from_fits(fits: Sequence[Any], sizes: list[int] | None, analysis: Any) -> d
         "replications": REPLICATIONS,
         "factors": {RIVAL: levels, "n": sorted({first.n, *(sizes or _around(first.n))})},
     }
+
+
+def _most_starts(analysis: dict[str, Any]) -> int:
+    """A plan searches as hard as `compare` will on the real data."""
+    return Effort(starts=analysis.get("starts", Effort.starts)).most_starts
 
 
 def _keep_stored(rivals: dict[str, Any], path: CubePath) -> None:
@@ -161,6 +167,8 @@ def _from_study(source: Source, sizes: list[int] | None, analysis: Any) -> dict[
             factors["n"] = sizes or _around(own)
         kind = find_kind(design.kind)
         if "classes" in kind.analysis.model_fields:
+            if "starts" not in design.analysis and "starts" not in factors:
+                study["analysis"].setdefault("max_starts", _most_starts(study["analysis"]))
             _settle_candidates(study, kind.tables)
     except InputError as error:
         raise error if isinstance(source, Mapping) else error.about(source) from None

@@ -7,24 +7,23 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...errors import InputError
-from ...kernels.arrays import Bools
+from ...errors import LimitError
 from ...models.display import PROBABILITY, with_lowest_starred
 from ...models.gmm.fit import GmmFit
 from ...models.lta.fit import LtaFit
 from ...models.mixture.fit import MixtureFit
-from ...models.selection.compare import Comparison
+from ...models.selection.comparison import Comparison
 from ...models.selection.enumeration import Enumeration
 from ..page import Note, Plot, Section, Table
 from . import plots as fit_plots
 from .data import MAX_LISTED, count
 
-VACANT = 0.01  # A class with fewer expected persons is empty.
 LEGEND = {
     "smallest": "smallest: the smallest class's share of persons",
     "at_best": "at_best: how many starts reached the best log-likelihood",
-    "p_lmr": "p_vlmr, p_lmr: the Lo-Mendell-Rubin test against one class fewer, plain and adjusted",
-    "p_bootstrap": "p_bootstrap: the bootstrap test against one class fewer",
+    "discarded": "discarded: how many starts emptied a class or collapsed one onto a few values",
+    "p_lmr": "p_vlmr, p_lmr: the Lo-Mendell-Rubin test of the added class, plain and adjusted",
+    "p_bootstrap": "p_bootstrap: the bootstrap test against the next smaller model",
     "p_invariance": "p_invariance: the test that the classes are the same at every wave, which "
     "assumes that their number is right",
 }
@@ -65,7 +64,11 @@ def enumeration_section(result: Enumeration, shown: int | None = None) -> Sectio
 def mixture_sections(fit: Any) -> list[Section]:
     summary = f"Log-likelihood {fit.loglik:.3f} with {fit.n_parameters} parameters"
     summary += f"; entropy {fit.entropy:.3f}." if fit.n_classes > 1 else "."
-    items = [Note(summary), *(Note(flag, caution=True) for flag in fit.flags)]
+    items = [
+        Note(summary),
+        *map(Note, fit.remarks),
+        *(Note(flag.anonymous, caution=True) for flag in fit.flags),
+    ]
     is_gmm = isinstance(fit, GmmFit)
     title = f"The {fit.n_classes}-class model"
     sections = [Section(title, [*items, *(_trajectories(fit) if is_gmm else _profiles(fit))])]
@@ -88,22 +91,22 @@ def _by_class(array: xr.DataArray) -> pd.DataFrame:
 def _profiles(fit: LtaFit) -> list[Any]:
     model, options = fit.model, fit.model.options
     spread = {"class": "by class", "equal": "equal over classes", "wave": "by wave"}
-    traits = [f"variances {spread[options.variances]}"] * bool(model.continuous)
-    traits += ["covariances within classes"] * model.correlated
+    traits = [f"variances {spread[options.variances]}"] * bool(model.scores.indicators)
+    traits += ["covariances within classes"] * model.measurement.correlated
     if len(model.panel.waves) > 1:
         traits.append(f"classes that {'are invariant' if options.invariant else 'vary'} over waves")
         traits.append(f"{options.transitions} transitions")
     order = f"Classes are numbered by their mean on {model.panel.indicators[0]}, lowest first."
     items: list[Any] = [Note(f"The model has {', '.join(traits)}. {order}" if traits else order)]
-    if model.continuous:
+    if model.scores.indicators:
         items += [
             Plot("profiles", "The classes' profiles.", partial(fit_plots.means, fit=fit)),
             Table("means", "Means.", _by_class(fit.means)),
             Table("variances", "Variances.", _by_class(fit.variances), "page"),
         ]
-    if model.correlated:
+    if model.measurement.correlated:
         items.append(Table("covariances", "Covariances.", _by_class(fit.covariances), "page"))
-    if model.levels:
+    if model.items.indicators:
         tables = {name: _by_class(each) for name, each in fit.probabilities.items()}
         table, caption = pd.concat(tables, names=["indicator"]), "Response probabilities."
         items += [
@@ -117,8 +120,7 @@ def _profiles(fit: LtaFit) -> list[Any]:
 
 def _trajectories(fit: GmmFit) -> list[Any]:
     model, options = fit.model, fit.model.options
-    curves = np.array([model.curve.reported(each) for each in model.curves(fit.theta)])
-    values = np.column_stack([fit.proportions, curves])
+    values = np.column_stack([fit.proportions, fit.curves])
     labels = {"class": fit.proportions["class"], "parameter": ["share", *model.curve.names]}
     spread = {"equal": "equal over classes", "class": "free by class", "none": "fixed at zero"}
     names = [f"Class {k} ({share:.0%})" for k, share in enumerate(fit.proportions.values, 1)]
@@ -138,16 +140,9 @@ def _trajectories(fit: GmmFit) -> list[Any]:
     ]
 
 
-def _vacant(fit: MixtureFit) -> Bools:
-    """Return (matrix, origin, target): true out of an empty class, where any value fits alike."""
-    persons = fit.casewise[0][:, :-1].sum(axis=0)
-    if fit.model.n_matrices < len(persons):
-        persons = persons.sum(axis=0, keepdims=True)
-    return np.repeat(persons[..., None] < VACANT, fit.n_classes, axis=2)
-
-
 def _transitions(fit: LtaFit) -> Section:
-    vacant, when = _vacant(fit), "that wave"
+    moves, when = fit.model.parameters["kind"] == "transition", "that wave"
+    vacant = fit.vacant[moves].reshape(-1, fit.n_classes, fit.n_classes)
     matrices = fit.transitions[: len(vacant)].rename(origin="from", target="class")
     matrices = matrices.copy(data=np.where(vacant, np.nan, matrices))
     if fit.model.options.transitions == "stationary":
@@ -162,8 +157,8 @@ def _transitions(fit: LtaFit) -> Section:
     return Section("Transitions", [plot, Table("transitions", caption, table, every=PROBABILITY)])
 
 
-def _classification(fit: MixtureFit) -> Section:
-    panel, posterior = fit.model.panel, fit.casewise[0]
+def _classification(fit: MixtureFit[Any]) -> Section:
+    panel, posterior = fit.model.panel, fit.casewise.posterior
     n, n_waves, n_classes = posterior.shape
     names, modal = [f"p{k}" for k in range(1, n_classes + 1)], posterior.argmax(axis=2)
     persons = pd.DataFrame({"person": panel.persons.repeat(n_waves)})
@@ -196,22 +191,20 @@ def _classification(fit: MixtureFit) -> Section:
     return Section("Classification", tables)
 
 
-def _estimates(fit: MixtureFit) -> Section:
+def _estimates(fit: MixtureFit[Any]) -> Section:
     try:
         table = fit.estimates.join(fit.intervals())
-    except InputError as error:  # The model is past the size limit of standard errors.
+    except LimitError as error:
         return Section("Estimates", [Note(str(error), caution=True)])
     held = table.pop("boundary")
     table.loc[held, "estimate"] = table.loc[held, "estimate"].round(3)
-    table.iloc[fit.n_classes + np.flatnonzero(_vacant(fit))] = np.nan  # They follow the initials.
+    table[fit.vacant] = np.nan
     caption = (
         "Estimates with maximum-likelihood and robust (MLR) standard errors, and 95% intervals "
         "from the latter."
     )
-    caption += " A probability of 0 or 1 has no standard error." * bool(held.any())
+    caption += " An estimate on a boundary, such as 0 or 1, has none." * bool(held.any())
+    if fit.rounded and not fit.model.blurs:
+        caption += " Latent means and variances are those of the scores before they are rounded."
     caption += " Only se_robust and the intervals allow for clusters." * (fit.cluster is not None)
-    items: list[Any] = [Table("estimates", caption, table, "page")]
-    if table["se"].isna().all():
-        text = "There are no standard errors: the model is not identified at its estimates."
-        items.insert(0, Note(text, caution=True))
-    return Section("Estimates", items)
+    return Section("Estimates", [Table("estimates", caption, table, "page")])

@@ -53,10 +53,13 @@ def indices(figure: Any, table: pd.DataFrame) -> None:
 
 
 def means(figure: Any, fit: LtaFit) -> None:
-    model, values, label = fit.model, fit.means.to_numpy(), "Mean"
+    scores, values, label = fit.model.scores, fit.means.to_numpy(), "Mean"
     # On one axis, an indicator in large units would flatten the others.
-    if np.ptp(model.centre) > 3 * model.scale.min() or model.scale.max() > 3 * model.scale.min():
-        values, label = (values - model.centre) / model.scale, "Standardised mean"
+    if (
+        np.ptp(scores.centre) > 3 * scores.scale.min()
+        or scores.scale.max() > 3 * scores.scale.min()
+    ):
+        values, label = (values - scores.centre) / scores.scale, "Standardised mean"
     _profiles(figure, fit, values, list(fit.means["indicator"].to_numpy()), label)
 
 
@@ -82,7 +85,7 @@ def _profiles(
         height = 1.2 + len(names) * (0.5 if longest > 30 else 0.24)
         figure.set_size_inches(max(WIDTH, 3.5 + 1.2 * len(values)), max(3.2, height))
     panels = figure.subplots(1, len(values), sharex=True, sharey=True, squeeze=False)[0]
-    shares = fit.casewise[0].mean(axis=(0, 1))
+    shares = fit.casewise.posterior.mean(axis=(0, 1))
     for wave, axes, profiles in zip(fit.model.panel.waves, panels, values, strict=False):
         for k, profile in enumerate(profiles):
             points = (places, profile) if across else (profile, places)

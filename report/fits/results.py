@@ -6,10 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ...errors import InputError, check_choice
-from ...models.gmm.fit import GmmFit
 from ...models.growth.fit import GrowthFit
 from ...models.mixture.fit import MixtureFit
-from ...models.selection.compare import Comparison
+from ...models.selection.comparison import Comparison
 from ...models.selection.enumeration import Enumeration
 from ...models.stepwise.steps import Step
 from ...models.trees.fit import Tree
@@ -21,7 +20,7 @@ from .steps import step_section
 
 
 def results(
-    result: Enumeration | MixtureFit | GrowthFit | Tree,
+    result: Enumeration | MixtureFit[Any] | GrowthFit | Tree,
     y: Any = None,
     *,
     covariates: pd.DataFrame | None = None,
@@ -47,11 +46,11 @@ def results(
     if isinstance(result, Comparison):
         y, fit = result.data if y is None else y, shown_fit(result, classes)
         sections = [enumeration_section(result, fit.n_classes), *mixture_sections(fit)]
-        title, panel = _title(fit), fit.model.panel
+        title, panel = fit.analysis, fit.model.panel
     elif isinstance(result, Enumeration):
         return Report("Fit indices", [enumeration_section(result)])
     elif isinstance(result, MixtureFit):
-        title, panel, sections = _title(result), result.model.panel, mixture_sections(result)
+        title, panel, sections = result.analysis, result.model.panel, mixture_sections(result)
     elif isinstance(result, GrowthFit):
         title, panel, sections = "Latent growth curve", result.panel, growth_sections(result)
     elif isinstance(result, Tree):
@@ -69,11 +68,3 @@ def shown_fit(result: Comparison, classes: int | None) -> Any:
     if classes is not None:
         check_choice("classes", classes, result.table.index)
     return result.fits[classes if classes in result.fits else result.suggested]
-
-
-def _title(fit: MixtureFit) -> str:
-    if isinstance(fit, GmmFit):
-        return "Growth mixture"
-    if len(fit.model.panel.waves) > 1:
-        return "Latent transition analysis"
-    return f"Latent {'profile' if fit.model.continuous else 'class'} analysis"

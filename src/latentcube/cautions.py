@@ -10,17 +10,18 @@ class Caution(str):
 
     code: str
     serious: bool
+    anonymous: str  # the sentence without anyone's id, for a page that may be shared
 
-    def __new__(cls, code: str, text: str, serious: bool = False) -> Self:
+    def __new__(cls, code: str, text: str, serious: bool = False, anonymous: str = "") -> Self:
         caution = super().__new__(cls, text)
-        caution.code, caution.serious = code, serious
+        caution.code, caution.serious, caution.anonymous = code, serious, anonymous or str(text)
         return caution
 
     def __getnewargs__(self) -> Any:
         return self.code, str(self), self.serious
 
     def about(self, subject: str) -> Self:
-        return type(self)(self.code, f"{subject}: {self}", self.serious)
+        return type(self)(self.code, f"{subject}: {self}", self.serious, f"{subject}: {self.anonymous}")
 
 
 class CautionWarning(UserWarning):

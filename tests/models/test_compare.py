@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import latentcube as lc
-from latentcube.models.selection.compare import ESTIMATORS
+from latentcube.models.lta.fit import LtaFit
 
 QUICK = {"starts": 20, "finals": 5}
 
@@ -62,12 +62,16 @@ def test_more_starts_run_until_the_best_recurs_and_never_lose_it(y, seed):
 
 
 def test_a_larger_model_that_fits_worse_is_searched_again(y, monkeypatch):
-    def unlucky(data, k, **options):
-        fit = lc.fit_lta(data, k, **options)
-        return fit if k == 2 else replace(fit, starts=replace(fit.starts, loglik=np.full(5, -1e4)))
+    search = LtaFit.search
 
-    monkeypatch.setitem(ESTIMATORS, "lta", unlucky)
+    def unlucky(model, starts, finals, seed, threads, extra, cluster):
+        fit = search(model, starts, finals, seed, threads, extra, cluster=cluster)
+        failed = model.n_classes == 3 and extra is None
+        return replace(fit, starts=replace(fit.starts, loglik=np.full(5, -1e4))) if failed else fit
+
+    monkeypatch.setattr(LtaFit, "search", staticmethod(unlucky))
     result = lc.compare(y, [2, 3], **QUICK)
+    monkeypatch.undo()
     assert_allclose(result.table.loglik[3], lc.fit_lta(y, 3, **QUICK).loglik, atol=1e-3)
 
 
@@ -81,6 +85,7 @@ def test_a_larger_model_that_fits_worse_is_searched_again(y, monkeypatch):
         ({"tests": ["wald"]}, "Choose from"),
         ({"tests": "bootstrap", "cluster": np.arange(150)}, "independent persons"),
         ({"tests": "invariance", "model": "gmm"}, "needs an LTA"),
+        ({"tests": "BLRT", "draws": 9}, "cannot reach 0.05"),
         ({"max_starts": 10}, "max_starts"),
         ({"variances": "free"}, "variances"),
     ],

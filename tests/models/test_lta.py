@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax, xlogy
 from scipy.stats import norm
 
 import latentcube as lc
-from latentcube.kernels.mixture.climb import Rule
+from latentcube.kernels.mixture.climb import Schedule
 from latentcube.models.lta.estimator import entropy_at
 from latentcube.models.mixture.likelihood import Likelihood
 from latentcube.models.mixture.search import SAME_OPTIMUM
@@ -64,7 +64,9 @@ def test_the_fit_is_a_maximum_of_the_enumerated_likelihood(case):
 def test_em_never_descends(case):
     model = case[1].model
     thetas, likelihood = model.draw(np.random.default_rng(1), 4), Likelihood(model)
-    logliks = np.array([likelihood.climb(thetas, Rule(2, 2, 0.0, exact=True))[0] for _ in range(8)])
+    logliks = np.array(
+        [likelihood.climb(thetas, Schedule(2, 2, 0.0, exact=True))[0] for _ in range(8)]
+    )
     survivors = logliks[:, np.isfinite(logliks).all(axis=0)]
     assert survivors.size
     assert np.all(np.diff(survivors, axis=0) > -1e-8)
@@ -126,7 +128,7 @@ def test_many_tiles_give_the_same_fit_as_their_one_copy():
 
 def test_single_precision_has_no_bias_that_grows_with_the_sample():
     fit = lc.fit_lta(draw_lta(50_000), 2, starts=2, finals=1)
-    rough = Likelihood(fit.model).climb(np.array([fit.theta]), Rule(1, 1, 0.0, exact=False))[0]
+    rough = Likelihood(fit.model).climb(np.array([fit.theta]), Schedule(1, 1, 0.0, exact=False))[0]
     assert abs(rough[0] - fit.loglik) < SAME_OPTIMUM / 2
 
 
@@ -146,7 +148,7 @@ def test_too_many_patterns_are_refused(monkeypatch):
 
 def test_degenerate_finals_are_replaced_and_never_chosen():
     y = np.round(draw_lta(150, waves=1, gap=2) * 0.8)
-    fit = lc.fit_lta(y, 3, starts=400, finals=5)
+    fit = lc.fit_lta(y, 3, starts=400, finals=5, rounded=False)
     assert fit.starts.n_discarded > 0
     assert len(fit.starts.loglik) == 5
     assert np.all(fit.variances > 1e-4 * y.var(axis=(0, 1)))
@@ -154,8 +156,8 @@ def test_degenerate_finals_are_replaced_and_never_chosen():
 
 def test_a_fit_with_no_admissible_start_says_so():
     y = np.repeat([0.0, 1.0], 50)[:, None]
-    with pytest.raises(lc.FitError, match="None of the 400 starts"):
-        lc.fit_lta(y, 2)
+    with pytest.raises(lc.FitError, match=r"collapses a class.*50% of the scores of 0"):
+        lc.fit_lta(y, 2, rounded=False)
 
 
 def test_classes_are_ordered_and_matched_over_waves():

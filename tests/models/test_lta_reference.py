@@ -55,7 +55,7 @@ def pisa(public, structure, classes):
     folder = public / "pisa_lpa"
     y = pd.read_csv(folder / "pisa.dat", sep="\t", header=None, na_values=".")
     fits = {(fit["structure"], fit["classes"]): fit for fit in expected(folder)["fits"]}
-    return lc.fit_lta(y, classes, **PISA[structure]), fits[structure, classes]
+    return lc.fit_lta(y, classes, rounded=False, **PISA[structure]), fits[structure, classes]
 
 
 MATCHED = [(1, 1), (1, 2), (1, 3), (1, 4), (1, 5), (2, 1), (2, 2), (2, 3)]
