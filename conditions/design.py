@@ -14,15 +14,16 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from ..errors import InputError
+from ..errors import InputError, LimitError
 from .seeds import stream_of
 from .tables import Table, suggest, validate
 
 BUILT_IN = Path(__file__).parent / "studies"
 MAX_CONDITIONS = 100_000
 MAX_FILE_BYTES = 10_000_000
+TABLES = ("population", "analysis")
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Tables = Mapping[str, type[Table]]  # the classes that validate "population" and "analysis"
@@ -67,11 +68,26 @@ class Design(Table):
     factors: dict[str, Any] = Field(default_factory=dict)
     conditions: list[dict[str, Any]] = Field(default_factory=list)
 
+    @field_validator("factors")
+    @classmethod
+    def _read_dotted_factors(cls, factors: dict[str, Any]) -> dict[str, Any]:
+        found = {}
+        for name, levels in factors.items():
+            if _has_named_levels(levels):
+                found[name] = {level: _dotted(keys) for level, keys in levels.items()}
+            else:
+                found |= _dotted({name: levels})
+        return found
+
+    @field_validator("conditions")
+    @classmethod
+    def _read_dotted_conditions(cls, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return list(map(_dotted, rows))
+
     @model_validator(mode="after")
     def _check_factors(self) -> Self:
         for name, levels in self.factors.items():
-            named = isinstance(levels, dict) and all(isinstance(x, dict) for x in levels.values())
-            if not levels or not (named or isinstance(levels, list)):
+            if not levels or not (_has_named_levels(levels) or isinstance(levels, list)):
                 raise InputError(
                     f"factors.{name} is {levels!r:.80}, but it must be a list of values, as in "
                     "n = [100, 200], or a table of named levels, as in small = { n = 100 }."
@@ -84,7 +100,7 @@ class Design(Table):
                 )
         count = math.prod(map(len, self.factors.values())) * max(1, len(self.conditions))
         if count > MAX_CONDITIONS:
-            raise InputError(f"factors give {count:,} conditions; the limit is {MAX_CONDITIONS:,}.")
+            raise LimitError(f"factors give {count:,} conditions; the limit is {MAX_CONDITIONS:,}.")
         return self
 
     @property
@@ -115,7 +131,7 @@ class Design(Table):
                 _assign(values, path, copy.deepcopy(value))
         try:
             checked = {name: validate(tables[name], values[name], name) for name in tables}
-        except ValueError as error:
+        except InputError as error:
             place = f" (In the condition {label(factors):.200}.)" if factors else ""
             raise InputError(f"{error}{place}") from None
         return Condition(dict(factors), **checked)
@@ -129,13 +145,28 @@ class Design(Table):
         owners = [name for name in tables if path[0] in known[name]]
         if len(owners) > 1:
             raise InputError(
-                f'The factor {key} is a key of both tables; write "population.{key}" '
-                f'or "analysis.{key}", with the quotes.'
+                f'The factor {key} is a key of both tables; write population.{key} '
+                f'or analysis.{key}.'
             )
         if not owners and tables["population"].model_config.get("extra") != "allow":
             hint = suggest(key, dict.fromkeys(itertools.chain(*known.values())))
             raise InputError(f"The factor {key} is no key of population or analysis. {hint}")
         return (owners[0] if owners else "population", *path)
+
+
+def _has_named_levels(levels: Any) -> bool:
+    return isinstance(levels, dict) and all(isinstance(each, dict) for each in levels.values())
+
+
+def _dotted(keys: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads analysis.starts without quotes as a table; make it the key that was meant."""
+    found = {}
+    for key, value in keys.items():
+        if key in TABLES and isinstance(value, dict):
+            found |= {f"{key}.{inner}": each for inner, each in value.items()}
+        else:
+            found[key] = value
+    return found
 
 
 def built_in_names() -> list[str]:
@@ -152,7 +183,7 @@ def read_design(source: Source) -> Design:
             f"It is neither a study file nor a built-in study ({', '.join(built_in_names())})."
         )
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"A study file may hold at most {MAX_FILE_BYTES:,} bytes.")
+        raise LimitError(f"A study file may hold at most {MAX_FILE_BYTES:,} bytes.")
     try:
         content = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
@@ -162,7 +193,12 @@ def read_design(source: Source) -> Design:
         at = re.search(r"line (\d+)", str(error))
         line = ": " + ascii(text.split("\n")[int(at[1]) - 1])[:120] if at else ""
         raise InputError(f"It is not valid TOML: {error}{line}.") from None
-    return validate(Design, {"name": path.stem} | content)
+    design = validate(Design, {"name": path.stem} | content)
+    # A kind that takes any key would accept these, and the study would run without them.
+    for key, table in itertools.product(("seed", "replications", "conditions"), TABLES):
+        if key in content.get(table, {}) and key not in content:
+            raise InputError(f"{key} stands under [{table}].", "Move it above the first table.")
+    return design
 
 
 def select(conditions: list[Condition], where: Mapping[str, Any] | None) -> list[Condition]:

@@ -45,7 +45,7 @@ AnyTable = TypeVar("AnyTable", bound=BaseModel)
 
 
 def validate(table: type[AnyTable], values: Mapping[str, Any], prefix: str = "") -> AnyTable:
-    """Return the validated table, or raise a ValueError that names each key at fault."""
+    """Return the validated table, or raise an InputError that names each key at fault."""
     try:
         return table.model_validate(values)
     except ValidationError as error:

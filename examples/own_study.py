@@ -22,12 +22,15 @@ variables = {
     "estimate": Variable("Estimated mean slope", truth="true_slope"),
     "true_slope": Variable("Mean slope in the population", per_condition=True),
 }
-kind = Kind("listwise", generate, analyse, variables, truth=lambda p, a: {"true_slope": p.slope})
-study = {
-    "replications": 200,
-    "population": {"n": 300, "slope": 1.0},
-    "analysis": {"listwise": False},
-    "factors": {"leave_below": [0.0, 1.5], "listwise": [False, True]},
-}
-cube = lc.run_study(study, "listwise.zarr", kind=kind)
-print(lc.summary(cube)[["estimate_bias", "estimate_bias_mcse"]].to_dataframe())
+KIND = Kind("listwise", generate, analyse, variables, truth=lambda p, a: {"true_slope": p.slope})
+
+# A study file can also name this kind, as kind = "own_study.py:KIND".
+if __name__ == "__main__":
+    study = {
+        "replications": 200,
+        "population": {"n": 300, "slope": 1.0},
+        "analysis": {"listwise": False},
+        "factors": {"leave_below": [0.0, 1.5], "listwise": [False, True]},
+    }
+    cube = lc.run_study(study, "listwise.zarr", kind=KIND)
+    print(lc.summary(cube)[["estimate_bias", "estimate_bias_mcse"]].to_dataframe())

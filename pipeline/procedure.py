@@ -5,6 +5,7 @@ import inspect
 import platform
 import textwrap
 import uuid
+from functools import partial
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
@@ -42,10 +43,7 @@ class Procedure(BaseModel, frozen=True):
             return cls(revisions={kind.name: REVISIONS[kind.name]}, defaults=defaults)
         functions = [kind.generate, kind.analyse]
         # A user's package may be installed like any other.
-        packages = {
-            each.__module__.partition(".")[0] for each in filter(inspect.isfunction, functions)
-        }
-        fingerprint = Fingerprint(frozenset(packages - {PACKAGE}))
+        fingerprint = Fingerprint(frozenset(map(_package, functions)) - {PACKAGE})
         try:
             code, opaque = fingerprint([*functions, kind.labels, kind.truth, kind.tables])[:16], ""
         except (Opaque, RecursionError) as error:
@@ -86,13 +84,19 @@ class Procedure(BaseModel, frozen=True):
         return ", ".join(f"revision {number} of {name}" for name, number in self.revisions.items())
 
 
+def _package(function: Any) -> str:
+    if isinstance(function, partial):
+        return _package(function.func)
+    return str(function.__module__).partition(".")[0]
+
+
 def _source_hash(functions: list[Any], fingerprint: Fingerprint) -> str:
     """Hash the functions' own text, if that is all there is to them."""
     texts = []
     for function in functions:
         if not inspect.isfunction(function) or function.__closure__ or function.__defaults__:
             return ""
-        if function.__module__.partition(".")[0] == PACKAGE:
+        if _package(function) == PACKAGE:
             continue
         if not all(map(fingerprint.library_name, reached(function))):
             return ""

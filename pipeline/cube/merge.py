@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...conditions.design import Condition, Design
+from ...conditions.design import TABLES, Condition, Design
 from ...conditions.tables import OpenTable
 from ...errors import InputError
 from ..kind import ANSWERABLE, CELL, FAILED
@@ -21,7 +21,7 @@ from .store import write_schema
 from .view import slabs, view
 from .writer import create, is_vacant, put_cells
 
-AS_WRITTEN = {"population": OpenTable, "analysis": OpenTable}
+AS_WRITTEN = dict.fromkeys(TABLES, OpenTable)
 
 
 def merge(cubes: Iterable[CubePath], path: CubePath, *, mix_code: bool = False) -> xr.Dataset:

@@ -83,8 +83,10 @@ class Pool:
     def label(self, variables: Variables) -> xr.Dataset:
         """Attach the factors, as coordinates of `condition` or a dimension each, and the labels."""
         dims = {*self._sizes, *(dim for each in variables.values() for dim in each.dims)}
-        coords = {name: each for name, each in self._coords.items() if {*each.dims} <= dims}
-        return xr.Dataset(variables, coords).drop_attrs()
+        coords: Any = {name: each for name, each in self._coords.items() if {*each.dims} <= dims}
+        # `Dataset.drop_attrs` would take longer than all the sums of a small cube.
+        data, coords = ({k: (v.dims, v.data) for k, v in d.items()} for d in (variables, coords))
+        return xr.Dataset(data, coords)
 
     def estimate(
         self, variables: Variables, measures: Callable[[Any], Iterable[Measure]]

@@ -87,12 +87,13 @@ class Schema:
             name: {"truth": self.truth_of(name), "missing": each.fill if each.is_integer else None}
             for name, each in self.variables.items()
         }
+        labels = {dim: np.asarray(each).tolist() for dim, each in self.labels.items()}
         return {
             "format_version": FORMAT_VERSION,
             "seed": self.design.seed,
             "study": self.design.model_dump_json(),
             "conditions": json.dumps([each.factors for each in self.conditions]),
-            "labels": json.dumps({k: np.asarray(v).tolist() for k, v in self.labels.items()}),
+            "labels": json.dumps(labels, sort_keys=True),
             "declared": json.dumps(declared, sort_keys=True),
             "code": next((each.code for each in self.procedures[::-1] if each.code), ""),
             "procedures": json.dumps([each.model_dump() for each in self.procedures]),

@@ -111,6 +111,8 @@ def test_fixed_sds_are_used_as_given():
         ("[62, 45, 40]", "[62, nan, 40]", "population.means[1][1] is nan"),
         ('kind = "lta"', 'kind = "LTA"', "Did you mean lta"),
         ('kind = "lta"', "", "kind is missing"),
+        ("[factors]", "[factors]\nanalysis.strats = [9]", "analysis.strats is not a known key"),
+        ("starts = 400", "conditions = [{ n = 9 }]", "conditions stands under [analysis]"),
         ("seed = 1", "seed =\N{NO-BREAK SPACE}1", r"(at line 3, column 7): 'seed =\xa01'"),
     ],
 )
@@ -119,6 +121,18 @@ def test_errors_name_the_key(tmp_path, old, new, message):
     (path := tmp_path / "mine.toml").write_text(LTA.replace(old, new), encoding="utf-8")
     with pytest.raises(ValueError, match=rf"mine\.toml: .*{re.escape(message)}"):
         load_study(path)
+
+
+def test_a_key_with_its_table_needs_no_quotes(tmp_path):
+    text = """kind = "k"
+        conditions = [{ "population.mu" = 1 }]
+        [factors]
+        "analysis.shrink" = [0.5, 1]
+        size = { few = { "population.n" = 4 } }"""
+    (tmp_path / "quoted.toml").write_text(text)
+    (tmp_path / "bare.toml").write_text(re.sub(r'"(\w+\.\w+)"', r"\1", text))
+    quoted, bare = (load_study(tmp_path / f"{n}.toml", kind=TOY) for n in ("quoted", "bare"))
+    assert bare.conditions == quoted.conditions and bare.conditions[0].analysis.shrink == 0.5
 
 
 def test_a_file_from_windows_reads_the_same(tmp_path):

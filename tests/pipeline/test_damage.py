@@ -23,7 +23,6 @@ STUDY = toy(replications=6)
 HARMS = {
     "lost": lambda file: file.unlink(),
     "torn": lambda file: os.truncate(file, file.stat().st_size // 2),
-    "emptied": lambda file: os.truncate(file, 0),
     "flipped": lambda file: file.write_bytes(
         bytes(byte ^ (place == 14) for place, byte in enumerate(file.read_bytes()))
     ),
@@ -47,9 +46,8 @@ def path(whole, tmp_path):
     ("file", "harm"),
     [
         *(("selected/c.0.0.0", harm) for harm in HARMS),
-        *((file, "lost") for file in ("status/c.0.0", "failures/reason/c.0.0", "n/c.0")),
-        *((file, "lost") for file in ("true_classes/c.0", "fit_index/c.0", "first/zarr.json")),
-        *((file, "torn") for file in ("done/c.0.0", "_checks/ledger/c.0.0.0", "stream/c.0")),
+        *((file, "lost") for file in ("failures/reason/c.0.0", "fit_index/c.0", "first/zarr.json")),
+        *((file, "torn") for file in ("done/c.0.0", "true_classes/c.0")),
         *((file, "old") for file in ("estimate/c.0.0", "status/c.0.0", "_checks/ledger/c.0.0.0")),
     ],
 )

@@ -1,8 +1,10 @@
 """Out of the cube: tidy tables, and merged cubes."""
 
+import io
 import shutil
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -77,12 +79,17 @@ def test_a_refused_export_leaves_the_files_alone(partial, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="Rscript is not on PATH")
-def test_r_finds_the_summarys_accuracy(partial, tmp_path):
-    export(partial[0], tmp_path / "o.csv")
-    code = 'd <- read.csv("o.csv"); cat(aggregate(correct ~ fit_index + n, d, mean)$correct)'
-    printed = subprocess.check_output(["Rscript", "-e", code], cwd=tmp_path, text=True)
-    accuracy = lc.summary(partial[0], by="n").accuracy.sortby("fit_index")
-    assert_allclose([*map(float, printed.split())], accuracy.values.ravel(), rtol=1e-6)
+def test_the_manuals_r_code_finds_the_summarys_accuracy(reference, tmp_path):
+    shutil.unpack_archive(reference / "release-0.1.0" / "lta.zip", cube := tmp_path / "lta.zarr")
+    export(cube, tmp_path / "lta.csv")
+    page = (Path(__file__).parents[2] / "docs" / "cube.md").read_text("utf-8")
+    code = page.split("In R:\n\n")[1].split("\n\n")[0] + " |> write.csv()"
+    printed = subprocess.check_output(["Rscript", "-"], input=code, cwd=tmp_path, text=True)
+    keys = ["n", "entropy", "attrition", "fit_index"]
+    ours = lc.summary(cube).accuracy.to_dataframe().reset_index()
+    both = ours.merge(pd.read_csv(io.StringIO(printed)), on=keys)
+    assert len(both) == len(ours) and both.accuracy.nunique() > 1
+    assert_allclose(both.correct, both.accuracy)
 
 
 def test_merged_parts_equal_a_whole_run_and_resume(partial, tmp_path, monkeypatch):
