@@ -145,8 +145,8 @@ class Design(Table):
         owners = [name for name in tables if path[0] in known[name]]
         if len(owners) > 1:
             raise InputError(
-                f'The factor {key} is a key of both tables; write population.{key} '
-                f'or analysis.{key}.'
+                f"The factor {key} is a key of both tables; write population.{key} "
+                f"or analysis.{key}."
             )
         if not owners and tables["population"].model_config.get("extra") != "allow":
             hint = suggest(key, dict.fromkeys(itertools.chain(*known.values())))
@@ -160,7 +160,7 @@ def _has_named_levels(levels: Any) -> bool:
 
 def _dotted(keys: dict[str, Any]) -> dict[str, Any]:
     """TOML reads analysis.starts without quotes as a table; make it the key that was meant."""
-    found = {}
+    found: dict[str, Any] = {}
     for key, value in keys.items():
         if key in TABLES and isinstance(value, dict):
             found |= {f"{key}.{inner}": each for inner, each in value.items()}

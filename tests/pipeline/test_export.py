@@ -78,6 +78,7 @@ def test_a_refused_export_leaves_the_files_alone(partial, tmp_path):
     assert contents(tmp_path) == {tmp_path / "mine.csv": b"mine"}
 
 
+@pytest.mark.long  # so that the quick suite needs no R
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="Rscript is not on PATH")
 def test_the_manuals_r_code_finds_the_summarys_accuracy(reference, tmp_path):
     shutil.unpack_archive(reference / "release-0.1.0" / "lta.zip", cube := tmp_path / "lta.zarr")

@@ -10,6 +10,7 @@ from dataclasses import replace
 import cloudpickle
 import numpy as np
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from toy_study import TOY, contents, fill, toy
 
@@ -19,6 +20,7 @@ from latentcube.pipeline import kinds
 from latentcube.pipeline.kind import Kind, Variable, find_kind
 from latentcube.pipeline.own_kind import load_kind
 from latentcube.pipeline.procedure import Procedure
+from latentcube.pipeline.replay import replay
 from latentcube.pipeline.study import load_study
 
 HEAD = "def analyse(y, p, a, rng):"
@@ -61,6 +63,7 @@ def test_an_edit_is_seen_wherever_it_is_and_a_comment_is_not(code):
     assert first.difference(procedure(code.replace("EDIT", "4")))
 
 
+@pytest.mark.long
 def test_a_fingerprint_is_the_same_in_another_process():
     script = "from test_procedure import *\nfor c in CODE.values(): print(procedure(c.replace('EDIT', '3')).code)"  # noqa: E501
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "1"}
@@ -85,7 +88,8 @@ def test_a_built_in_kind_is_known_by_its_revision_and_defaults(monkeypatch):
     assert not plain.difference(Procedure.of(TOY))
 
 
-def test_other_code_extends_a_cube_only_when_told_and_is_recorded(tmp_path, capsys):
+@pytest.mark.parametrize("first_format", [False, True])
+def test_other_code_extends_a_cube_only_when_told(tmp_path, reference, capsys, first_format):
     def analyse(y, population, analysis, rng):
         return {"selected": [2, 2, 2], "extra": 1.0}
 
@@ -93,28 +97,34 @@ def test_other_code_extends_a_cube_only_when_told_and_is_recorded(tmp_path, caps
         TOY,
         analyse=analyse,
         variables=TOY.variables | {"extra": Variable("New", mean=True)},
-        labels=lambda *_: {"fit_index": ["tails", "coin", "new"], "quantile": [50]},
+        labels=lambda *_: {"fit_index": ["tails", "new", "coin"], "quantile": [50]},
     )
-    old = fill(toy(), path := tmp_path / "cube.zarr", replications=4)
+    path = tmp_path / "cube.zarr"
+    if first_format:
+        shutil.unpack_archive(reference / "cube-format-1.zip", path)
+    old = xr.open_zarr(path).load() if first_format else fill(toy(), path)
+    again = replay(path, 3, {"n": 4, "shrink": 1}, kind=later)
+    assert "selected" in again.differences() and "may have changed" in again.other_code
     before = contents(path)
     with pytest.raises(lc.InputError, match=r"generate and analyse.*mix_code=True"):
-        fill(toy(), path, later, replications=6)
+        fill(toy(), path, later, replications=22)
     assert contents(path) == before
-    fill(toy(), path, later, replications=6, mix_code=True)
-    cube = fill(toy(), path, later, replications=7)
-    assert_array_equal(cube.made_by, [[0] * 4 + [1] * 3] * 4)
-    assert_array_equal(cube.estimate[:, :4], old.estimate)
+    fill(toy(), path, later, replications=22, mix_code=True)
+    cube = fill(toy(), path, later, replications=23)
+    assert_array_equal(cube.made_by, [[0] * 20 + [1] * 3] * 4)
+    assert_array_equal(cube.estimate[:, :20], old.estimate)
     result = lc.summary(cube).sel(fit_index="new")  # The old cells do not count against it.
     assert_array_equal([result.accuracy, result.index_replications / 3, result.extra], 1)
     main(["status", str(path)])
-    assert "16 by own functions" in capsys.readouterr().out
+    assert "80 by own functions" in capsys.readouterr().out
     assert "Different code made" in str(lc.cube_report(path))
 
 
-def test_the_first_format_resumes_only_with_code_that_its_hash_covers(reference, tmp_path):
+def test_the_first_format_resumes_only_if_its_hash_covers_all(reference, tmp_path, monkeypatch):
     shutil.unpack_archive(reference / "cube-format-1.zip", path := tmp_path / "cube.zarr")
-    with pytest.raises(lc.InputError, match="may have changed"):
-        fill(toy(), path, replace(TOY, analyse=lambda *a: TOY.analyse(*a)))
+    with monkeypatch.context() as patch, pytest.raises(lc.InputError, match="may have changed"):
+        patch.setattr("toy_study.time", "a constant of the user's")
+        fill(toy(), path)
     cube = fill(toy(), path, replications=22)
     assert cube.attrs["format_version"] == 2 and (cube.made_by == 0).all()
     (path / "estimate/c.0.0").unlink()
