@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...cautions import Caution
 from ...errors import InputError, check_choice
 from ...kernels.arrays import Floats, Ints
 from ...panels.persons import as_table
@@ -114,6 +115,11 @@ class Tree:
         """The information criteria, by name."""
         return fit_indices(self.loglik, self.n_parameters, self.n)
 
+    @property
+    def flags(self) -> list[Caution]:
+        """Reasons to doubt the splits. An improper curve is a leaf's own, in `leaf.fit.flags`."""
+        return [flag for flag in self.nodes[0].root.flags if flag.code != "improper"]
+
     @cached_property
     def estimates(self) -> pd.DataFrame:
         """The leaves' tables of estimates, by node and parameter."""
@@ -176,7 +182,7 @@ class Tree:
             f"Growth-curve tree of {describe(self.nodes[0].root)}\n"
             f"{self.n_leaves} {'leaves' if self.n_leaves > 1 else 'leaf'} (minimum size "
             f"{self.min_size}), log-likelihood {self.loglik:.3f}"
-        )
+        ) + "".join(f"\nCaution: {flag}" for flag in self.flags)
 
     def _branches(self) -> str:
         lines = []

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...cautions import warn
 from ...errors import FitError, InputError, LimitError, check_choice
 from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import workspace
@@ -151,6 +152,7 @@ def fit_tree(
     root = GrowthFit(panel, sample, *sample.fit(work), clusters)
     tester = Tester(root, coded, how.ordinal_test, size, chosen, partykit, work)
     tree = Tree(Grower(tester, how.alpha, how.max_depth or math.inf).grow(), size, counted + 1)
+    warn(tree.flags)
     return tree if how.prune is None else tree.prune(how.prune)
 
 

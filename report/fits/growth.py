@@ -51,7 +51,7 @@ def growth_sections(fit: GrowthFit) -> list[Section]:
     items: list[Any] = [Note(f"A curve of {model}. Log-likelihood {fit.loglik:.3f}.")]
     if curve.unit:
         items.append(Note(f"Time is in {curve.unit} since the first wave."))
-    items += [Note(f"Improper solution: {each}.", caution=True) for each in fit.improper]
+    items += [Note(flag.anonymous, caution=True) for flag in fit.flags]
     if fit.cluster is not None:
         text = "se_robust allows for the clusters; se, chi-square and the indices do not."
         items.append(Note(text))

@@ -195,6 +195,19 @@ def test_focus_ignores_changes_in_other_parameters(test):
     assert used(["mean"]) == {"level", "pace"}
 
 
+def test_few_clusters_and_a_wild_score_are_flagged_but_the_page_names_nobody():
+    rows = np.arange(1200)
+    y = pd.DataFrame(outcomes(np.zeros(1200)), [f"pupil{i}" for i in rows])
+    assert lc.fit_tree(y, rows % 2, cluster=rows % 30).flags == []
+    y.iloc[7, 1] = 400
+    with pytest.warns(lc.CautionWarning) as heard:
+        tree = lc.fit_tree(y, rows % 2, cluster=rows % 29, residuals="equal")
+    assert [each.message.code for each in heard] == ["few_clusters", "wild_value"]
+    assert "only 29 clusters" in repr(tree) and "pupil7" in repr(tree)
+    page = repr(lc.results(tree))
+    assert "only 29 clusters" in page and "Far from all" in page and "pupil7" not in page
+
+
 def test_clusters_stop_splits_on_school_noise_but_not_on_real_effects():
     rng = np.random.default_rng(0)
     school, pupil = np.repeat(np.arange(100), 30), rng.integers(0, 2, 3000)

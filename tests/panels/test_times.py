@@ -116,7 +116,7 @@ def test_other_names_bring_a_request_for_times(names):
     ):
         with pytest.raises(lc.InputError, match=r"times=\[0, 1, 2, 3\]"):
             lc.fit_growth(y)
-        assert_array_equal(lc.fit_growth(y, DAYS).times, DAYS)
+        assert_array_equal(lc.fit_growth(y, DAYS, residuals="equal").times, DAYS)
     assert times(lc.read_panel(wide, waves=names, times=DAYS)) == DAYS
     assert times(lc.read_panel(wide, waves=names).assign_coords(wave=DAYS)) == DAYS
 
