@@ -13,7 +13,7 @@ dependencies:
   - dask-core>=2025.1
   - dask-jobqueue>=0.9
   - distributed>=2025.1
-  - filelock>=3.13
+  - filelock>=3.30
   - jinja2>=3.1
   - lazy-loader>=0.4
   - matplotlib-base>=3.9

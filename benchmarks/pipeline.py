@@ -15,7 +15,7 @@ import zarr
 
 import latentcube as lc
 from latentcube.pipeline.cube.store import Layout
-from latentcube.pipeline.execution import feeder as graph
+from latentcube.pipeline.execution import feeder
 from latentcube.pipeline.execution.cluster import worker_environment
 from latentcube.pipeline.kind import CELL, Kind
 from latentcube.pipeline.kinds.choice import CHOICE
@@ -78,7 +78,7 @@ def bare_loop(name, replications):
 def blocks():
     """Time the driver, scheduler included, on blocks of one replication."""
     spent = []
-    with mock.patch.object(graph, "MAX_BLOCK_BYTES", 1):
+    with mock.patch.object(feeder, "MAX_BLOCK_BYTES", 1):
         for replications in 1, 1, 101:
             began = time.process_time()
             run({"factors": {"n": range(30)}}, kind=CHEAP, replications=replications)
@@ -86,7 +86,7 @@ def blocks():
     each = (spent[2] - spent[1]) / 3000
     print(
         f"The driver spends {1000 * each:.1f} ms on a block. 1,000 workers, with blocks of "
-        f"{1000 / graph.BLOCKS_PER_SECOND:.0f} s, take {each * graph.BLOCKS_PER_SECOND:.0%} of "
+        f"{1000 / feeder.BLOCKS_PER_SECOND:.0f} s, take {each * feeder.BLOCKS_PER_SECOND:.0%} of "
         "its time."
     )
 

@@ -17,7 +17,6 @@ from distributed import Client
 from ..conditions.design import Source
 from ..errors import InputError, check_count
 from ..models.threads import count_threads
-from . import kinds
 from .cube.reader import CubePath, is_cube, open_cube, run_folder
 from .cube.writer import Writer, open_writer
 from .execution.cluster import Local, Workers, start_cluster
@@ -26,7 +25,7 @@ from .execution.feeder import Feeder
 from .execution.goal import Goal
 from .execution.parcel import Home
 from .execution.progress import Reporter
-from .kind import Kind
+from .kind import Kind, is_built_in
 from .slurm.walltime import check_worth_requeueing
 from .study import load_study
 
@@ -70,9 +69,9 @@ def run_study(
         check_count("workers", workers, high=1024)
     check_time_limit(time_limit)
     goal = Goal(load_study(study, kind=kind, replications=replications, where=where), mcse)
-    path, design = Path(path).expanduser().resolve(), goal.study.design
-    is_own = kind is not None or design.kind not in kinds.NAMES
-    feeder = Feeder(design.name, time_limit, Home.find() if is_own else None)
+    path = Path(path).expanduser().resolve()
+    home = None if is_built_in(goal.study.kind) else Home.find()
+    feeder = Feeder(goal.study.design.name, time_limit, home)
     page = Dashboard(feeder) if progress and dashboard else None
     with _full_disk(path), _deferred_signals() as caught, Reporter(progress) as reporter:
         with ExitStack() as lock, ExitStack() as cluster:  # The cube stays locked the longer.

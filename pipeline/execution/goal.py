@@ -14,7 +14,7 @@ from ..cube.summary import summary
 from ..kind import SELECTION
 from ..study import Study, check_size
 
-LONGEST_ROUND = 100  # replications
+ROUND = 10, 100  # the least and the most replications; between these, the study's own number
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Goal:
 
     @property
     def round(self) -> int:
-        return min(self.study.replications, LONGEST_ROUND)
+        return int(np.clip(self.study.replications, *ROUND))
 
     @property
     def most(self) -> int:

@@ -19,8 +19,9 @@ pytestmark = pytest.mark.long
 KILLS = 50
 # Short blocks and constant flushing, so that most kills land inside a write.
 HURRY = """
-from latentcube.pipeline import graph, writer
-graph.BLOCK_SECONDS = graph.SHORTEST_BLOCK = 0.02
+from latentcube.pipeline.cube import writer
+from latentcube.pipeline.execution import feeder
+feeder.BLOCK_SECONDS = feeder.SHORTEST_BLOCK = 0.02
 writer.FLUSH_SECONDS, writer.FLUSH_SHARE = (0, 60), 0.8
 """
 
@@ -39,7 +40,7 @@ def test_fifty_kills_lose_and_corrupt_nothing(tmp_path):
     for kill in range(KILLS):
         before = n_done(path)
         # Each run also extends the cube, so that some kills land there.
-        options = f"workers=2, replications={10_000 + 200 * kill}"
+        options = f"workers=2, dashboard=False, replications={10_000 + 200 * kill}"
         driver = start_driver(study, path, options, prelude=HURRY)
         wait_for(lambda: is_being_written(path))
         if kill % 3:

@@ -20,6 +20,7 @@ from toy_study import TOY, assert_same, n_done, start_driver, toy, wait_for
 import latentcube as lc
 from latentcube.cli.main import main
 from latentcube.errors import RunError
+from latentcube.pipeline.execution import feeder
 from latentcube.pipeline.slurm import SlurmJobs, commands, jobs
 
 CONF = Path(os.environ.get("SLURM_CONF", ""))
@@ -134,7 +135,7 @@ def without_node(name, pids):
     try:
         yield
     finally:
-        call("scontrol", "update", f"NodeName={name}", "State=RESUME")
+        subprocess.run(["scontrol", "update", f"NodeName={name}", "State=RESUME"])  # if still down
 
 
 def test_an_allocation_of_three_nodes_survives_the_loss_of_one(site, local, monkeypatch):
@@ -203,6 +204,7 @@ def test_a_replication_longer_than_the_workers_walltime_ends_the_run(tmp_path):
 
 def test_an_adaptive_run_grows_and_shrinks(site, local, monkeypatch, capsys):
     monkeypatch.setattr(jobs, "SECONDS_PER_CORE", 0.5)
+    monkeypatch.setattr(feeder, "MAX_BLOCK_BYTES", 1)  # so that a straggler holds little
     Path("hold").touch()
     before, workers = set(queue()), SlurmJobs("workers.yaml", 2, adapt=True)
     with ThreadPoolExecutor(1) as thread:
