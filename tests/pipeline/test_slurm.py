@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -112,7 +112,7 @@ def sbatch(log, *arguments):
 
 def finish(job, log):
     """Wait for a job, and return its exit status and its log."""
-    wait_for(lambda: job not in queue())
+    wait_for(lambda: job not in queue(), seconds=300)  # It may have to compile.
     return int(
         re.search(r"ExitCode=(\d+)", call("scontrol", "show", "job", job))[1]
     ), log.read_text()
@@ -125,11 +125,12 @@ def processes():
 
 
 @contextmanager
-def without_node(name, pids):
-    """End a node's processes with no farewell, and have the controller find it dead."""
-    for pid in pids:
-        worker = psutil.Process(int(pid))
-        for process in (worker.parent(), worker):
+def without_node(name, pid):
+    """End the job's step on a node with no farewell, and have the controller find the node dead."""
+    step = psutil.Process(int(pid)).parent().parent()  # The worker's parent is its nanny.
+    assert step.name() == "slurmstepd"
+    for process in (step, *step.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
             process.kill()
     call("scontrol", "update", f"NodeName={name}", "State=DOWN", "Reason=test")
     try:
@@ -144,7 +145,7 @@ def test_an_allocation_of_three_nodes_survives_the_loss_of_one(site, local, monk
     job = sbatch(site, "--nodes=3", "-c1", "allocation.sbatch", "own.toml", "--interface", "lo")
     wait_for(lambda: len(processes()) == 3 or job not in queue())
     assert {node for node, _ in processes()} == {"node1", "node2", "node3"}, site.read_text()
-    with without_node("node3", [dict(processes())["node3"]]):
+    with without_node("node3", dict(processes())["node3"]):
         wait_for(lambda: "The workers on node3 have ended" in site.read_text())
         Path("hold").unlink()
         status, log = finish(job, site)
