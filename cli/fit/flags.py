@@ -26,6 +26,7 @@ def flags_of(options: type[Options], group: Group) -> Any:
             kind = Annotated[bool, Parameter(negative=off)] if each.default else Switch
         declared.append((each.name, kind, field(default=each.default)))
     flags = make_dataclass(options.__name__, declared, frozen=True, kw_only=True)
+    flags.__module__ = __name__  # cyclopts takes a class from `types` for a single value.
     flags.__doc__ = f"{options.__name__}\n\n{described(options)}"
     return Parameter(name="*", group=group)(flags)
 
