@@ -1,13 +1,13 @@
 """`--predictors` and `--distal`: the steps that follow a mixture."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
 from ...errors import FitError, InputError, check_choice, check_count
-from ..options import Listed, split, typed
+from ..options import Listed, as_flag, split, typed
 from .data import Data
 
 
@@ -18,44 +18,92 @@ class Steps:
     """Columns that predict the classes and the transitions."""
     reference: int | None = None
     """The class that odds are against; by default class 1, and for transitions staying."""
-    method: Literal["three-step", "two-step"] | None = None
-    """For predictors; by default the ML three-step method."""
+    method: Literal["two-step", "three-step"] | None = None
+    """For predictors; by default two-step, which selective dropout does not bias."""
+    transitions_on: Listed = ()
+    """The predictors that act on the transitions; by default all."""
+    first_wave_only: Annotated[bool | None, Parameter(negative=())] = None
+    """No predictor acts on the transitions."""
+    by_origin: Annotated[bool | None, Parameter(negative="--no-by-origin")] = None
+    """Each class that is left has effects of its own, as by default, or all have the same."""
+    stay_or_move: Annotated[bool | None, Parameter(negative=())] = None
+    """Predictors act on moving against staying, wherever the move leads."""
+    keep_incomplete: Annotated[bool | None, Parameter(negative=())] = None
+    """Keep the persons who lack a predictor."""
     distal: Listed = ()
     """Later outcomes, whose class means are compared by the BCH method."""
+    distal_covariates: Listed = ()
+    """Columns that those means are adjusted for."""
     distal_wave: str | None = None
     """The wave of an LTA whose classes those are; by default the last."""
 
     def needs(self, data: Data) -> Data:
         """Have these columns read too."""
-        return replace(data, covariates=data.covariates + self.predictors + self.distal)
+        columns = self.predictors + self.distal + self.distal_covariates
+        return replace(data, covariates=data.covariates + columns)
 
     def plan(self, table: Any, waves: list[Any], most_classes: int) -> dict[str, Any]:
         """Return each step as a function of a fit, by its title. Fail now, not after the search."""
-        from ...models.stepwise.distal import fit_distal, outcome_columns
-        from ...models.stepwise.predictors import fit_predictors
-        from ...models.stepwise.terms import Terms
-
+        for option, value in asdict(self).items():
+            needed = "distal" if option.startswith("distal") else "predictors"
+            if value not in (None, ()) and not (
+                self.distal if needed == "distal" else self.predictors
+            ):
+                raise InputError(f"{as_flag(option, value is not False)} needs --{needed}.")
         steps: dict[str, Any] = {}
         if self.predictors:
-            predictors = table[list(dict.fromkeys(split(self.predictors)))]
-            Terms.of(predictors)
-            if self.reference is not None:
-                check_count("--reference", self.reference, high=most_classes)
-            options: Any = {"reference": self.reference, "method": self.method or "three-step"}
-            steps["Predictors"] = partial(fit_predictors, predictors=predictors, **options)
-        elif self.reference is not None or self.method:
-            raise InputError("--reference and --method need --predictors.")
+            steps["Predictors"] = self._predictors(table, waves, most_classes)
+        if self.distal:
+            steps["Distal outcomes"] = self._distal(table, waves)
+        return steps
+
+    def _predictors(self, table: Any, waves: list[Any], most_classes: int) -> Any:
+        from ...models.stepwise.predictors import fit_predictors, on_transitions
+        from ...models.stepwise.terms import Terms
+
+        if self.reference is not None:
+            check_count("--reference", self.reference, high=most_classes)
+        if self.first_wave_only and self.transitions_on:
+            raise InputError("Choose either --first-wave-only or --transitions-on.")
+        predictors = _columns(table, self.predictors)
+        terms = Terms.of(predictors)
+        if self.keep_incomplete:
+            terms.read(predictors)
+        effects: Any = {
+            "transitions_on": [] if self.first_wave_only else split(self.transitions_on) or None,
+            "by_origin": self.by_origin is not False,
+            "stay_or_move": bool(self.stay_or_move),
+        }
+        on_transitions(terms, len(waves) > 1, **effects)
+        return partial(
+            fit_predictors,
+            predictors=predictors,
+            reference=self.reference,
+            method=self.method or "two-step",
+            keep_incomplete=bool(self.keep_incomplete),
+            **effects,
+        )
+
+    def _distal(self, table: Any, waves: list[Any]) -> Any:
+        from ...models.stepwise.distal import fit_distal, outcome_columns
+        from ...models.stepwise.terms import Terms
+
         wave: Any = self.distal_wave
         if wave is not None:
-            if not self.distal or len(waves) < 2:
-                raise InputError("--distal-wave needs --distal, and an LTA with several waves.")
+            if len(waves) < 2:
+                raise InputError("--distal-wave needs an LTA with several waves.")
             check_choice("--distal-wave", wave := wave if wave in waves else typed(wave), waves)
-        if self.distal:
-            outcomes = table[list(dict.fromkeys(split(self.distal)))]
-            for name, column in outcomes.items():
-                outcome_columns(name, column.dropna())
-            steps["Distal outcomes"] = partial(fit_distal, outcomes=outcomes, wave=wave)
-        return steps
+        outcomes, covariates = _columns(table, self.distal), None
+        for name, column in outcomes.items():
+            outcome_columns(name, column.dropna())
+        if self.distal_covariates:
+            covariates = _columns(table, self.distal_covariates)
+            Terms.of(covariates, "Covariate")
+        return partial(fit_distal, outcomes=outcomes, covariates=covariates, wave=wave)
+
+
+def _columns(table: Any, names: Listed) -> Any:
+    return table[list(dict.fromkeys(split(names)))]
 
 
 def step_sections(steps: dict[str, Any], result: Any, show: int | None) -> list[Any]:
@@ -68,7 +116,7 @@ def step_sections(steps: dict[str, Any], result: Any, show: int | None) -> list[
     for title, step in steps.items():
         try:
             sections.append(step_section(step(shown_fit(result, show))))
-        except (FitError, ValueError) as error:
-            text = str(error).replace('method="two-step"', "--method two-step")
+        except (FitError, InputError) as error:
+            text = error.worded(as_flag)
             sections.append(Section(title, [Note(f"Not estimated. {text}", caution=True)]))
     return sections

@@ -27,7 +27,7 @@ class Classifier:
         self.fit, self.likelihood = fit, Likelihood(fit.model)
         self.posterior, self.own = self.beliefs(fit.theta)
         n_waves, n_classes, n = self.own.shape
-        n_stages = getattr(fit.model, "stage_of", np.zeros(1, int)).max() + 1
+        n_stages = fit.model.n_stages
         self.stages = np.eye(n_stages)[np.arange(n_waves) % n_stages]  # (wave, stage)
         shares = self.stages @ (self.stages.T @ self.posterior.mean(axis=2))
         modal = (shares[..., None] * self.own).argmax(axis=1, keepdims=True)

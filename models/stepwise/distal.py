@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import helmert
+from scipy.linalg import block_diag, helmert
 
+from ...cautions import Caution, warn
 from ...errors import FitError, InputError, check_choice
 from ...kernels.arrays import Bools, Floats, Ints
 from ...panels.persons import align
 from ..mixture.fit import MixtureFit
-from ..sandwich import sandwich
+from ..sandwich import few_clusters, sandwich
 from .assignment import Assignment, Classifier
 from .steps import Estimates, Listing, Step, check_step, count_clusters
-from .terms import columns, variable
+from .terms import Terms, columns, variable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,49 +24,72 @@ class DistalFit(Step):
     """A categorical outcome has a row for each category, whose mean is its share."""
 
     wave: Any  # whose classes are compared; None if each person has one class
-    n: int  # persons with a value at that wave
+    n: int  # persons who are used for any outcome
     means: pd.DataFrame  # by (outcome, class)
     tests: pd.DataFrame  # by outcome: that all classes are alike
     pairwise: pd.DataFrame  # by (outcome, class, other_class): the first less the second
+    slopes: pd.DataFrame | None  # by (outcome, term), if the means are adjusted for covariates
+    left_out: dict[str, int]  # the other persons, by the reason
     out_of_range: list[Any]  # outcomes
 
     @property
     def description(self) -> str:
         when = "" if self.wave is None else f" at wave {self.wave}"
-        absent = f"; {self.fit.n - self.n} more have no values{when}" * (self.n < self.fit.n)
+        counts = self.tests["n"]
+        who = f"{self.n} persons"
+        if (counts < self.n).any():
+            who = "the persons who have each (" + ", ".join(f"{k}: {n}" for k, n in counts.items())
+            who += ")"
+        who += "".join(f"; {n} more {reason}" for reason, n in self.left_out.items() if n)
         return (
             f"Distal outcomes of the {self.fit.n_classes} classes{when} by the BCH method, for "
-            f"{self.n} persons{absent}. {self._allowance}"
+            f"{who}. {self._allowance}"
         )
 
     @property
-    def flags(self) -> list[str]:
-        flags = [
+    def flags(self) -> list[Caution]:
+        texts = (
             f"A class mean of {name} is outside its range, which happens when a class is small or "
             "poorly separated."
             for name in self.out_of_range
-        ]
-        return flags + self._few_clusters
+        )
+        flags = [Caution("out_of_range", text, serious=True) for text in texts]
+        return flags + few_clusters(self.n_clusters)
 
     @property
     def tables(self) -> dict[str, Listing]:
-        tests = "Wald tests of equal means, with the persons used and those who lack the outcome."
+        tests = (
+            "Wald tests of equal means, as chi-squares, with the persons used and those who lack "
+            "the outcome."
+        )
         pairs = "Each class's mean less the other's. The p-values are not adjusted."
-        return {
-            "distal_means": Listing("The classes' means.", self.means),
+        adjusted = "" if self.slopes is None else ", at the mean of the covariates"
+        tables = {
+            "distal_means": Listing(f"The classes' means{adjusted}.", self.means),
             "distal_tests": Listing(tests, self.tests),
             "distal_differences": Listing(pairs, self.pairwise),
         }
+        if self.slopes is not None:
+            tables["distal_slopes"] = Listing("The covariates' slopes within classes.", self.slopes)
+        return tables
 
 
 def fit_distal(
-    fit: MixtureFit, outcomes: Any, *, wave: Any = None, cluster: Any = None, level: float = 0.95
+    fit: MixtureFit,
+    outcomes: Any,
+    *,
+    covariates: Any = None,
+    wave: Any = None,
+    cluster: Any = None,
+    level: float = 0.95,
 ) -> DistalFit:
     """Estimate each class's mean of each outcome, with the classes held fixed.
 
     Args:
         fit: from `fit_lta` or `fit_gmm`.
         outcomes: a table with a row for each person. Each outcome uses the persons who have it.
+        covariates: a table of the same kind, to adjust the means for. Each has one slope for all
+            classes. Persons who lack one are left out.
         wave: in a transition model, the wave whose classes are compared; by default the last.
             Persons with no values at that wave are left out.
         cluster: a label for each person, such as the school; by default the fit's.
@@ -89,38 +113,56 @@ def fit_distal(
         raise InputError(f"wave is {wave!r}, but this fit has one class for each person.")
 
     seen = present.any(axis=0)
-    coded = [_Outcome(name, column, classifier, present) for name, column in table.items()]
+    if covariates is not None:
+        covariates = align(covariates, fit.model.panel, "covariates")
+        present &= covariates.notna().all(axis=1).to_numpy()
+    coded = [_Outcome(name, each, covariates, classifier, present) for name, each in table.items()]
     carried = classifier.carry([(each.assignment, each.equations) for each in coded])
     classes = np.arange(fit.n_classes)
     unit, pairs = np.eye(fit.n_classes), np.array(list(combinations(classes, 2)))
     differences = unit[pairs[:, 0]] - unit[pairs[:, 1]]
     means: dict[str, pd.DataFrame] = {}
     pairwise: dict[str, pd.DataFrame] = {}
-    tests, out_of_range, n_clusters = {}, [], np.inf
+    tests, slopes, out_of_range, n_clusters = {}, {}, [], np.inf
     for (name, column), outcome, scores in zip(table.items(), coded, carried, strict=True):
         estimates, parts, values = outcome.estimates(scores, codes), outcome.parts, outcome.values
         n_clusters = min(n_clusters, estimates.n_clusters)
+        of_means, of_slopes = np.split(np.eye(outcome.coefficients.shape[1]), [fit.n_classes])
         for part, own in zip(parts, np.eye(len(parts)), strict=True):
             for tables, rows, labels in (means, unit, [classes]), (pairwise, differences, pairs.T):
                 index = pd.MultiIndex.from_arrays([label + 1 for label in labels])
-                tables[part] = estimates.table(np.kron(own, rows), level, index)
-        contrasts = np.kron(np.eye(len(parts))[len(parts) > 1 :], helmert(fit.n_classes))
+                tables[part] = estimates.table(np.kron(own, rows @ of_means), level, index)
+            if (terms := outcome.terms) is not None:
+                per_unit: Any = np.kron(own, terms.basis[1:, 1:].T @ of_slopes)
+                slopes[part] = estimates.table(per_unit, level, pd.Index(terms.names[1:]))
+        equal = helmert(fit.n_classes) @ of_means
+        contrasts = np.kron(np.eye(len(parts))[len(parts) > 1 :], equal)
         counts = {"n": int(outcome.used.sum()), "n_missing": int(column.isna().sum())}
         tests[name] = estimates.wald(contrasts) | counts
-        if np.abs((estimates.values - values.min()) / np.ptp(values) - 0.5).max() > 0.5001:
+        places = (outcome.coefficients @ of_means.T - values.min()) / np.ptp(values)
+        if np.abs(places - 0.5).max() > 0.5001:
             out_of_range.append(name)
 
-    return DistalFit(
+    usable, n = int(present.sum()), int(np.any([each.used for each in coded], axis=0).sum())
+    result = DistalFit(
         fit=fit,
         level=level,
         n_clusters=n_clusters,
         wave=wave,
-        n=int(seen.sum()),
+        n=n,
         means=pd.concat(means, names=["outcome", "class"]).drop(columns="p"),
         tests=pd.DataFrame(tests.values(), pd.Index(tests, name="outcome")),
         pairwise=pd.concat(pairwise, names=["outcome", "class", "other_class"]),
+        slopes=pd.concat(slopes, names=["outcome", "term"]) if slopes else None,
+        left_out={
+            f"have no values at wave {wave}": int(np.sum(~seen)),
+            "lack a covariate": int(seen.sum()) - usable,
+            "lack the outcome" + "s" * (len(coded) > 1): usable - n,
+        },
         out_of_range=out_of_range,
     )
+    warn(result.flags)
+    return result
 
 
 def outcome_columns(name: Any, column: pd.Series) -> dict[str, Floats]:
@@ -130,10 +172,15 @@ def outcome_columns(name: Any, column: pd.Series) -> dict[str, Floats]:
 
 
 class _Outcome:
-    """The BCH means of one outcome's parts, by part and then class."""
+    """The BCH regression of an outcome's parts. Each has the classes' means, then any slopes."""
 
     def __init__(
-        self, name: Any, column: pd.Series, classifier: Classifier, present: Bools
+        self,
+        name: Any,
+        column: pd.Series,
+        covariates: pd.DataFrame | None,
+        classifier: Classifier,
+        present: Bools,
     ) -> None:
         self.used = present.any(axis=0) & column.notna().to_numpy()
         parts = outcome_columns(name, column[self.used])
@@ -146,24 +193,33 @@ class _Outcome:
                 f"Class {k} is the most likely class of hardly anyone who has {name!r}, so its "
                 "mean cannot be estimated."
             )
-        self.modal = classifier.modal[present.any(axis=1).argmax()]
-        weights, classes = self._weights(), self.modal[:, self.used]
-        self.means = self.values @ weights.T / weights.sum(axis=1)
-        # (part, class, assigned class): the sum of the residuals from each class's mean
-        self.sums = np.stack(
-            [(self.values - mean[:, None]) @ classes.T for mean in self.means.T], 1
-        )
+        self.terms = None if covariates is None else Terms.of(covariates[self.used], "Covariate")
+        self.x = np.empty((0, self.used.sum()))  # (term, person), centred
+        if self.terms is not None:
+            self.x = self.terms.basis[1:] @ self.terms.values
+        modal = classifier.modal[present.any(axis=1).argmax()][:, self.used]
+        self.weights = np.linalg.inv(self.assignment.errors[0].T) @ modal  # (class, person)
 
-    def _weights(self) -> Floats:
-        return np.linalg.inv(self.assignment.errors[0].T) @ self.modal[:, self.used]
+        design, crossed = np.vstack([self.weights, self.x]), self.weights @ self.x.T
+        squares = [[np.diag(self.weights.sum(axis=1)), crossed], [crossed.T, self.x @ self.x.T]]
+        self.bread = np.linalg.inv(np.block(squares))
+        self.coefficients = self.values @ design.T @ self.bread  # (part, coefficient)
+        means, slopes = np.split(self.coefficients, [len(modal)], axis=1)
+        # (part, class, person)
+        self.residuals = (self.values - slopes @ self.x)[:, None] - means[..., None]
+        # (part, class, assigned class, term): their sums, alone and times each covariate
+        moments = np.vstack([np.ones(modal.shape[1]), self.x])
+        self.sums = np.stack([self.residuals * each @ moments.T for each in modal], axis=2)
 
     def equations(self, errors: Floats, _: Floats) -> Floats:
-        return np.sum(np.linalg.inv(errors[0].T) * self.sums, axis=2).ravel()
+        sums = np.einsum("ka,pkat->pkt", np.linalg.inv(errors[0].T), self.sums)
+        return np.hstack([sums[..., 0], sums[..., 1:].sum(axis=1)]).ravel()
 
     def estimates(self, carried: Floats, cluster: Ints | None) -> Estimates:
         """Add the outcome's own scores to those that are carried, and make the sandwich."""
-        weights, residuals = self._weights(), self.values[:, None] - self.means[..., None]
-        carried[self.used] += (weights * residuals).reshape(self.means.size, -1).T
-        bread = np.diag(np.tile(1 / weights.sum(axis=1), len(self.parts)))
+        by_mean = self.weights * self.residuals
+        scores = np.hstack([by_mean, by_mean.sum(axis=1, keepdims=True) * self.x])
+        carried[self.used] += scores.reshape(self.coefficients.size, -1).T
+        bread = block_diag(*[self.bread] * len(self.parts))
         covariance = sandwich(bread, carried, cluster)
-        return Estimates(self.means.ravel(), covariance, count_clusters(cluster, self.used))
+        return Estimates(self.coefficients.ravel(), covariance, count_clusters(cluster, self.used))

@@ -1,17 +1,25 @@
-"""Who is in which class, and who moves: the third step of the ML three-step method."""
+"""Who is in which class, and who moves: the last step of the two-step and three-step methods."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from ...errors import FitError, check_choice, check_count
+from ...cautions import warn
+from ...errors import FitError, InputError, LimitError, check_choice, check_count
 from ...kernels.arrays import Bools, Floats
 from ...panels.persons import align
 from ..mixture.fit import MixtureFit
 from ..sandwich import sandwich
 from .assignment import Assignment, Classifier
-from .logits import FLOOR, RIDGE, Logits, fit_logits
+from .donors import DONORS, guesses
+from .effects import Effects
+from .logits import FLOOR
 from .predictors_fit import PredictorFit
+from .ratio import RatioTests
+from .regression import Cases, Regression, climb, standardised
 from .steps import Estimates, check_step, count_clusters
 from .terms import Terms
 
@@ -25,7 +33,11 @@ def fit_predictors(
     predictors: Any,
     *,
     reference: int | None = None,
-    method: Literal["three-step", "two-step"] = "three-step",
+    method: Literal["two-step", "three-step"] = "two-step",
+    transitions_on: Sequence[Any] | None = None,
+    by_origin: bool = True,
+    stay_or_move: bool = False,
+    keep_incomplete: bool = False,
     cluster: Any = None,
     level: float = 0.95,
 ) -> PredictorFit:
@@ -34,11 +46,17 @@ def fit_predictors(
     Args:
         fit: from `fit_lta` or `fit_gmm`.
         predictors: a table with a row for each person. Text and categorical columns are dummy
-            coded against their first category. Persons who lack a predictor are left out.
+            coded against their first category.
         reference: the class that odds are against. By default it is class 1 for membership, and
             staying in the same class for transitions.
-        method: "three-step" uses each person's assigned class and the chance
-            that it is wrong; "two-step" uses the likelihood of their values.
+        method: "two-step" uses the likelihood of each person's values. "three-step" uses their
+            assigned class and the chance that it is wrong, and is biased by selective dropout.
+        transitions_on: the predictors that act on transitions; by default all. With `[]` they
+            act on the first wave only.
+        by_origin: if False, an effect on entering a class is the same from every origin.
+        stay_or_move: a predictor acts on moving against staying, wherever the move leads.
+        keep_incomplete: keep the persons who lack a predictor, by averaging their likelihood over
+            the values of similar persons. By default they are left out.
         cluster: a label for each person, such as the school; by default the fit's.
         level: of the intervals.
 
@@ -46,62 +64,114 @@ def fit_predictors(
         FitError: if the classes are not identified, or one of them is never assigned.
     """
     codes = check_step(fit, cluster, level)
-    check_choice("method", method, ("three-step", "two-step"))
+    check_choice("method", method, ("two-step", "three-step"))
     if reference is not None:
         check_count("reference", reference, high=fit.n_classes)
     table = align(predictors, fit.model.panel, "predictors")
-    missing = table.isna()
-    used = ~missing.any(axis=1).to_numpy()
-    terms, n_clusters = Terms.of(table), count_clusters(codes, used)
+    terms, complete = Terms.of(table), table.notna().all(axis=1).to_numpy()
+    used = complete | keep_incomplete
+    n_clusters = count_clusters(codes, used)
+    acting = on_transitions(
+        terms, fit.model.n_matrices > 0, transitions_on, by_origin, stay_or_move
+    )
     initial, transitions = fit.model.chain(fit.theta)
     start = np.vstack([initial, *transitions[: fit.model.n_matrices]])
-    size = (start.size - len(start)) * len(terms.names)
-    check_count("The number of coefficients", size, high=MAX_COEFFICIENTS)
-    check_count("Persons x coefficients", fit.n * size, high=MAX_CELLS)
-    check_count("Persons x transitions", fit.n * transitions.size, low=0, high=MAX_CELLS)
-    x = terms.basis @ terms.values
+    n_cases = fit.n + (DONORS - 1) * int(np.sum(used & ~complete))
+    _check_size(n_cases, (start.size - len(start)) * len(terms.names), transitions.size)
 
     classifier = Classifier(fit)
     assignment = _assign(classifier, used, method)
     if (k := assignment.indistinct()) is not None:
         raise FitError(
             f"Class {k} is hardly anyone's most likely class, so the three-step method cannot "
-            'tell it from the others. Use method="two-step", or fewer classes.'
+            "tell it from the others.",
+            "Use $method, or fewer classes.",
+            method="two-step",
         )
+    blocks = Cases.known(np.flatnonzero(complete), terms.basis @ terms.values).blocks()
+    if (used & ~complete).any():
+        blocks += guesses(terms.read(table), terms.basis, classifier.posterior).blocks()
 
-    persons = np.flatnonzero(used)
+    def evidence(errors: Floats, own: Floats) -> Floats:
+        by_class = np.tensordot(assignment.stages, errors, 1) @ classifier.modal
+        return np.where(assignment.assigned[:, None], by_class, own) + FLOOR
 
-    def evidence(errors: Floats, own: Floats, rows: slice = slice(None)) -> Floats:
-        own, assigned = own.take(persons[rows], 2), assignment.assigned.take(persons[rows], 1)
-        by_class = np.tensordot(assignment.stages, errors, 1) @ classifier.modal.take(
-            persons[rows], 2
-        )
-        return np.where(assigned[:, None], by_class, own) + FLOOR
+    def gradient(regression: Regression, errors: Floats, own: Floats) -> Floats:
+        return replace(regression, evidence=evidence(errors, own)).gradient
 
-    def gradient(errors: Floats, own: Floats) -> Floats:
-        parts = (logits.part(rows, evidence(errors, own, rows)) for rows in logits.blocks)
-        return np.sum([part.gradient for part in parts], axis=0)  # Only its changes count.
+    effects = Effects(start, terms, acting, by_origin, stay_or_move)
+    flat = effects.regression(blocks, evidence(assignment.errors, classifier.own))
+    information = effects.information(flat)
+    lacking = effects.lacking(information)
+    # The tests need a prior on every slope, and the odds have none. Predictions have one for rare
+    # moves, which gives way as far as their slopes stand out from noise.
+    penalised, settled = climb(replace(flat, precision=effects.precision(1 + lacking)))
+    regression, converged = climb(replace(penalised, precision=flat.precision))
+    steadied = regression
+    if lacking.any():
+        precision = effects.precision(lacking / effects.signal(penalised, information))
+        steadied = climb(replace(penalised, precision=precision))[0]
 
-    logits, converged = fit_logits(start, x, evidence(assignment.errors, classifier.own))
-    (scores,) = classifier.carry([(assignment, gradient)])
-    bread, own_scores = _calibrated(logits)
-    scores[used] += own_scores
+    steps = [(assignment, partial(gradient, each)) for each in (regression, penalised)]
+    carried, carried_to_tests = classifier.carry(steps)
+    root = regression.root
+    scores = standardised(regression.scores(root)) + carried @ root
+    covariance = root @ sandwich(np.eye(len(root)), scores, codes) @ root.T
     unassigned = classifier.observed.any(axis=2) & used & ~assignment.assigned
-    return PredictorFit(
+    result = PredictorFit(
         fit=fit,
         method=method,
         reference=reference,
         level=level,
         n_clusters=n_clusters,
         n=int(used.sum()),
-        n_missing=missing.sum(),
+        n_missing=table.isna().sum(),
         n_unassigned=int(unassigned.sum()) if method == "three-step" else 0,
-        terms=terms,
-        logits=logits,
-        converged=converged,
-        bread=bread,
-        working=Estimates(logits.coefficients.ravel(), sandwich(bread, scores, codes), n_clusters),
+        effects=effects,
+        regression=regression,
+        predicting=steadied.coefficients,
+        shrunk=bool(lacking.any()),
+        converged=converged and settled,
+        working=Estimates(regression.values, covariance, n_clusters),
+        ratios=RatioTests(penalised, carried_to_tests, codes, n_clusters),
     )
+    warn(result.flags)
+    return result
+
+
+def on_transitions(
+    terms: Terms,
+    moves: bool,
+    transitions_on: Sequence[Any] | None,
+    by_origin: bool,
+    stay_or_move: bool,
+) -> list[int]:
+    """Return the terms that act on transitions, if the model `moves`; refuse idle options."""
+    names = list(terms.predictors) * moves if transitions_on is None else transitions_on
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        check_choice("transitions_on", name, terms.predictors)
+    shaped = stay_or_move or not by_origin
+    option: Any = {"stay_or_move": True} if stay_or_move else {"by_origin": False}
+    if not moves and (names or shaped):
+        option = {"transitions_on": ...} if names else option
+        cause = "The model has one class for each person, and so no transitions."
+        raise InputError(cause, f"Leave out ${next(iter(option))}.", **option)
+    if shaped and not names:
+        cause = "No predictor acts on the transitions."
+        raise InputError(cause, f"Leave out ${next(iter(option))}.", **option)
+    return [i for name in dict.fromkeys(names) for i in terms.of_predictor(name)]
+
+
+def _check_size(n_cases: int, n_coefficients: int, n_transitions: int) -> None:
+    for what, size, limit in [
+        ("The number of coefficients", n_coefficients, MAX_COEFFICIENTS),
+        ("Persons x coefficients", n_cases * n_coefficients, MAX_CELLS),
+        ("Persons x transitions", n_cases * n_transitions, MAX_CELLS),
+    ]:
+        if size > limit:
+            cause = f"{what} is {size:,}, and the limit is {limit:,}."
+            raise LimitError(cause, "Use fewer predictors or classes.")
 
 
 def _assign(classifier: Classifier, used: Bools, method: str) -> Assignment:
@@ -116,18 +186,3 @@ def _assign(classifier: Classifier, used: Bools, method: str) -> Assignment:
     assigned = complete & enough[:, None] & (method == "three-step")
     # In a single wave, such as a curve, being complete may depend on the values, and so on class.
     return Assignment(classifier, assigned, assigned if len(assigned) > 1 else present)
-
-
-def _calibrated(logits: Logits) -> tuple[Floats, Floats]:
-    """Return the inverse information, and (person, coefficient) scores that have it as variance.
-
-    The two agree in large samples. But a rare transition rests on a few persons, whose raw scores
-    understate its variance, and joint tests of a noise predictor then reject too often.
-    """
-    # Not `inverse_information`: separation leaves some axes flat, and the rest must stay usable.
-    curvature, axes = np.linalg.eigh(logits.information)
-    roots = np.sqrt(np.maximum(curvature, RIDGE))
-    whitened = logits.scores.T @ (axes / roots)
-    ratios, turn = np.linalg.eigh(whitened.T @ whitened)
-    rescale = turn / np.sqrt(np.maximum(ratios, 1e-12)) @ turn.T
-    return axes / roots**2 @ axes.T, whitened @ (rescale @ (axes * roots).T)

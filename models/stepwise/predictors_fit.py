@@ -8,103 +8,144 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.linalg import helmert
 
+from ...cautions import Caution
 from ...errors import InputError, check_choice
 from ...kernels.arrays import Floats
 from ..display import PROBABILITY, number
-from .logits import Logits, probabilities, rows_into
+from ..sandwich import few_clusters
+from .effects import Effects
+from .logits import probabilities, rows_into
+from .ratio import RatioTests
+from .regression import Regression
 from .steps import Estimates, Listing, Step
 from .terms import INTERCEPT, Terms
 
 UNBOUNDED = 5.0  # a standard error, in logits per SD; the interval then spans a factor of 10^8
-NOBODY = 0.1  # expected persons
+FEWEST = 0.1  # expected persons
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictorFit(Step):
     method: str
     reference: int | None
-    n: int  # persons who have every predictor
+    n: int  # persons who are used
     n_missing: pd.Series  # by predictor
     n_unassigned: int  # observations that have values, but too few to be given a class
-    terms: Terms
-    logits: Logits
+    effects: Effects
+    regression: Regression  # at the maximum likelihood
+    predicting: Floats  # the coefficients for predictions
+    shrunk: bool  # whether those have a prior, for the sake of rare moves
     converged: bool
-    bread: Floats  # the inverse information, which shows separation; a sandwich hides it
-    working: Estimates  # the logits' coefficients, with the earlier steps' uncertainty
+    working: Estimates  # the regression's values, with the earlier steps' uncertainty
+    ratios: RatioTests
 
     @property
-    def _origins(self) -> list[tuple[Any, int]]:
-        """Label the rows after the first by the wave that they lead into, and their origin."""
+    def terms(self) -> Terms:
+        return self.effects.terms
+
+    @property
+    def _waves(self) -> list[Any]:
+        """Label each transition matrix by the wave that it leads into."""
         model = self.fit.model
         waves = model.panel.waves[1:].tolist()
-        waves = waves if model.n_matrices == len(waves) else ["all"] * model.n_matrices
-        return [(wave, k) for wave in waves for k in range(1, model.n_classes + 1)]
+        return list(waves if model.n_matrices == len(waves) else ["all"] * model.n_matrices)
 
-    def _contrasts(self, rows: Sequence[int], classes: Floats, terms: Floats) -> Floats:
-        """Cross rows with contrasts of classes and contrasts of the reported terms."""
-        chosen = np.eye(len(self.logits.prior))[list(rows)]
-        return np.kron(np.kron(chosen, classes[:, 1:]), terms @ self.terms.basis.T)
+    @property
+    def _origins(self) -> dict[tuple[Any, Any], list[int]]:
+        """The rows of the transitions that share their slopes, by wave and origin."""
+        origins = range(1, self.fit.n_classes + 1) if self.effects.by_origin else ["all"]
+        labels = [(wave, origin) for wave in self._waves for origin in origins]
+        return dict(zip(labels, self.effects.groups, strict=False))
 
-    def _odds(self, row: int, reference: int) -> pd.DataFrame:
-        classes, names = np.eye(self.fit.n_classes), self.terms.names
-        targets = np.delete(np.arange(len(classes)), reference - 1)
-        against = classes[targets] - classes[reference - 1]
-        contrasts = self._contrasts([row], against, np.eye(len(names)))
-        index = pd.MultiIndex.from_product([targets + 1, names])
+    def _contrasts(self, rows: Sequence[int], classes: Floats, terms: Sequence[int]) -> Floats:
+        """Cross rows with contrasts of classes and with reported terms, as (contrast, free)."""
+        axes = self.regression.axes[list(rows)]
+        reported = self.terms.basis.T[list(terms)]
+        crossed = reported @ np.einsum("ck,rktf->rctf", classes[:, 1:], axes)
+        return crossed.reshape(-1, axes.shape[3])
+
+    def _odds(
+        self, row: int, against: dict[Any, Floats], fewest: Floats, terms: Sequence[int]
+    ) -> pd.DataFrame:
+        """Tabulate named contrasts of classes, whose smaller sides hold `fewest` persons."""
+        contrasts = self._contrasts([row], np.array(list(against.values())), terms)
+        index = pd.MultiIndex.from_product([against, [self.terms.names[i] for i in terms]])
         table = self.working.table(contrasts, self.level, index)
         with np.errstate(over="ignore"):
             table[["odds_ratio", "low", "high"]] = np.exp(table[["estimate", "low", "high"]])
-        spread = np.sqrt(np.sum(contrasts @ self.bread * contrasts, axis=1))
-        unbounded = spread > UNBOUNDED * np.tile(self.terms.units, len(targets))
-        counts = self.logits.counts[row]
-        empty = np.repeat(np.minimum(counts[targets], counts[reference - 1]) < NOBODY, len(names))
+        # The information shows separation; a sandwich hides it.
+        spread = np.linalg.norm(contrasts @ self.regression.root, axis=1)
+        unbounded = spread > UNBOUNDED * np.tile(self.terms.units[list(terms)], len(against))
+        empty = np.repeat(fewest < FEWEST, len(terms))
         table[empty | unbounded] = np.nan
         table["note"] = np.select([empty, unbounded], ["empty", "separated"], "")
+        for i in np.flatnonzero(unbounded & ~empty & (np.tile(terms, len(against)) > 0)):
+            table.loc[index[i], "p"] = self.ratios.test(contrasts[[i]])["p"]
         return table[["estimate", "se", "p", "odds_ratio", "low", "high", "note"]]
+
+    def _class_odds(self, rows: list[int], reference: int, terms: Sequence[int]) -> pd.DataFrame:
+        classes, counts = np.eye(self.fit.n_classes), self.regression.counts[rows].sum(axis=0)
+        targets = np.delete(np.arange(len(classes)), reference - 1)
+        against = {k + 1: classes[k] - classes[reference - 1] for k in targets.tolist()}
+        return self._odds(rows[0], against, counts[targets].clip(max=counts[reference - 1]), terms)
+
+    def _moving_odds(self, rows: list[int], terms: Sequence[int]) -> pd.DataFrame:
+        classes, counts = np.eye(self.fit.n_classes), self.regression.counts[rows]
+        origins = (np.array(rows) - 1) % len(classes)
+        stay = np.sum(counts * classes[origins])
+        against = {"any other": classes[origins[0] - 1] - classes[origins[0]]}
+        return self._odds(rows[0], against, np.array([min(stay, counts.sum() - stay)]), terms)
 
     @cached_property
     def odds(self) -> pd.DataFrame:
         """By (class, term): the log odds of that class against the reference, at the first wave.
 
-        `low` and `high` bound the odds ratio. A row without numbers has a `note`: "separated" if
-        the data set no bound on it, or "empty" if nobody is in the class or in the reference.
+        `low` and `high` bound the odds ratio. A row without an estimate has a `note`: "separated"
+        if the data set no bound on it, or "empty" if nobody is in the class or in the reference.
         """
-        return self._odds(0, self.reference or 1).rename_axis(["class", "term"])
+        table = self._class_odds([0], self.reference or 1, range(len(self.terms.names)))
+        return table.rename_axis(["class", "term"])
 
     @cached_property
     def transition_odds(self) -> pd.DataFrame:
         """As `odds`, by (wave, origin, target, term); the wave is the one that is moved into."""
         self._check_transitions()
-        rows = enumerate(self._origins, 1)
-        tables = {label: self._odds(row, self.reference or label[1]) for row, label in rows}
+        if not self._origins:
+            raise InputError("The predictors act on the first wave only, not on the transitions.")
+        tables, slopes = {}, self.effects.on_transitions
+        for (wave, origin), rows in self._origins.items():
+            if self.effects.stay_or_move:
+                table = self._moving_odds(rows, slopes)
+            elif self.effects.by_origin:
+                table = self._class_odds(rows, self.reference or origin, [0, *slopes])
+            else:
+                table = self._class_odds(rows, self.reference or 1, slopes)
+            tables[wave, origin] = table
         return pd.concat(tables, names=["wave", "origin", "target", "term"])
 
     @cached_property
     def tests(self) -> pd.DataFrame:
-        """By (predictor, effect_on): the joint Wald test, over classes and categories.
+        """By (predictor, effect_on): the likelihood-ratio test, joint over classes and categories.
 
-        `omitted` counts the degrees of freedom that are left out as separated or empty.
+        `omitted` counts the degrees of freedom on which the data say nothing, as for empty moves.
         """
-        parts = {"initial class" if self._origins else "class": [0]}
-        if origins := dict(enumerate(self._origins, 1)):
-            parts["transitions"] = list(origins)
-            parts |= {f"wave {wave} from {k}": [row] for row, (wave, k) in origins.items()}
-        classes, tests = helmert(self.fit.n_classes), {}
+        first = {"initial class" if self._waves else "class": [0]}
+        later = {"transitions": [row for rows in self._origins.values() for row in rows]}
+        if len(self._origins) > 1:
+            later |= {f"wave {wave} from {k}": rows for (wave, k), rows in self._origins.items()}
+        classes, tests = np.eye(self.fit.n_classes)[1:], {}
         for name in self.terms.predictors:
-            terms = np.diag(1 / self.terms.units)[self.terms.of_predictor(name)]
+            terms = self.terms.of_predictor(name)
+            parts = first | later if terms[0] in self.effects.on_transitions else first
             for part, rows in parts.items():
-                contrasts = self._contrasts(rows, classes, terms)
-                variances, axes = np.linalg.eigh(contrasts @ self.bread @ contrasts.T)
-                bounded = variances < UNBOUNDED**2 / 2  # A difference of two has twice this.
-                test = self.working.wald(axes.T[bounded] @ contrasts)
-                tests[name, part] = test | {"omitted": int(np.sum(~bounded))}
+                units = np.tile(self.terms.units[terms], len(rows) * len(classes))[:, None]
+                tests[name, part] = self.ratios.test(self._contrasts(rows, classes, terms) / units)
         index = pd.MultiIndex.from_tuples(tests, names=["predictor", "effect_on"])
         return pd.DataFrame(tests.values(), index)
 
     def _check_transitions(self) -> None:
-        if not self._origins:
+        if not self._waves:
             raise InputError("The fit has one class for each person, so it has no transitions.")
 
     def _flows(self, by: Any, at: Sequence[Any] | None) -> xr.DataArray:
@@ -112,16 +153,18 @@ class PredictorFit(Step):
         check_choice("by", by, self.terms.predictors)
         typical = self.terms.typical(by)
         groups = typical if at is None else np.ravel(np.array(at, dtype=object)).tolist()
-        n_waves, n_classes, n = self.logits.evidence.shape
+        n_waves, n_classes, _ = self.regression.evidence.shape
         flows = np.zeros((len(groups), n_waves, n_classes, n_classes))
         for group, value in zip(flows, groups, strict=True):
             if self.terms.predictors[by].kind != "numeric":
                 check_choice(f"A value of {by!r}", value, typical)
-            prior = probabilities(self.logits.coefficients, self.terms.holding(by, value))
-            origin = np.ones((1, n))
-            for wave in range(n_waves):
-                joint = origin[:, None] * prior[rows_into(wave, prior)]
-                group[wave, : len(joint)], origin = joint.mean(axis=2), joint.sum(axis=0)
+            for part in self.regression.parts:
+                prior = probabilities(self.predicting, self.terms.holding(by, value, part.x))
+                origin = part.weights[None] / self.n
+                for wave in range(n_waves):
+                    joint = origin[:, None] * prior[rows_into(wave, prior)]
+                    group[wave, : len(joint)] += joint.sum(axis=2)
+                    origin = joint.sum(axis=0)
         waves = self.fit.model.panel.waves[:n_waves]
         return self.fit._labelled(
             flows, "group", "wave", "origin", "target", group=groups, wave=waves
@@ -134,22 +177,28 @@ class PredictorFit(Step):
         SD either side. Each person keeps their own values of the other predictors.
         """
         shares = self._flows(by, at).sum("origin").rename(target="class")
-        return shares if self._origins else shares.isel(wave=0, drop=True)
+        return shares if self._waves else shares.isel(wave=0, drop=True)
 
     def transitions(self, by: Any, at: Sequence[Any] | None = None) -> xr.DataArray:
         """Return (group, wave, origin, target), as `shares`; NaN from an origin with nobody."""
         self._check_transitions()
         flows = self._flows(by, at)[:, 1:]
         origins = flows.sum("target")
-        return flows / origins.where(origins * self.n > NOBODY)
+        return flows / origins.where(origins * self.n > FEWEST)
 
     @property
     def description(self) -> str:
         lacking = ", ".join(f"{name}: {count}" for name, count in self.n_missing.items() if count)
-        left_out = f"; {self.fit.n - self.n} more lack a predictor ({lacking})" if lacking else ""
+        left_out = ""
+        if self.n < self.fit.n:
+            left_out = f"; {self.fit.n - self.n} more lack a predictor ({lacking})"
+        elif lacking:
+            left_out = f", with those who lack a predictor ({lacking})"
         method = "ML three-step" if self.method == "three-step" else self.method
         text = f"Predictors of {self.fit.n_classes} classes by the {method} method, for "
         text += f"{self.n} persons{left_out}. "
+        if self._waves and not self._origins:
+            text += "The predictors act on the first wave only. "
         if self.n_unassigned:
             text += (
                 f"{self.n_unassigned} observations enter with their own likelihood in place of an "
@@ -158,30 +207,36 @@ class PredictorFit(Step):
         return text + self._allowance
 
     @property
-    def flags(self) -> list[str]:
+    def flags(self) -> list[Caution]:
         notes = self.odds["note"]
         if self._origins:
             notes = pd.concat([notes, self.transition_odds["note"].droplevel([0, 1])])
-        notes = notes.drop(INTERCEPT, level=1)
-        flags = ["The regression did not converge."] * (not self.converged)
+        notes = notes[notes.index.get_level_values(1) != INTERCEPT]
+        flags = []
+        if not self.converged:
+            flags.append(Caution("not_converged", "The regression did not converge.", serious=True))
         if separated := ", ".join(notes[notes == "separated"].index.unique(1)):
-            flags.append(
+            text = (
                 f"Separation on {separated}: a class or transition has nobody at some values, so "
-                "the data set no bound on the odds ratios marked separated. The Wald tests omit "
-                "them, and may so miss a strong effect; see the predicted tables."
+                "the data set no bound on the odds ratios marked separated. Their p is from the "
+                "likelihood-ratio test, and the predicted tables show their size."
             )
+            flags.append(Caution("separation", text))
         if (notes == "empty").any():
-            flags.append("Odds ratios marked empty compare a class or transition that has nobody.")
-        return flags + self._few_clusters
+            text = "Odds ratios marked empty compare a class or transition that has nobody."
+            flags.append(Caution("empty_odds", text))
+        return flags + few_clusters(self.n_clusters)
 
     @property
     def tables(self) -> dict[str, Listing]:
-        first = "each class" + " at the first wave" * bool(self._origins)
+        first = "each class" + " at the first wave" * bool(self._waves)
         ratios = "The estimate is a log odds ratio; low and high bound the odds ratio."
         average = "if everyone had this value, and their own values of any other predictors."
+        average += " Effects on rare classes or moves are shrunk toward none." * self.shrunk
         tables = {
             "predictor_tests": Listing(
-                "Joint Wald tests. omitted counts the separated or empty degrees of freedom.",
+                "Joint penalised likelihood-ratio tests, as chi-squares. omitted counts the "
+                "degrees of freedom on which the data say nothing.",
                 self.tests,
             ),
             "class_odds": Listing(
@@ -192,9 +247,13 @@ class PredictorFit(Step):
             ),
         }
         if self._origins:
-            against = f"going to class {self.reference}" if self.reference else "staying"
+            reference = self.reference or (None if self.effects.by_origin else 1)
+            against = f"going to class {reference}" if reference else "staying"
+            what = f"each transition, against {against}"
+            if self.effects.stay_or_move:
+                what = "moving, against staying"
             tables["transition_odds"] = Listing(
-                f"The odds of each transition, against {against}. {ratios}", self.transition_odds
+                f"The odds of {what}. {ratios}", self.transition_odds
             )
             tables["predicted_transitions"] = Listing(
                 f"The transitions {average}", self._predicted(self.transitions, "to"), PROBABILITY

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+from scipy.special import chdtrc, chdtri, fdtrc, stdtr, stdtrit
 
+from ...cautions import Caution
 from ...errors import InputError
 from ...kernels.arrays import Bools, Floats, Ints
 from ...panels.persons import cluster_codes
 from ..display import Format, notebook, rounded
 from ..mixture.fit import MixtureFit
 from ..sandwich import inverse_information
-
-FEW_CLUSTERS = 30
 
 
 def check_step(fit: Any, cluster: Any, level: float) -> Ints | None:
@@ -41,6 +40,11 @@ def count_clusters(cluster: Ints | None, used: Bools) -> float:
     return count
 
 
+def chi_square(statistic: float, df: int) -> dict[str, float]:
+    """Return a row of a table of tests, in which p always follows from the other two."""
+    return {"statistic": statistic, "df": df, "p": chdtrc(df, statistic)}
+
+
 class Estimates(NamedTuple):
     """A covariance from few clusters is itself uncertain, so tests then use t and F."""
 
@@ -52,13 +56,12 @@ class Estimates(NamedTuple):
         """Test that linearly independent contrasts are all zero."""
         values, df, count = contrasts @ self.values, len(contrasts), self.n_clusters
         if not 0 < df < count:
-            return {"statistic": np.nan, "df": df, "p": np.nan}
+            return chi_square(np.nan, df)
         statistic = values @ inverse_information(contrasts @ self.covariance @ contrasts.T) @ values
-        if count == np.inf:
-            p = chdtrc(df, statistic)
-        else:
+        if count < np.inf:  # Show the chi-square that has the p of Hotelling's F.
             p = fdtrc(df, count - df, statistic * (count - df) / (count - 1) / df)
-        return {"statistic": statistic, "df": df, "p": p}
+            statistic = min(statistic, chdtri(df, p))
+        return chi_square(float(statistic), df)
 
     def table(self, contrasts: Floats, level: float, index: pd.Index) -> pd.DataFrame:
         """Tabulate each contrast with its standard error, interval and two-sided test of zero."""
@@ -92,7 +95,7 @@ class Step(ABC):
 
     @property
     @abstractmethod
-    def flags(self) -> list[str]:
+    def flags(self) -> list[Caution]:
         """Reasons for caution, as sentences."""
 
     @property
@@ -107,11 +110,6 @@ class Step(ABC):
             f"Standard errors, tests and {100 * self.level:g}% intervals allow for the estimation "
             f"of the classes{also}."
         )
-
-    @property
-    def _few_clusters(self) -> list[str]:
-        text = f"With only {self.n_clusters} clusters, standard errors tend to be too small."
-        return [text] * (self.n_clusters < FEW_CLUSTERS)
 
     def _parts(self) -> Iterator[Any]:
         yield self.description

@@ -55,29 +55,54 @@ class Terms:
     basis: Floats  # `basis @ values` is orthonormal
 
     @classmethod
-    def of(cls, table: pd.DataFrame) -> "Terms":
+    def of(cls, table: pd.DataFrame, role: str = "Predictor") -> "Terms":
         """Code the persons who have every predictor."""
         if table.shape[1] == 0:
-            raise InputError("predictors has no columns.")
+            raise InputError(f"{role.lower()}s has no columns.")
         scarcest, table = table.count().idxmin(), table.dropna()
         if table.empty:
-            raise InputError(f"Nobody has every predictor; {scarcest!r} lacks the most values.")
-        predictors = {name: variable(name, column, "Predictor") for name, column in table.items()}
+            raise InputError(
+                f"Nobody has every {role.lower()}; {scarcest!r} lacks the most values."
+            )
+        predictors = {name: variable(name, column, role) for name, column in table.items()}
         terms: list[tuple[str, Any, Floats]] = [(INTERCEPT, INTERCEPT, np.ones(len(table)))]
         for name, coded in predictors.items():
             own = [(term, name, values) for term, values in columns(coded).items()]
             terms += own[coded.kind != "numeric" :]
             if len(terms) > (limit := min(MAX_TERMS, len(table) - 1)):
                 raise InputError(
-                    f"The predictors up to {name!r} make {len(terms)} terms with the intercept; "
-                    f"with {len(table):,} persons who have them all, the limit is {limit}."
+                    f"The {role.lower()}s up to {name!r} make {len(terms)} terms with the "
+                    f"intercept; with {len(table):,} persons who have them all, the limit is "
+                    f"{limit}."
                 )
         names, owners, rows = map(list, zip(*terms, strict=True))
         values = np.array(rows)
-        return cls(predictors, names, owners, values, _basis(values, names))
+        return cls(predictors, names, owners, values, _basis(values, names, role))
 
     def of_predictor(self, name: Any) -> list[int]:
         return [i for i, owner in enumerate(self.owners) if i and owner == name]
+
+    def read(self, table: pd.DataFrame) -> Floats:
+        """Return (term, person) for everyone in the table, with NaN for what they lack."""
+        values = np.ones((len(self.names), len(table)))
+        for name, coded in self.predictors.items():
+            present = table[name].notna().to_numpy()
+            own = columns(variable(name, table[name][present], "Predictor"))
+            if coded.kind != "numeric" and (new := own.keys() - columns(coded).keys()):
+                raise InputError(
+                    f"Nobody with {min(new)} has every other predictor.",
+                    "Merge that category with another.",
+                )
+            for i in self.of_predictor(name):
+                values[i] = np.nan
+                values[i, present] = own[self.names[i]]
+        return values
+
+    def span(self, terms: list[int]) -> Floats:
+        """Return (orthonormal term, any): unit axes for what these terms vary in."""
+        loadings = np.linalg.inv(self.basis)[terms].T
+        loadings[0] = 0
+        return np.linalg.qr(loadings)[0]
 
     @cached_property
     def units(self) -> Floats:
@@ -98,16 +123,16 @@ class Terms:
         values = coded.levels[coded.codes]
         return list((values.mean() + values.std(ddof=1) * np.array([-1, 0, 1])).tolist())
 
-    def holding(self, name: Any, value: Any) -> Floats:
-        """Return the orthonormal terms as they would be if everyone had this value."""
-        coded, values = self.predictors[name], self.values.copy()
+    def holding(self, name: Any, value: Any, x: Floats) -> Floats:
+        """Return orthonormal terms `x` (term, case) as they would be if everyone had this value."""
+        coded, values = self.predictors[name], np.linalg.solve(self.basis, x)
         if coded.kind != "numeric":
             value = np.eye(len(coded.levels))[coded.levels.tolist().index(value), 1:, None]
         values[self.of_predictor(name)] = value
         return self.basis @ values
 
 
-def _basis(values: Floats, names: list[str]) -> Floats:
+def _basis(values: Floats, names: list[str], role: str) -> Floats:
     """Return the matrix that makes `values` orthonormal, so that no result rests on units."""
     centre, scale = values.mean(axis=1), values.std(axis=1)
     centre[0], scale[0] = 0, 1
@@ -117,7 +142,7 @@ def _basis(values: Floats, names: list[str]) -> Floats:
         weights = np.linalg.solve(r[:j, :j], r[:j, j])
         others = [names[i] for i in np.flatnonzero(np.abs(weights) > 100 * COLLINEAR)]
         raise InputError(
-            f"Predictor {names[j]!r} is collinear with {', '.join(map(repr, others))}: "
+            f"{role} {names[j]!r} is collinear with {', '.join(map(repr, others))}: "
             "their effects cannot be told apart. Leave one of them out."
         )
     standardise = np.diag(1 / scale)

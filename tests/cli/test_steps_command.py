@@ -66,12 +66,38 @@ def test_transitions(run, data, tmp_path):
         lc.results(lc.fit_lta(y, 1), steps=[result])
 
 
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--first-wave-only --keep-incomplete", {"transitions_on": [], "keep_incomplete": True}),
+        (
+            "--transitions-on arm --no-by-origin --stay-or-move",
+            {"transitions_on": ["arm"], "by_origin": False, "stay_or_move": True},
+        ),
+    ],
+)
+def test_the_options_of_the_steps(run, data, flags, options):
+    y, table = data
+    run(
+        f"{LTA} --classes 2 --predictors arm,age --missing age=-99 --distal grade "
+        f"--distal-covariates arm {flags} -o out --formats svg"
+    )
+    fit = lc.fit_lta(y, 2, **SEARCH)
+    result = lc.fit_predictors(fit, table[["arm", "age"]], **options)
+    distal = lc.fit_distal(fit, table["grade"], covariates=table["arm"])
+    for name, listing in (result.tables | distal.tables).items():
+        values = listing.frame.select_dtypes("number")
+        assert_allclose(pd.read_csv(f"out/{name}.csv")[values.columns], values, 1e-3, 1e-5)
+
+
 def test_growth_mixtures_and_a_model_that_cannot_support_the_steps(run, tmp_path):
     frame = pd.DataFrame(draw_gmm(200), columns=list("abcd")).assign(x=np.arange(200) % 3)
     frame.to_csv(tmp_path / "wide.csv", index=False)
-    line = "gmm wide.csv --waves a,b,c,d --predictors x --unordered x --distal x --method two-step"
+    line = (
+        "gmm wide.csv --waves a,b,c,d --predictors x --unordered x --distal x --method three-step"
+    )
     fit, x = lc.fit_gmm(frame[list("abcd")].to_numpy(), 2, **SEARCH), frame["x"].astype(str)
-    test = lc.fit_predictors(fit, x, method="two-step").tests.iloc[0]
+    test = lc.fit_predictors(fit, x, method="three-step").tests.iloc[0]
     assert f"x class {test['statistic']:.3f} 2 " in run(f"{line} --classes 2")
     printed = run(f"{line} --classes 1")
     assert printed.count("Not estimated. The fit has one class") == 2
@@ -84,12 +110,17 @@ def test_growth_mixtures_and_a_model_that_cannot_support_the_steps(run, tmp_path
         ("--predictors one", "Predictor 'one' is constant"),
         ("--distal one", "Outcome 'one' is constant"),
         ("--predictors arm --reference 7", "--reference is 7"),
-        ("--reference 1", "need --predictors"),
+        ("--reference 1", "--reference needs --predictors"),
+        ("--no-by-origin", "--no-by-origin needs --predictors"),
+        ("--distal-covariates arm", "--distal-covariates needs --distal"),
+        ("--distal grade --distal-covariates one", "Covariate 'one' is constant"),
+        ("--predictors arm --transitions-on age", "is 'age'. Choose from 'arm'"),
+        ("--predictors arm --first-wave-only --stay-or-move", "Leave out --stay-or-move"),
         ("--distal grade --distal-wave 5", "--distal-wave is 5. Choose from 4, 6"),
     ],
 )
-def test_faults_are_found_before_the_search(run, data, capsys, monkeypatch, options, message):
-    monkeypatch.setattr("latentcube.models.selection.compare.compare", None)
+def test_faults_are_found_before_the_search(run, data, capsys, options, message):
+    """After the search a step's fault would be a note, and the command would not stop."""
     with pytest.raises(SystemExit) as stop:
         run(f"{LTA} {options}")
     assert message in " ".join(f"{capsys.readouterr().err} {stop.value}".split())

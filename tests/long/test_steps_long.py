@@ -1,6 +1,7 @@
 """At entropy .73 and N = 1000 the corrected methods are unbiased and cover; the naive one is not.
 
-The simulations run through the pipeline, as a user's own kind of study.
+Those simulations run through the pipeline, as a user's own kind of study. Smaller ones then try
+rare moves, schools, selective dropout and missing predictors.
 """
 
 from dataclasses import replace
@@ -15,7 +16,7 @@ from latentcube.conditions.design import read_design
 from latentcube.conditions.populations.lta import LtaPopulation
 from latentcube.pipeline.kind import Kind, Variable
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 N, REPLICATIONS = 1000, 500
 SEARCH = {"starts": 20, "finals": 4, "threads": 1}
@@ -113,7 +114,7 @@ KIND = Kind(
     analyse,
     {
         "effect": Variable("The true size of every effect", per_condition=True),
-        "estimate": Variable("By the three-step or BCH method", ("term",), truth="effect"),
+        "estimate": Variable("By the two-step or BCH method", ("term",), truth="effect"),
         "naive": Variable("From the most likely classes", ("term",), truth="effect"),
         "covered": Variable("The 95% interval holds the truth", ("term",), mean=True),
         "noise_on_class": Variable("A noise predictor's test rejects", dtype="bool", mean=True),
@@ -141,4 +142,112 @@ def test_bias_and_coverage(model, tmp_path):
     assert terms["estimate_bias"].abs().max() < 0.05
     assert terms["covered"].between(0.92, 0.98).all()
     assert terms["naive_bias"].max() < -0.1
-    assert max(summary["noise_on_class"], summary["noise_on_transitions"]) < 0.08
+    assert 0.02 < summary["noise_on_class"] < 0.08
+    assert model != "transitions" or 0.02 < summary["noise_on_transitions"] < 0.08
+
+
+def draw_moves(rng, n, stay, gap, school):
+    """Three classes over three waves. Age acts on the first class, and nothing on the moves."""
+
+    def pick(logits):
+        own, common = rng.gumbel(size=(n, 3)), rng.gumbel(size=(n, 3))[school]
+        return np.argmax(logits + np.where(rng.random((n, 1)) < 0.3, common, own), axis=1)
+
+    age = rng.normal(size=n)
+    path = [pick(np.outer(age, [0, 0.5, 1]))]
+    for _ in range(2):
+        path.append(pick(np.log(np.where(np.eye(3)[path[-1]], stay, (1 - stay) / 2))))
+    return gap * np.array(path).T[..., None] + rng.normal(size=(n, 3, 3)), age
+
+
+@pytest.mark.parametrize(
+    ("n", "stay", "n_schools"), [(600, 0.75, None), (400, 0.95, None), (600, 0.75, 30)]
+)
+def test_size_and_predicted_tables(n, stay, n_schools):
+    rejected, gaps = [], []
+    for seed in range(200):
+        rng, units = np.random.default_rng([2, seed]), n_schools or n
+        school = np.arange(n) % units
+        y, age = draw_moves(rng, n, stay, 1.5, school)
+        table = {
+            "age": age,
+            "number": rng.normal(size=units)[school],
+            "arm": (rng.permutation(units) % 2)[school],
+            "tenth": rng.random(n) < 0.1,
+        }
+        fit = lc.fit_lta(y, 3, cluster=school if n_schools else None, seed=rng, **SEARCH)
+        result = lc.fit_predictors(fit, table)
+        rejected.append(result.tests["p"].drop(("age", "initial class")) < 0.05)
+        average = result.transitions("arm").mean("group").to_numpy()
+        gaps.append(np.abs(average - fit.transitions.to_numpy()).max())
+    rates = pd.concat(rejected, axis=1).mean(axis=1).unstack()
+    print(rates.round(3).to_string(), np.quantile(gaps, [0.5, 0.95, 1]).round(3), sep="\n")
+
+    # The Monte Carlo error of one rate is .015.
+    assert rates.mean().between(0.025, 0.075).all()
+    assert rates.max(axis=None) < 0.1
+    assert np.quantile(gaps, 0.95) < 0.06
+
+
+def two_waves(rng, n, gap):
+    """Return scores and predictors. Treatment adds 1 to the log odds of ending in class 2."""
+    age = rng.normal(size=n)
+    treated = 1.0 * (rng.logistic(size=n) < age)
+    first = rng.logistic(size=n) < 0.5 * age
+    second = rng.logistic(size=n) < 2 * first - 1.5 + treated + 0.5 * age
+    y = gap * np.c_[first, second][..., None] + rng.normal(size=(n, 2, 3))
+    return y, pd.DataFrame({"treated": treated, "age": age})
+
+
+def measure(trial, replications=300):
+    """Return the bias, SD and coverage of each result that `trial` gives for a generator."""
+    rows = []
+    for seed in range(replications):
+        for name, result in trial(np.random.default_rng([3, seed])).items():
+            for term, truth in ("treated", 1), ("age", 0.5):
+                row = result.transition_odds.loc[(1, "all", 2, term)]
+                error = row["estimate"] - truth
+                rows.append((name, term, error, abs(error) < 1.96 * row["se"]))
+    groups = pd.DataFrame(rows, columns=["name", "term", "error", "covered"]).groupby(
+        ["name", "term"]
+    )
+    table = groups.agg(bias=("error", "mean"), sd=("error", "std"), covered=("covered", "mean"))
+    print(table.round(3).to_string())
+    return table
+
+
+def test_dropout_that_depends_on_earlier_scores():
+    def trial(rng):
+        y, table = two_waves(rng, 2000, 1.0)
+        # Among the treated the low scorers leave, and among the others the high ones.
+        low = y[:, 0].mean(axis=1) < 0.5
+        y[rng.random(2000) < np.where(low == table["treated"], 0.8, 0.05), 1] = np.nan
+        fit = lc.fit_lta(y, 2, seed=rng, **SEARCH)
+        return {
+            "default": lc.fit_predictors(fit, table, by_origin=False),
+            "three-step": lc.fit_predictors(fit, table, by_origin=False, method="three-step"),
+        }
+
+    table = measure(trial)
+    assert table.loc["default", "bias"].abs().max() < 0.05
+    assert table.loc["default", "covered"].between(0.92, 0.98).all()
+    bias, sd, _ = table.loc[("three-step", "treated")]
+    assert abs(bias) > 2 * sd / np.sqrt(300)
+
+
+def test_persons_who_lack_a_predictor():
+    def trial(rng):
+        y, table = two_waves(rng, 800, 1.5)
+        # The treated who end with high scores often give no age.
+        silent = (y[:, 1].mean(axis=1) > 0.75) & (table["treated"] == 1)
+        table.loc[rng.random(800) < np.where(silent, 0.6, 0.15), "age"] = np.nan
+        fit = lc.fit_lta(y, 2, seed=rng, **SEARCH)
+        return {
+            name: lc.fit_predictors(fit, table, by_origin=False, keep_incomplete=keep)
+            for name, keep in (("kept", True), ("left out", False))
+        }
+
+    table = measure(trial)
+    assert table.loc["kept", "bias"].abs().max() < 0.05
+    assert table.loc["kept", "covered"].between(0.92, 0.98).all()
+    assert table.loc[("left out", "treated"), "bias"] < -0.3

@@ -1,5 +1,6 @@
 """Predictors and distal outcomes, against plain regressions, enumeration and brute force."""
 
+import json
 from itertools import product
 
 import numpy as np
@@ -14,7 +15,8 @@ from scipy.stats import chi2, norm
 from scipy.stats import t as student
 
 import latentcube as lc
-from latentcube.models.stepwise.logits import RIDGE, Logits, probabilities
+from latentcube.cautions import CautionWarning
+from latentcube.models.stepwise.logits import Logits, probabilities
 
 SEARCH = {"starts": 12, "finals": 3, "threads": 1}
 
@@ -34,6 +36,13 @@ def plain_logit(classes, x):
         information = np.einsum("nkl,na,nb->kalb", weights, x, x).reshape(beta.size, -1)
         beta += np.linalg.solve(information, ((chosen - p).T @ x).ravel()).reshape(beta.shape)
     return beta.ravel(), np.linalg.inv(information)
+
+
+def plain_loglik(classes, x):
+    beta = plain_logit(classes, x)[0].reshape(-1, x.shape[1])
+    return np.log(
+        softmax(np.c_[np.zeros(len(x)), x @ beta.T], axis=1)[range(len(x)), classes]
+    ).sum()
 
 
 def known(classes, rng):
@@ -71,22 +80,20 @@ def test_known_classes_give_the_plain_multinomial_logit(case, method):
     fit, table, classes, x = case
     result = lc.fit_predictors(fit, table, reference=1, method=method)
     stayers = classes[:, 0] == 1
-    for odds, part, (beta, covariance) in [
-        (result.odds, "initial class", plain_logit(classes[:, 0], x)),
-        (
-            result.transition_odds.loc[1].loc[2],
-            "wave 1 from 2",
-            plain_logit(classes[stayers, 1], x[stayers]),
-        ),
+    for odds, part, chosen, terms in [
+        (result.odds, "initial class", classes[:, 0], x),
+        (result.transition_odds.loc[1].loc[2], "wave 1 from 2", classes[stayers, 1], x[stayers]),
     ]:
+        beta, covariance = plain_logit(chosen, terms)
         se = np.sqrt(np.diag(covariance))
         assert_allclose(odds["estimate"], beta, atol=1e-4)
         assert_allclose(odds["se"], se, rtol=1e-4)
         assert_allclose(odds["high"], np.exp(beta + norm.isf(0.025) * se), rtol=1e-3)
-        arm = [2, 3, 6, 7]
-        statistic = beta[arm] @ np.linalg.solve(covariance[np.ix_(arm, arm)], beta[arm])
-        expected = [statistic, 4, chi2.sf(statistic, 4), 0]
-        assert_allclose(result.tests.loc["arm", part], expected, rtol=2e-3)
+        # With this much information the penalty hardly counts.
+        ratio = 2 * (plain_loglik(chosen, terms) - plain_loglik(chosen, terms[:, :2]))
+        statistic, *others = result.tests.loc["arm", part]
+        assert_allclose(statistic, ratio, rtol=0.03)
+        assert_allclose(others, [4, chi2.sf(statistic, 4), 0])
     assert result.odds.loc[2].index.tolist() == ["(intercept)", "age", "arm = b", "arm = c"]
     assert not result.flags
 
@@ -122,24 +129,27 @@ def test_units_and_the_reference_change_no_conclusion(case):
     assert plain.transition_odds.loc[1].loc[2].index.unique("target").tolist() == [1, 3]
 
 
+@pytest.mark.parametrize("copies", [1, 3])
 @pytest.mark.parametrize(("n_waves", "n_matrices"), [(1, 0), (4, 3), (4, 1)])
-def test_the_recursions_agree_with_enumeration(n_waves, n_matrices):
+def test_the_recursions_agree_with_enumeration(n_waves, n_matrices, copies):
     rng = np.random.default_rng(3)
-    x, evidence = rng.normal(size=(2, 7)), rng.random((n_waves, 3, 7))
+    x, evidence = rng.normal(size=(2, 6)), rng.random((n_waves, 3, 6))
     coefficients = rng.normal(size=(1 + 3 * n_matrices, 2, 2))
-    here = Logits(coefficients, x, evidence, probabilities(coefficients, x))
+
+    def moved(step):
+        return Logits(coefficients + step.reshape(coefficients.shape), x, evidence, copies)
 
     def casewise(step):
-        prior, total = here.moved(step).prior, 0
+        prior, total = probabilities(moved(step).coefficients, x), 0
         for path in product(range(3), repeat=n_waves):
             rows = [0] + [1 + 3 * (t % n_matrices) + k for t, k in enumerate(path[:-1])]
             total += (prior[rows, path] * evidence[range(n_waves), path]).prod(axis=0)
-        return np.log(total)
+        return np.log(total.reshape(-1, copies).mean(axis=1))
 
-    zero = np.zeros(coefficients.size)
-    assert_allclose(here.objective, casewise(zero).sum() - RIDGE / 2 * np.sum(coefficients**2))
+    here = moved(zero := np.zeros(coefficients.size))
+    assert_allclose(here.loglik, casewise(zero).sum())
     assert_allclose(here.scores.T, jacobian(casewise, zero), atol=1e-7)
-    assert_allclose(here.information, -jacobian(lambda s: here.moved(s).gradient, zero), atol=1e-7)
+    assert_allclose(here.information, -jacobian(lambda s: moved(s).gradient, zero), atol=1e-7)
 
 
 @pytest.mark.parametrize("clustered", [False, True])
@@ -169,7 +179,7 @@ def test_standard_errors_are_the_sandwich_of_all_three_steps(blurred, clustered)
             np.linalg.inv(errors)[modal] * (later[:, None] - means),
         ]
 
-    odds = lc.fit_predictors(fit, table["treated"], **options).odds
+    odds = lc.fit_predictors(fit, table["treated"], method="three-step", **options).odds
     means = lc.fit_distal(fit, table["later"], **options).means
     first = np.r_[fit.initial[0], fit.means.to_numpy().ravel(), fit.variances[0]]
     posterior = softmax(joint(first), axis=1)
@@ -193,12 +203,12 @@ def test_two_steps_maximise_a_growth_mixture_likelihood_with_the_curves_fixed():
         prior = softmax(np.outer(beta[0] + beta[1] * x, [0, 1]), axis=1)
         return -logsumexp(densities, b=prior, axis=1).sum()
 
-    result = lc.fit_predictors(fit, x, method="two-step")
+    result = lc.fit_predictors(fit, x)
     assert_allclose(result.odds["estimate"], minimize(loss, [0, 0]).x, atol=1e-3)
     assert result.shares("x1").dims == ("group", "class")
     # With a predictor of no effect, three steps give the fit's own shares back.
     twice = lc.fit_gmm(np.r_[y, y], 2, **SEARCH)
-    shares = lc.fit_predictors(twice, np.repeat([0, 1], len(y))).shares("x1")
+    shares = lc.fit_predictors(twice, np.repeat([0, 1], len(y)), method="three-step").shares("x1")
     assert_allclose(shares, [twice.proportions] * 2, atol=1e-4)
 
 
@@ -207,7 +217,8 @@ def test_each_wave_is_assigned_from_its_own_values(options):
     y = draw_lta(500, gap=1.6, missing=0.1)
     y[:100, 2] = np.nan
     fit = lc.fit_lta(y, 2, **options, **SEARCH)
-    evidence = lc.fit_predictors(fit, np.arange(500) % 2).logits.evidence.transpose(0, 2, 1)
+    result = lc.fit_predictors(fit, np.arange(500) % 2, method="three-step")
+    evidence = result.regression.evidence.transpose(0, 2, 1)
     means, covariances = np.broadcast_to(fit.means, (3, 2, 2)), fit.covariances.to_numpy()
     covariances = np.broadcast_to(covariances, (3, 2, 2, 2))
     posterior, complete = fit.posterior.to_numpy(), ~np.isnan(y).any(axis=2)
@@ -232,15 +243,138 @@ def test_separation_and_empty_transitions_leave_the_rest_usable():
     result = lc.fit_predictors(known(classes, rng), {"treated": treated})
     odds = result.transition_odds.xs((1, "treated"), level=["wave", "term"])
     assert odds["note"].tolist() == ["", "separated", "", "", "empty", ""]
-    assert odds.loc[(1, 3)].iloc[:-1].isna().all()
+    assert odds.loc[(1, 3)].drop(["p", "note"]).isna().all() and odds.loc[(1, 3), "p"] < 1e-9
     rows = (classes[:, 0] == 0) & (classes[:, 1] < 2)
     beta, covariance = plain_logit(classes[rows, 1], np.c_[np.ones(n), treated][rows])
     assert_allclose(odds.loc[(1, 2)].iloc[:2].tolist(), [beta[1], covariance[1, 1] ** 0.5], 1e-3)
     tests = result.tests.loc["treated"]
-    assert tests.loc["transitions", ["df", "omitted"]].tolist() == [4, 2]
-    assert_allclose(tests.loc["wave 1 from 1", "p"], odds.loc[(1, 2), "p"], rtol=1e-3)
+    assert tests.loc["transitions", ["df", "omitted"]].tolist() == [5, 1]
+    assert tests.loc[["transitions", "wave 1 from 1"], "p"].max() < 1e-9
     assert result.transitions("treated").sel(group=0, wave=1, origin=1, target=3) < 1e-4
     assert result.converged and "Separation on treated" in str(result)
+    assert [flag.code for flag in result.flags] == ["separation", "empty_odds"]
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize("method", ["three-step", "two-step"])
+def test_a_move_that_only_the_treated_make_has_a_tiny_p(method, clustered):
+    rng, n = np.random.default_rng(9), 600
+    treated, before = np.arange(n) % 2, rng.random(n) < 0.4
+    after = np.where(before, rng.random(n) < 0.8, rng.random(n) < 0.61 * treated)
+    y = 2.0 * np.c_[before, after][..., None] + rng.normal(size=(n, 2, 3))
+    fit = lc.fit_lta(y, 2, cluster=np.arange(n) % 40 if clustered else None, **SEARCH)
+    result = lc.fit_predictors(fit, {"treated": treated}, method=method)
+    tests = result.tests.loc["treated"]
+    assert tests.loc[["transitions", "wave 1 from 1"], "p"].max() < 1e-4
+    assert_allclose(tests["p"], chi2.sf(tests["statistic"], tests["df"]))
+    moved = result.transitions("treated").sel(wave=1, origin=1, target=2)
+    assert moved[0] < 0.03 and abs(moved[1] - 0.61) < 0.08  # two standard errors
+    assert_allclose(moved.mean(), fit.transitions.to_numpy()[0, 0, 1], atol=0.02)
+
+
+def test_copies_of_a_person_add_nothing_to_a_test_within_their_cluster(blurred):
+    fit, y, _ = blurred
+    noise = np.random.default_rng(10).normal(size=(fit.n, 3))
+    once = lc.fit_predictors(fit, noise, cluster=np.arange(fit.n)).tests
+    person = np.arange(fit.n).repeat(4)
+    copied = lc.fit_lta(y.to_numpy()[person], 2, variances="equal", cluster=person, **SEARCH)
+    assert_allclose(lc.fit_predictors(copied, noise[person]).tests, once, rtol=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_predicted_tables_of_rare_moves_average_to_the_fits(seed):
+    rng, n = np.random.default_rng(seed), 300
+    x = rng.normal(size=(n, 3)) + rng.normal(size=(n, 1))
+    path = [np.argmax(np.outer(x[:, 0], [0, 0.5, 1]) + rng.gumbel(size=(n, 3)), axis=1)]
+    for _ in range(2):
+        path.append(np.where(rng.random(n) < 0.94, path[-1], rng.integers(3, size=n)))
+    fit = lc.fit_lta(1.6 * np.array(path).T[..., None] + rng.normal(size=(n, 3, 3)), 3, **SEARCH)
+    result = lc.fit_predictors(fit, x)
+    for by in "x1", "x2", "x3":
+        assert_allclose(result.transitions(by).mean("group"), fit.transitions, atol=0.05)
+    assert "shrunk" in result.tables["predicted_transitions"].caption
+
+
+@pytest.mark.parametrize("by_origin", [False, True])
+def test_stay_or_move_is_the_plain_logit_of_moving(case, by_origin):
+    fit, table, classes, x = case
+    result = lc.fit_predictors(fit, table, stay_or_move=True, by_origin=by_origin)
+    origins, moved = np.eye(3)[classes[:, 0]], 1 * (classes[:, 0] != classes[:, 1])
+    slopes = np.hstack([origins[:, [k]] * x[:, 1:] for k in range(3)]) if by_origin else x[:, 1:]
+    beta, covariance = plain_logit(moved, np.c_[origins, slopes])
+    assert_allclose(result.transition_odds["estimate"], beta[3:], atol=1e-4)
+    assert_allclose(result.transition_odds["se"], np.sqrt(np.diag(covariance))[3:], rtol=1e-3)
+    assert result.tests.loc[("arm", "transitions"), "df"] == (6 if by_origin else 2)
+
+
+def test_one_effect_for_all_origins_is_the_plain_logit_with_the_origin_in_it(case):
+    fit, table, classes, x = case
+    result = lc.fit_predictors(fit, table, by_origin=False, transitions_on=["arm"])
+    origins = np.eye(3)[classes[:, 0]]
+    beta, covariance = plain_logit(classes[:, 1], np.c_[origins, x[:, 2:]])
+    odds, arm = result.transition_odds.loc[1].loc["all"], [3, 4, 8, 9]
+    assert_allclose(odds["estimate"], beta[arm], atol=1e-4)
+    assert_allclose(odds["se"], np.sqrt(np.diag(covariance))[arm], rtol=1e-3)
+    ratio = plain_loglik(classes[:, 1], np.c_[origins, x[:, 2:]])
+    ratio -= plain_loglik(classes[:, 1], origins)
+    assert_allclose(result.tests.loc["arm", "transitions"].iloc[:2], [2 * ratio, 4], rtol=0.03)
+    assert result.tests.loc["age"].index.tolist() == ["initial class"]
+
+
+def test_effects_on_the_first_wave_only_leave_one_table_for_all(case):
+    fit, table, classes, x = case
+    result = lc.fit_predictors(fit, table, transitions_on=[])
+    assert_allclose(result.odds["estimate"], plain_logit(classes[:, 0], x)[0], atol=1e-4)
+    observed = pd.crosstab(*classes.T, normalize="index")
+    assert_allclose(result.transitions("arm").sel(wave=1), [observed] * 3, atol=1e-5)
+    assert list(result.tables) == ["predictor_tests", "class_odds", "predicted_shares"]
+    with pytest.raises(ValueError, match="first wave only"):
+        _ = result.transition_odds
+
+
+def test_keeping_those_who_lack_a_predictor_undoes_their_selection():
+    rng, n = np.random.default_rng(11), 3000
+    treated = rng.integers(2, size=n)
+    age = rng.normal(size=n) + treated
+    classes = 1 * (rng.logistic(size=n) < treated + 0.5 * age - 1)
+    fit, table = known(classes[:, None], rng), pd.DataFrame({"treated": treated, "age": age})
+    whole = lc.fit_predictors(fit, table).odds
+    table.loc[rng.random(n) < np.where(classes * treated, 0.6, 0.1), "age"] = np.nan
+    kept, left = (lc.fit_predictors(fit, table, keep_incomplete=keep) for keep in (True, False))
+    assert_allclose(kept.odds["estimate"], whole["estimate"], atol=0.1)
+    assert (left.odds - whole[["estimate"]]).loc[(2, "treated"), "estimate"] < -0.5
+    assert (whole["se"] < kept.odds["se"]).all() and (kept.odds["se"] < left.odds["se"]).all()
+    assert "3000 persons, with those who lack a predictor (age: " in kept.description
+    assert_allclose(kept.shares("treated").sum("class"), 1)
+    table["arm"] = np.where(table["age"].isna(), "c", rng.choice(["a", "b"], n))
+    with pytest.raises(ValueError, match="Nobody with arm = c has every other predictor"):
+        lc.fit_predictors(fit, table, keep_incomplete=True)
+
+
+def test_likert_items_give_the_effects_of_the_true_classes():
+    rng, n = np.random.default_rng(12), 1500
+    treated, before = rng.integers(2, size=n), rng.random(n) < 0.4
+    after = 1 * (rng.logistic(size=n) < 2 * before - 1.5 + treated)
+    scores = 2.6 + 1.8 * np.c_[before, after][..., None] + rng.normal(size=(n, 2, 4))
+    fit = lc.fit_lta(scores.round().clip(1, 5), 2, **SEARCH)
+    later = after + rng.normal(size=n)
+    beta = plain_logit(after, np.c_[np.ones(n), before, treated])[0]
+    for method in "two-step", "three-step":
+        odds = lc.fit_predictors(fit, treated, by_origin=False, method=method).transition_odds
+        assert abs(odds["estimate"].item() - beta[2]) < odds["se"].item() < 0.2
+    means = lc.fit_distal(fit, later).means
+    assert_allclose(means["estimate"], pd.Series(later).groupby(after).mean(), atol=0.05)
+
+
+def test_the_three_step_method_matches_mplus(public):
+    folder = public / "cheating_three_step"
+    data, expected = pd.read_csv(folder / "data.csv"), (folder / "expected.json").read_text()
+    items, expected = data.drop(columns="gpa"), json.loads(expected)["r3step"]
+    fit = lc.fit_lta(items, 2, categorical=list(items), **SEARCH)
+    larger = int(fit.initial.to_numpy().argmax()) + 1
+    odds = lc.fit_predictors(fit, data["gpa"], method="three-step", reference=larger).odds
+    # Mplus's error table also counts the four persons who have no grade.
+    assert_allclose(odds["estimate"], [expected["intercept"][0], expected["slope"][0]], atol=0.005)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
@@ -276,6 +410,27 @@ def test_known_classes_give_plain_group_means(case):
         assert result.tests.loc["arm", "df"] == 4
 
 
+def test_known_classes_give_the_plain_analysis_of_covariance(case):
+    fit, table, classes, x = case
+    result = lc.fit_distal(fit, table["age"], covariates=table["arm"])
+    design = np.c_[np.eye(3)[classes[:, 1]], x[:, 2:] - x[:, 2:].mean(axis=0)]
+    solver = np.linalg.pinv(design)
+    beta = solver @ x[:, 1]
+    found = pd.concat([result.means, result.slopes])
+    assert_allclose(found["estimate"], beta)
+    assert_allclose(found["se"], np.linalg.norm(solver * (x[:, 1] - design @ beta), axis=1), 1e-5)
+
+
+def test_an_adjusted_outcome_loses_what_the_covariate_explains(blurred):
+    fit, _, table = blurred
+    outcomes = table[["later"]].assign(more=table["later"] + 5 * table["treated"])
+    result = lc.fit_distal(fit, outcomes, covariates=table["treated"])
+    assert_allclose(result.pairwise.loc["more"], result.pairwise.loc["later"], rtol=1e-5)
+    assert_allclose(np.diff(result.slopes["estimate"]), 5)
+    lacking = lc.fit_distal(fit, outcomes, covariates=table["treated"].where(np.arange(600) >= 9))
+    assert "591 persons; 9 more lack a covariate" in lacking.description
+
+
 def test_rows_are_matched_by_id_and_missing_values_are_counted(blurred):
     fit, _, table = blurred
     holes = table.astype("Float64").mask(np.arange(1200).reshape(600, 2) % 50 < [1, 0])
@@ -285,6 +440,9 @@ def test_rows_are_matched_by_id_and_missing_values_are_counted(blurred):
     assert "576 persons; 24 more lack a predictor (treated: 24)" in result.description
     distal = lc.fit_distal(fit, shuffled)
     assert distal.tests[["n", "n_missing"]].to_numpy().tolist() == [[576, 24], [600, 0]]
+    assert "who have each (treated: 576, later: 600)" in distal.description
+    half = lc.fit_distal(fit, table["later"].where(np.arange(600) % 2 == 0))
+    assert half.n == 300 and "for 300 persons; 300 more lack the outcome" in half.description
     alone = lc.fit_distal(fit, table["later"])
     assert_allclose(distal.means.loc["later"], alone.means.loc["later"])
 
@@ -299,6 +457,7 @@ def test_a_missing_wave_gives_no_class_for_an_outcome():
     assert lc.fit_distal(fit, later, wave=7).tests["n"].item() == 300
 
 
+@pytest.mark.filterwarnings("ignore:.*20 clusters")
 def test_the_steps_inherit_clusters(blurred):
     fit, y, table = blurred
     school = np.argsort(np.argsort(table["later"].to_numpy())) // 30
@@ -312,7 +471,11 @@ def test_the_steps_inherit_clusters(blurred):
     assert_allclose(inherited.pairwise["p"], inherited.tests["p"], rtol=1e-6)
     with pytest.raises(ValueError, match="all in one cluster"):
         lc.fit_distal(nested, table["later"].where(school == 9))
-    assert "only 20 clusters" in str(lc.fit_predictors(nested, table["treated"]))
+    for step in lc.fit_predictors, lc.fit_distal:
+        with pytest.warns(CautionWarning, match="20 clusters"):
+            result = step(nested, table)
+        assert [flag.code for flag in result.flags] == ["few_clusters"]
+        assert_allclose(result.tests["p"], chi2.sf(result.tests["statistic"], result.tests["df"]))
 
 
 @pytest.mark.parametrize(
@@ -340,6 +503,9 @@ def test_bad_arguments_are_refused(blurred):
         (lambda: lc.fit_predictors(fit, table[[]]), "no columns"),
         (lambda: lc.fit_predictors(fit, table).transition_odds, "no transitions"),
         (lambda: lc.fit_predictors(fit, table).shares("sex"), "by is 'sex'"),
+        (lambda: lc.fit_predictors(fit, table, by_origin=False), "Leave out by_origin=False"),
+        (lambda: lc.fit_predictors(fit, table, transitions_on=["x"]), "transitions_on is 'x'"),
+        (lambda: lc.fit_distal(fit, table, covariates=np.ones(600)), "Covariate 'x1' is constant"),
         (lambda: lc.fit_predictors(table, fit), "fit is a DataFrame"),
         (lambda: lc.fit_distal(lc.fit_lta(y, 1), table), "one class"),
         (lambda: lc.fit_distal(fit, table, level=95), "level is 95"),
@@ -349,6 +515,6 @@ def test_bad_arguments_are_refused(blurred):
         with pytest.raises(ValueError, match=message):
             call()
     first = table.where(fit.paths[:, 0].to_series() == 1)
-    for step in lc.fit_predictors, lc.fit_distal:
+    for step, options in (lc.fit_predictors, {"method": "three-step"}), (lc.fit_distal, {}):
         with pytest.raises(lc.FitError, match="Class 2 is"):
-            step(fit, first)
+            step(fit, first, **options)
