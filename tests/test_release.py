@@ -76,3 +76,12 @@ def test_a_later_revision_extends_a_cube_only_when_told(pinned):
     kept = cube[["selected", "status"]].sel({dim: old[dim] for dim in old["selected"].dims})
     xr.testing.assert_equal(kept, old[["selected", "status"]])
     assert lc.summary(cube).accuracy.sel(fit_index="BIC").notnull().all()
+
+
+def test_an_appended_index_leaves_the_others_as_they_were(reference, tmp_path):
+    shutil.unpack_archive(reference / "release-0.1.0" / "trees.zip", tmp_path / "cube.zarr")
+    cube = xr.open_zarr(tmp_path / "cube.zarr").load()
+    indices = cube["fit_index"].values.tolist()
+    assert (cube["category_left"] == -1).any()  # It becomes a float, and -1 is still no value.
+    result = lc.summary(cube.reindex(fit_index=[*indices, "mine"]))
+    xr.testing.assert_allclose(result.sel(fit_index=indices), lc.summary(cube))

@@ -63,6 +63,8 @@ class Schema:
     def read(cls, attrs: Mapping[str, Any], arrays: Arrays, damage: Damage) -> Self:
         conditions = [Condition(each, None, None) for each in json.loads(attrs["conditions"])]
         spare, labels, variables = json.loads(attrs.get("labels", "{}")), {}, {}
+        # What a user has added to the store is no part of the study.
+        declared = json.loads(attrs["declared"]) if "declared" in attrs else arrays
         for name, array in arrays.items():
             if name in CELL or name in conditions[0].factors or "/" in name:
                 continue
@@ -70,7 +72,7 @@ class Schema:
                 if damage.concerns(name) and name not in spare:
                     raise InputError(f"The labels in {array.store.root / name} are lost for good.")
                 labels[name] = spare[name] if damage.concerns(name) else array[...].tolist()
-            elif dims[:1] == CELL[:1] and array.dtype.kind in FILLS:
+            elif name in declared and dims[:1] == CELL[:1] and array.dtype.kind in FILLS:
                 variables[name] = _declaration(array)
         return cls(
             Design.model_validate_json(attrs["study"]),

@@ -124,10 +124,8 @@ def _settle_declarations(cube: xr.Dataset) -> None:
         if stored:
             own = stored.get(name)
         elif variable.encoding or not cube.variables["done"].encoding:  # Arithmetic drops it.
-            own = {
-                "truth": attrs.get("truth"),
-                "missing": -1 if variable.dtype.kind == "i" else None,
-            }
+            is_integer = np.dtype(variable.encoding.get("dtype", variable.dtype)).kind == "i"
+            own = {"truth": attrs.get("truth"), "missing": -1 if is_integer else None}
         else:
             own = None
         if own is None:
