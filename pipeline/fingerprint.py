@@ -9,7 +9,6 @@ import copyreg
 import dis
 import hashlib
 import inspect
-import site
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -141,12 +140,8 @@ def is_library(module: Any) -> bool:
 
 @cache
 def _is_installed(file: str) -> bool:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    path = Path(file).resolve()
-    # A cluster's modules put further site-packages on the path.
-    return "site-packages" in path.parts or any(
-        path.is_relative_to(Path(folder).resolve()) for folder in folders
-    )
+    path, python = Path(file).resolve(), Path(sysconfig.get_path("stdlib")).resolve()
+    return path.is_relative_to(python) or bool({"site-packages", "dist-packages"} & {*path.parts})
 
 
 def _exported(module: Any, name: Any) -> Any:

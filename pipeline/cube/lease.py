@@ -41,11 +41,14 @@ class Lease:
             try:
                 self._lock.acquire(timeout=0.2)
             except Timeout:
-                if self._runs_here() or self._touched() != touched:
+                runs = self._runs_here()
+                if runs or self._touched() not in (touched, 0):
                     raise RunError(
                         f"Another run is writing {self._cube}{self._holder()}.",
                         "Wait for it, or stop it.",
                     ) from None
+                if runs is False:  # filelock takes a process that nobody has reaped for alive.
+                    self._file.unlink(missing_ok=True)
         with suppress(OSError):  # It only serves a message.
             self._job.write_text(os.environ.get("SLURM_JOB_ID", ""))
         return self
@@ -63,23 +66,23 @@ class Lease:
             )
 
     def is_held(self) -> bool:
-        if (owner := self._lock.owner) is None:
-            return False
-        if owner.hostname == socket.gethostname():
-            return self._runs_here()
-        return time.time() - self._touched() < LEASE_SECONDS
+        runs = self._runs_here()
+        return time.time() - self._touched() < LEASE_SECONDS if runs is None else runs
 
-    def _runs_here(self) -> bool:
+    def _runs_here(self) -> bool | None:
+        """Whether the holder's process is alive; None unless there is a holder on this host."""
         owner = self._lock.owner
         if owner is None or owner.hostname != socket.gethostname():
-            return False
+            return None
         try:
             process = psutil.Process(owner.pid)
             # A process that began after the last touch has only inherited the number.
             began_before = process.create_time() < self._touched() + LEASE_SECONDS
             return began_before and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.Error:
+        except psutil.NoSuchProcess:
             return False
+        except psutil.AccessDenied:
+            return True
 
     def _touched(self) -> float:
         try:

@@ -23,8 +23,10 @@ SORTS = {
 def recovery(cube: xr.Dataset) -> Iterator[Plot | Table]:
     """Average within each replication first, so that the summary's errors allow for dependence."""
     overall, coverages = cube[["done", "status", "stream"]].assign(zero=0.0), {}
-    for sort in (sort for sort in SORTS if f"{sort}_estimate" in cube):
+    for sort in SORTS:
         estimate, coverage, truth = f"{sort}_estimate", f"{sort}_coverage", f"true_{sort}"
+        if not {estimate, coverage, truth} <= {*cube} or "profile" not in cube.dims:
+            continue
         part = cube[["status", estimate, coverage, truth]].chunk(_slabs(cube[estimate]))
         dims = [dim for dim in part[estimate].dims if dim not in CELL]
         error = ((values_of(part, estimate) - part[truth]) ** 2).mean(dims) ** 0.5

@@ -10,7 +10,7 @@ from ...conditions.design import Condition
 from ...models.display import label, number
 from ...models.growth.curve import FACTORS
 from ...models.indices import INDICES, fit_indices
-from ..page import Plot
+from ..page import Note, Plot
 from ..style import GREY, WIDTH, series, wrapped
 from .estimates import spoken
 from .plots import legend, wrap_panels
@@ -51,7 +51,12 @@ def growth(conditions: list[Condition]) -> Iterator[Plot]:
     yield _penalties(conditions)
 
 
-POPULATIONS = {"lta": lta, "tree": growth, "gmm": growth}
+def tree(conditions: list[Condition]) -> Iterator[Note | Plot]:
+    yield from growth(conditions)
+    yield Note("For trees, fit_index is the pruning rule, and the number chosen is of leaves.")
+
+
+POPULATIONS: dict[str, Any] = {"lta": lta, "tree": tree, "gmm": growth}  # A kind needs none.
 
 
 def _plot(

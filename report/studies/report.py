@@ -66,13 +66,13 @@ def cube_report(
     order = list(kind.variables) if kind else []
     names = sorted(declared(cube), key=lambda name: ([*order, name].index(name), name))
     measured = [name for name in names if name not in DIAGNOSTICS]
-    is_lta = kind is not None and kind.name == "lta"
+    overall = list(recovery(cube))
     parts: dict[str, Any] = {
         "Design": _overview(estimates),
         "Population": POPULATIONS[design.kind](conditions) if conditions else (),
         "Choosing the number": _choice(estimates) if chooses(cube) else (),
-        "Recovery": recovery(cube) if is_lta else (),
-        "Estimates": _variables(estimates, measured, 3 if is_lta else MAX_FIGURES),
+        "Recovery": overall,
+        "Estimates": _variables(estimates, measured, 3 if overall else MAX_FIGURES),
         "On the same data sets": () if other is None else _beside(pair(cube, other)),
         "Failures and searches": _trouble(estimates, source),
     }
@@ -80,7 +80,7 @@ def cube_report(
     sections = [
         Section(title, kept)
         for title, items in parts.items()
-        if (kept := [_as_file(item, taken) for item in items if getattr(item, "n_rows", 1)])
+        if (kept := [_as_file(item, taken) for item in items if _has_content(item)])
     ]
     versions = json.loads(cube.attrs["versions"])
     about = {
@@ -118,8 +118,6 @@ def _overview(estimates: Estimates) -> Items:
         )
     if design.population in (read_design(name).population for name in ("lta", "lta-robustness")):
         yield Note("The paper does not print its population; this one is reconstructed.")
-    if design.kind == "tree":
-        yield Note("For trees, fit_index is the pruning rule, and the number chosen is of leaves.")
     yield Note(
         "Monte Carlo standard errors stand in parentheses. R counts the replications behind a "
         "row; an estimate that rests on fewer has its own count in brackets. A share of 0 or 1 "
@@ -220,6 +218,10 @@ def _trouble(estimates: Estimates, source: CubePath | None) -> Items:
     yield from _variables(
         estimates, [name for name in DIAGNOSTICS if name in declared(cube)], figures=0
     )
+
+
+def _has_content(item: Note | Table | Plot) -> bool:
+    return not isinstance(item, Table) or item.n_rows > 0
 
 
 def _as_file(item: Note | Table | Plot, taken: set[tuple[type, str]]) -> Note | Table | Plot:

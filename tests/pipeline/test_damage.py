@@ -170,7 +170,7 @@ def test_the_lease_needs_neither_flock_nor_hard_links(whole, tmp_path, monkeypat
                 fill(STUDY, path)
         finally:
             other.kill()
-    assert_same(fill(STUDY, path), whole[1])
+        assert_same(fill(STUDY, path), whole[1])  # while it is a zombie
     assert not writer.is_being_written(path)
 
 

@@ -292,3 +292,15 @@ def test_wide_tables_fit_a_manuscripts_page(tmp_path):
     command = ["pdflatex", "-interaction=nonstopmode", "paper"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     assert "Overfull" not in log
+
+
+def test_a_pooled_figure_weighs_conditions_equally_and_says_what_it_lacks(tmp_path):
+    factors = {"n": [4, 9], "shrink": [0.1 * k for k in range(13)]}
+    cube = filled(toy(factors=factors, replications=4), tmp_path / "c", TOY)
+    cube["selected"][:] = (2 + (cube.shrink > 0)).values[:, None, None]
+    cube["done"] = cube.done & ((cube.shrink == 0) | (cube.replication < 2))
+    plot = lc.cube_report(cube, where={"fit_index": "coin"}).plots["accuracy"]
+    assert_allclose(plot.figure().axes[0].lines[1].get_ydata(), 1 / 13)
+    assert "Pooled over shrink" in plot.caption and "Caution" not in plot.caption
+    cube["done"][0] = False
+    assert "some points lack conditions" in lc.cube_report(cube).plots["accuracy"].caption
