@@ -1,11 +1,16 @@
 """Cubes and their summaries as plain text."""
 
+import io
 import shlex
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from rich.console import Console
+from rich.table import Column
+from rich.table import Table as Grid
+from rich.text import Text
 
 from ...models.spreadsheet import inert
 from ..kind import CANDIDATE_FAILED, FAILED
@@ -57,21 +62,20 @@ def status(path: CubePath, running: bool) -> str:
 
 def failures(path: CubePath) -> str:
     """Count the failures, and give the commonest reasons with a cell to replay."""
-    found, lines = read_failures(path), []
+    found, printed = read_failures(path), io.StringIO()
+    console = Console(file=printed, width=10_000, color_system=None, force_jupyter=False)
     for code, what in ((FAILED, "failed"), (CANDIDATE_FAILED, "lacked a candidate")):
         cells = found[found["status"] == code]
-        if len(cells):
-            lines.append(f"Replications that {what}: {len(cells):,}")
+        if cells.empty:
+            continue
+        grid = Grid.grid(Column(justify="right", min_width=7), Column(), padding=(0, 2))
         for reason, count in cells["reason"].value_counts().head(3).items():
             first = cells[cells["reason"] == reason].iloc[0]
-            where = [
-                f"--where {shlex.quote(f'{name}={first[name]}')}" for name in found.columns[:-3]
-            ]
-            lines.append(f"{count:>7,}  {reason}")
-            lines.append(
-                " ".join([f"{'':>9}first at", *where, f"--replication {first.replication}"])
-            )
-    return "\n".join(lines)
+            levels = (shlex.quote(f"{name}={first[name]}") for name in found.columns[:-3])
+            cell = [*(f"--where {each}" for each in levels), f"--replication {first.replication}"]
+            grid.add_row(f"{count:,}", Text(f"{reason}\nfirst at {' '.join(cell)}"))
+        console.print(Text(f"Replications that {what}: {len(cells):,}"), grid)
+    return "\n".join(map(str.rstrip, printed.getvalue().splitlines()))
 
 
 def replay(cell: Replay) -> str:
