@@ -8,16 +8,16 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
-import zarr
 
 import latentcube as lc
 from latentcube.pipeline.cube.store import Layout
+from latentcube.pipeline.cube.writer import open_writer
 from latentcube.pipeline.execution import feeder
+from latentcube.pipeline.execution.block import Block
 from latentcube.pipeline.execution.cluster import worker_environment
-from latentcube.pipeline.kind import CELL, Kind
+from latentcube.pipeline.kind import Kind
 from latentcube.pipeline.kinds.choice import CHOICE
 from latentcube.pipeline.study import load_study
 
@@ -59,8 +59,11 @@ def workers(replications=8):
 
 def overhead(name, replications):
     start = starting(name)
-    with mock.patch.dict(os.environ, worker_environment()):  # so that the allocator is the same
-        bare = apart(bare_loop, name, replications)
+    plain = os.environ.copy()
+    os.environ.update(worker_environment())  # so that the allocator is the same
+    bare = apart(bare_loop, name, replications)
+    os.environ.clear()
+    os.environ.update(plain)
     piped = run(name, replications=replications, workers=1)
     print(
         f"{name}, {replications} replications, one worker against a bare loop of {bare:.1f} s: "
@@ -78,11 +81,12 @@ def bare_loop(name, replications):
 def blocks():
     """Time the driver, scheduler included, on blocks of one replication."""
     spent = []
-    with mock.patch.object(feeder, "MAX_BLOCK_BYTES", 1):
-        for replications in 1, 1, 101:
-            began = time.process_time()
-            run({"factors": {"n": range(30)}}, kind=CHEAP, replications=replications)
-            spent.append(time.process_time() - began)
+    usual, feeder.MAX_BLOCK_BYTES = feeder.MAX_BLOCK_BYTES, 1
+    for replications in 1, 1, 101:
+        began = time.process_time()
+        run({"factors": {"n": range(30)}}, kind=CHEAP, replications=replications)
+        spent.append(time.process_time() - began)
+    feeder.MAX_BLOCK_BYTES = usual
     each = (spent[2] - spent[1]) / 3000
     print(
         f"The driver spends {1000 * each:.1f} ms on a block. 1,000 workers, with blocks of "
@@ -116,14 +120,14 @@ def report(path):
 
 def filled(path, size):
     """Lay out the cube of `lta`, and fill it with random values in place of fits."""
-    Layout(load_study("lta", replications=-(-size // 30))).write(path)
-    rng = np.random.default_rng(0)
-    for name, array in zarr.open_group(path).arrays():
-        if array.metadata.dimension_names[:2] == CELL:
-            low, high = {"done": (1, 2), "status": (0, 1), "selected": (3, 6)}.get(name, (0, 2))
-            shape = array.shape[1:]
-            values = rng.uniform(low, high, shape).astype(array.dtype)
-            array[:] = np.broadcast_to(values, array.shape)
+    study, rng = load_study("lta", replications=-(-size // 30)), np.random.default_rng(0)
+    with open_writer(path, study) as (layout, writer):
+        for recipe in layout.recipes:
+            records = recipe.blank(study.replications)
+            for name in set(records.dtype.names) - {"status"}:
+                low, high = (3, 6) if name == "selected" else (0, 2)
+                records[name] = rng.uniform(low, high, records[name].shape)
+            writer.add([Block(recipe.place, 0, records, {})])
     return path
 
 

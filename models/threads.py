@@ -1,17 +1,12 @@
 """Spread compiled work, which releases the interpreter lock, over the cores we were given."""
 
-import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-CGROUPS = Path("/sys/fs/cgroup")
 
 
 def count_threads(threads: int | None) -> int:
@@ -20,22 +15,10 @@ def count_threads(threads: int | None) -> int:
     Inside a SLURM allocation it is never more than the allocation's cores on this node.
     """
     if threads is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        threads = min(cores or 1, _quota() or cores or 1)
+        from dask.system import CPU_COUNT  # It heeds affinity and a container's quota.
+
+        threads = CPU_COUNT
     return min(threads, int(os.environ.get("SLURM_CPUS_ON_NODE") or threads))
-
-
-@cache
-def _quota() -> int | None:
-    """Return the cores' worth of time that a container may use, by cgroups version 2 or 1."""
-    own = ""
-    with suppress(OSError):
-        own = Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip()
-    for files in [f"./{own}/cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
-        with suppress(OSError, ValueError):  # With no limit, the quota is "max" or -1.
-            quota, period = map(int, " ".join((CGROUPS / f).read_text() for f in files).split())
-            return math.ceil(quota / period) if quota > 0 else None
-    return None
 
 
 def thread_map(

@@ -117,8 +117,8 @@ class Feeder:
         if 0 < self._given_up == self.left or self._given_up_in_a_row > HOPELESS + self.threads:
             raise RunError(
                 f"{self.left:,} of {self.total:,} replications are not done, as a fault of the "
-                f"machine lasted through {len(PAUSES) + 1} tries. The last was {self._setback}",
-                "\nThey count as neither right nor wrong. Mend the fault, and run again to resume.",
+                f"machine lasted through {len(PAUSES) + 1} tries. The last was {self._setback}.",
+                "They count as neither right nor wrong. Mend the fault, and run again to resume.",
             )
 
     def wait(self, seconds: float) -> None:
@@ -197,7 +197,8 @@ class Feeder:
 
     def _try_later(self, span: Span, reason: str) -> None:
         """Let the first replication of a span rest, or give it up; the others go on."""
-        self._setback = f"in {span.lane.recipe.condition}, replication {span.start}: {reason}"
+        where = f"{span.lane.recipe.condition}, replication {span.start}".removeprefix(", ")
+        self._setback = f"in {where}: {reason.rstrip('.')}"
         if span.start + 1 < span.stop:
             self._waiting.append(replace(span, start=span.start + 1))
         if span.setbacks < len(PAUSES):

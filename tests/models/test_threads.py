@@ -1,6 +1,8 @@
 """How many threads start, and how they stop."""
 
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -11,6 +13,12 @@ from latentcube.models.threads import count_threads, thread_map
 def test_a_local_run_keeps_to_its_allocation(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
     assert count_threads(None) == count_threads(8) == 1
+
+
+def test_the_default_is_the_cores_that_the_process_may_use():
+    code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+    code += "from latentcube.models.threads import count_threads; print(count_threads(None))"
+    assert subprocess.check_output([sys.executable, "-c", code]) == b"1\n"
 
 
 def test_ctrl_c_waits_for_no_item_and_begins_no_more():
