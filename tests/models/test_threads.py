@@ -21,7 +21,9 @@ def test_the_default_is_the_cores_that_the_process_may_use():
     assert subprocess.check_output([sys.executable, "-c", code]) == b"1\n"
 
 
-def test_ctrl_c_waits_for_no_item_and_begins_no_more():
+def test_ctrl_c_waits_for_no_item_and_begins_no_more(request):
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     begun, ended = [], []
     both, release = threading.Barrier(2), threading.Event()
 
