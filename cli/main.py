@@ -9,7 +9,7 @@ from cyclopts import App, Parameter
 
 from .. import __version__
 from ..errors import Explained
-from . import cube, init, plan, report, run
+from . import calibrate, cube, init, plan, report, run
 from .fit import commands as fit
 from .options import as_flag
 
@@ -34,6 +34,7 @@ app.command(cube.merge)
 app.command(fit.app)
 app.command(fit.indices)
 app.command(plan.app)
+app.command(calibrate.calibrate)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -47,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
-    except (ValueError, RuntimeError, OSError, MemoryError) as error:
+    except (Explained, OSError, MemoryError) as error:
         if os.environ.get("LATENTCUBE_TRACEBACK"):
             raise
         sys.exit(f"latentcube: {error.worded(as_flag) if isinstance(error, Explained) else error}")

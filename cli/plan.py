@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
 
+from ..cautions import quietly
 from ..errors import InputError
 from .fit.commands import DATA, GMM, LTA, Gmm, Lta, read_outcome
 from .fit.data import Data
@@ -55,7 +56,7 @@ Assume = Annotated[
     Parameter(
         group="Plan",
         help="The numbers of classes to take as the truth, each in turn, as 3 or 3,4. "
-        "By default the one that the indices suggest among 1 to 6.",
+        "By default the one that is suggested among 1 to 6.",
     ),
 ]
 QUESTION = Question()
@@ -117,14 +118,16 @@ def gmm(
     _answer(fits, question, where_to, pool)
 
 
+@quietly()
 def _fitted(read: Any, kind: Any, model: Any, assume: str | None, question: Question) -> Any:
     from ..models.selection.compare import compare
+    from ..pipeline.planning.plan import assumed
 
     (y, _, cluster), options = read, question.options()
     effort = {name: options[name] for name in ("starts", "finals") if name in options}
     if assume is None:
         result = compare(y, model=kind, cluster=cluster, **effort, **model)
-        rivals = [result.suggested]
+        rivals = [assumed(result)]
     else:
         rivals = list(dict.fromkeys(counts(assume, "assume")))
     # Each alone, so that a population does not depend on which rivals are named with it.

@@ -32,7 +32,7 @@ def p_value(value: float) -> str:
 FORMATS: dict[Any, Format] = {
     **dict.fromkeys(INDICES, "{:.1f}".format),
     **dict.fromkeys(["p", "p_adjusted", "p_vlmr", "p_lmr", "p_bootstrap", "p_invariance"], p_value),
-    **dict.fromkeys(["entropy", "CFI", "TLI", "RMSEA", "SRMR"], PROBABILITY),
+    **dict.fromkeys(["probability", "entropy", "CFI", "TLI", "RMSEA", "SRMR"], PROBABILITY),
     **dict.fromkeys(["share", "smallest"], "{:.1%}".format),
 }
 

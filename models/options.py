@@ -41,8 +41,8 @@ class LtaOptions(Options):
         transitions: A matrix for each pair of waves, or one for all.
         invariant: Hold the classes equal over waves.
         categorical: The categorical indicators, or all.
-        rounded: The indicators whose scores stand for intervals, all or none. By default, those
-            with ties that matter, such as Likert items. None gives the likelihood of Mplus.
+        rounded: The indicators whose scores stand for intervals, or all. By default, those with
+            ties that matter, such as Likert items. Turn it off for the likelihood of Mplus.
     """
 
     variances: Literal["class", "equal", "wave"] = "class"

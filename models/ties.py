@@ -2,7 +2,7 @@
 
 A normal density is rewarded for sitting on one tied value, so it finds classes that are one answer.
 A *level* is a tied value with its interval, which reaches half way to its neighbours and is open
-at the ends of the scale.
+at the ends of the scale. A level on which answers heap gets a wider one.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ from .wild import wild_values
 TIE_CHANCE = 0.04
 FEW_LEVELS = 12  # So few always matter.
 MAX_LEVELS = 200
+HEAP_REACH = 2.0  # levels
+HEAPED_LEVELS = 9  # Among fewer, a heap cannot be told from a class.
 PILE = 5  # scores at an end of a fine scale, at the least, to make a floor or a ceiling
 NEIGHBOURS = 5  # The values next to a pile that show how dense the scale is there.
 
@@ -28,8 +30,8 @@ class Grid:
     """One indicator's levels."""
 
     values: Floats  # (level,), ascending within a wave
-    low: Floats
-    high: Floats
+    low: Floats  # The normal variable behind the scores gives a level from here
+    high: Floats  # to here.
     widths: Floats  # over which `blurred` spreads each level's scores
     used: Bools  # (wave or 1, level): scores that were standardised by wave differ in their levels
     whole: bool  # Every score is a level. If not, only a floor or a ceiling is.
@@ -43,18 +45,33 @@ class Grid:
         return float(np.median(inner) if len(inner) else self.widths.min()) ** 2 / 12
 
     def codes(self, scores: Floats) -> Ints:
-        """Return the level that each (person, wave) score lies in, or -1."""
+        """Return the level of each recorded (person, wave) score: the nearest, or -1 for none."""
+        if not self.whole:
+            return self._within(scores, self.low, self.high)
+        # Where a wave's levels end, the neighbour belongs to another wave, and the end is open.
+        halfway = (self.values + np.roll(self.values, -1)) / 2
+        high = np.where(np.isinf(self.high), np.inf, halfway)
+        return self._within(scores, np.full(len(high), -np.inf), high)
+
+    def rounded(self, scores: Floats) -> Floats:
+        """Move recorded scores onto their levels."""
+        return self._values(self.codes(scores), scores)
+
+    def record(self, draws: Floats) -> Floats:
+        """Return the scores that draws of the normal variable give."""
+        return self._values(self._within(draws, self.low, self.high), draws)
+
+    def _values(self, codes: Ints, scores: Floats) -> Floats:
+        return np.where(codes < 0, scores, self.values[codes])
+
+    def _within(self, scores: Floats, low: Floats, high: Floats) -> Ints:
         codes = np.full(scores.shape, -1)
         for wave, used in enumerate(self.used):
             own, columns = np.flatnonzero(used), np.s_[:, wave :: len(self.used)]
-            place = own[np.searchsorted(self.high[own][:-1], scores[columns])]
-            inside = (self.low[place] < scores[columns]) & (scores[columns] <= self.high[place])
+            place = own[np.searchsorted(high[own][:-1], scores[columns])]
+            inside = (low[place] < scores[columns]) & (scores[columns] <= high[place])
             codes[columns] = np.where(inside, place, -1)
         return codes
-
-    def rounded(self, scores: Floats) -> Floats:
-        codes = self.codes(scores)
-        return np.where(codes < 0, scores, self.values[codes])
 
     def blurred(self, scores: Floats) -> tuple[Floats, float]:
         """Spread each level evenly over its width, for a model that has no exact interval form.
@@ -153,7 +170,7 @@ def _on_grid(values: Floats, counts: Ints) -> tuple[Floats, Ints]:
     They would cut thin slices out of their neighbours' intervals. Each joins the nearest level.
     """
     gaps = np.diff(values)
-    if len(values) < 5 or np.mean(gaps < 1.2 * gaps.min()) >= 0.6:
+    if len(values) < 5 or np.all(values % 1 == 0) or np.mean(gaps < 1.2 * gaps.min()) >= 0.6:
         return values, counts
     order = np.argsort(-counts, kind="stable")
     common = order[: max(3, 1 + np.searchsorted(counts[order].cumsum(), 0.7 * counts.sum()))]
@@ -170,12 +187,41 @@ def _whole(by_wave: list[tuple[Floats, Ints]]) -> Grid:
     parts = []
     for values, counts in by_wave:
         cuts, widths = (values[1:] + values[:-1]) / 2, np.gradient(values)
+        heaps = _heaps(counts / widths, counts)
+        if (heaps > 1).any():
+            widths *= heaps
+            places = np.r_[0, widths[1:-1].cumsum()]
+            cuts = cuts[0] + np.ptp(cuts) * places / places[-1]
         # A pile at an end is spread until it is no denser than the level next to it.
         widths[[0, -1]] *= np.maximum(1, counts[[0, -1]] / counts[[1, -2]])
         parts.append((values, np.r_[-np.inf, cuts], np.r_[cuts, np.inf], widths))
     wave = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts])
     values, low, high, widths = np.hstack(parts)
     return Grid(values, low, high, widths, wave == np.arange(len(parts))[:, None], whole=True)
+
+
+def _heaps(densities: Floats, counts: Ints) -> Floats:
+    """Return how many times as wide each level must be for its count to fit in with its neighbours.
+
+    Those who give one answer to every item heap a scale mean on whole numbers. No smooth class
+    can make such a spike, so with even intervals a class would sit on it.
+    """
+    ratios = np.ones(len(counts))
+    if len(counts) < HEAPED_LEVELS:
+        return ratios
+    near, far = (
+        (densities[2 - gap : -2 - gap] + densities[2 + gap :][: len(counts) - 4]) / 2
+        for gap in (1, 2)
+    )
+    # A normal curve through the four neighbours, but never below the nearest two.
+    excess = densities[2:-2] / (near * np.maximum(1, near / far) ** (1 / 3))
+    z = (excess - 1) * np.sqrt(counts[2:-2] / (excess * (excess + 1)))
+    if np.any((z > 4) & (excess > 1.5)):
+        # A heap draws on the levels around it, so all are fitted to a smooth curve.
+        places = np.arange(len(counts) - 2)
+        kernel = np.exp(-0.5 * ((places[:, None] - places) / HEAP_REACH) ** 2)
+        ratios[1:-1] = densities[1:-1] * kernel.sum(axis=1) / (kernel @ densities[1:-1])
+    return ratios
 
 
 def _piles(values: Floats, counts: Ints) -> Grid | None:

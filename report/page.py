@@ -1,6 +1,7 @@
 """A report is a list of titled sections, which print, display and save themselves."""
 
 import base64
+import io
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import pandas as pd
+import rich.table
+from rich.console import Console
+from rich.text import Text
 
 from .. import __version__
 from ..errors import InputError, check_choice
@@ -198,11 +202,13 @@ def _text(item: Note | Table | Plot) -> str:
     if isinstance(item, Plot) or item.reach != "text":
         return ""
     cells, more = item.cells(TEXT_ROWS), item.n_rows - TEXT_ROWS
-    columns = []
+    grid, printed = rich.table.Table(box=None, pad_edge=False), io.StringIO()
     for name, column in cells.items():
-        width = max(map(len, [str(name), *column]))
-        align = str.rjust if all(map(NUMERIC.fullmatch, column)) else str.ljust
-        columns.append([align(cell, width) for cell in (str(name), *column)])
-    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+        numeric = all(map(NUMERIC.fullmatch, column))
+        grid.add_column(Text(str(name)), justify="right" if numeric else "left")
+    for row in cells.to_numpy():
+        grid.add_row(*map(Text, row))
+    Console(file=printed, width=100_000, color_system=None, force_jupyter=False).print(grid)
+    lines = [line.rstrip() for line in printed.getvalue().splitlines()]
     lines += [f"... and {more:,} more rows"] * (more > 0)
     return "\n".join(["", textwrap.fill(item.caption, 100), *lines, ""])

@@ -31,6 +31,17 @@ def draw_gmm(n, classes=2, times=(0, 1, 2, 3), missing=0.0, gap=4.0, seed=0):
     return y
 
 
+def draw_likert(n, waves=3, centres=(2, 3, 4), items=1, indicators=4, seed=0):
+    """Return sticky classes whose indicators are means of so many answers from 1 to 5."""
+    rng = np.random.default_rng(seed)
+    states = rng.integers(len(centres), size=(n, waves))
+    for wave in range(1, waves):
+        states[:, wave] = np.where(rng.random(n) < 0.7, states[:, wave - 1], states[:, wave])
+    traits = np.take(centres, states)[..., None] + rng.normal(0, 0.55, (n, waves, indicators))
+    answers = traits[..., None] + rng.normal(0, 0.5, (*traits.shape, items))
+    return answers.round().clip(1, 5).mean(axis=-1)
+
+
 def normal_density(y, mean, covariance):
     """Return the log density of each row's observed values."""
     result = np.zeros(len(y))

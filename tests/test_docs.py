@@ -38,6 +38,7 @@ NOT_RUN = {
     r"pytest\b|.*\.ci/local-slurm |folder=\$\(mktemp": ".ci/run runs the tests so",
     r"sbatch |latentcube .* --slurm ": "test_slurm.py runs these on a real SLURM",
     r"python -m benchmarks\b": "they take minutes, and need the peers",
+    r"latentcube (run enumeration$|calibrate )": "the calibration takes an hour",
     r"Dashboard: ": "the output of a run on a cluster",
 }
 CUBES = {  # those that a page reads without making them, and the part of the study that they hold

@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -11,7 +10,7 @@ from typing import Any, Literal
 
 from cyclopts import App, Group, Parameter
 
-from ...cautions import CautionWarning
+from ...cautions import quietly
 from ...errors import InputError, check_count
 from ...models.options import Effort, GmmOptions, GrowthOptions, LtaOptions, TreeOptions
 from ..options import Listed, Switch, counts, numbers, split
@@ -189,7 +188,7 @@ def _session(out: Output) -> Iterator[None]:
     if sys.stderr.isatty():
         logging.basicConfig(format="%(message)s")
         logging.getLogger("latentcube.models").setLevel(logging.INFO)
-    with warnings.catch_warnings(action="ignore", category=CautionWarning):  # They are printed.
+    with quietly():  # They are printed.
         out.check()
         yield
 

@@ -27,7 +27,8 @@ def flags_of(options: type[Options], group: Group) -> Any:
         declared.append((each.name, kind, field(default=each.default)))
     flags = make_dataclass(options.__name__, declared, frozen=True, kw_only=True)
     flags.__module__ = __name__  # cyclopts takes a class from `types` for a single value.
-    flags.__doc__ = f"{options.__name__}\n\n{described(options)}"
+    unwrapped = described(options).replace("\n        ", " ")
+    flags.__doc__ = f"{options.__name__}\n\n{unwrapped}"
     return Parameter(name="*", group=group)(flags)
 
 

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -13,6 +14,7 @@ from ...panels.panel import as_panel
 from ..growth.curve import FACTORS
 from ..growth.fit import improper_cautions
 from ..mixture.fit import MixtureFit
+from ..mixture.residuals import bivariate_residuals
 from ..options import Effort, GmmOptions, takes
 from .model import GmmModel
 from .outcome import Outcome
@@ -85,6 +87,12 @@ class GmmFit(MixtureFit[GmmModel]):
             if fault not in common
         ]
 
+    @cached_property
+    def bivariate_residuals(self) -> pd.DataFrame:
+        model, posterior = self.model, self.casewise.posterior
+        implied = model.normals(self.theta).covariances
+        return bivariate_residuals(model.standardised(), model.panel.waves, posterior, implied)
+
     @property
     def quick_flags(self) -> list[Caution]:
         return super().quick_flags + improper_cautions(self.improper)
@@ -100,7 +108,7 @@ class GmmFit(MixtureFit[GmmModel]):
 
     @property
     def title(self) -> str:
-        times = ", ".join(f"{time:.10g}" for time in self.times)
+        times = self.model.curve.when
         curve = f"degree {self.model.options.degree} at times {times}"
         return f"{self.analysis}: {self.n_classes} classes, {curve}"
 

@@ -159,7 +159,9 @@ class GmmModel(Mixture):
             places = np.argsort(self.sample.rows)[self.wild[:, 0]]
             persons[1::4, -1] = np.resize(places, len(persons[1::4]))
         seeds = self.sample.y.T[persons] @ loadings
-        curves[..., :first] = seeds + 0.05 * rng.standard_normal(seeds.shape)
+        # Noise parts tied seeds. It keeps within the scores' own spread in each direction.
+        noise = np.sqrt(np.diag(loadings.T @ self.outcome.covariance @ loadings)).clip(max=0.2) / 4
+        curves[..., :first] = seeds + noise * rng.standard_normal(seeds.shape)
         return self._from_curves(np.full(shape, self.n_classes**-0.5), curves)
 
     def ordered(self, theta: Floats) -> Floats:

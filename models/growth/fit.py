@@ -153,7 +153,7 @@ def describe(fit: GrowthFit) -> str:
     if len(fit.panel.dropped):
         persons += f"; {len(fit.panel.dropped):,} without any outcome were left out"
     residuals = "one residual variance" + (" a wave" if curve.residuals == "wave" else "")
-    times = ", ".join(f"{time:.10g}" for time in curve.times)
+    times = curve.when
     return f"degree {curve.degree} at times {times}, with {residuals}\n{persons}"
 
 
@@ -169,8 +169,8 @@ def fit_growth(
     """Fit a polynomial latent growth curve by full-information maximum likelihood.
 
     y: (person, wave), with NaN for missing.
-    times: one time score a wave; by default the waves' numeric labels less the first, or
-        else 0, 1, 2, ...
+    times: one time score a wave; by default the waves' numbers or dates, less the first. For dates
+        it may be a unit, such as "months".
     degree: 1 for a line, 2 for a quadratic, and so on.
     residuals: one residual variance for each "wave", or one that is "equal" over waves.
     cluster: a label for each person, such as the school, that `se_robust` allows for.

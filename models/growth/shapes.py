@@ -1,6 +1,5 @@
 """Rival shapes of one growth curve: linear against quadratic, equal against free residuals."""
 
-import warnings
 from collections.abc import Iterable
 from itertools import product
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ...cautions import CautionWarning
+from ...cautions import quietly
 from ...errors import FitError, InputError
 from ..indices import INDICES
 from .fit import fit_growth
@@ -24,7 +23,7 @@ def compare_growth(
     errors = []
     for shape in product(degrees, ("equal", "wave")):
         try:
-            with warnings.catch_warnings(action="ignore", category=CautionWarning):  # See `note`.
+            with quietly():  # See `note`.
                 fit = fit_growth(y, times, *shape)
         except (FitError, InputError) as error:  # such as too few waves for this shape
             rows[shape] = {"note": f"Failed. {error}"}

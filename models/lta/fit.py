@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ...cautions import Caution
@@ -11,6 +12,7 @@ from ...kernels.arrays import Floats
 from ...panels.panel import as_panel
 from ..mixture.fit import MixtureFit
 from ..mixture.parameters import SHARED
+from ..mixture.residuals import bivariate_residuals
 from ..options import LtaOptions
 from .measurement import Measurement
 from .model import LtaModel
@@ -96,6 +98,15 @@ class LtaFit(MixtureFit[LtaModel]):
     def shares(self) -> xr.DataArray:
         """(wave, class): the mean posterior."""
         return self.posterior.mean("person")
+
+    @cached_property
+    def bivariate_residuals(self) -> pd.DataFrame:
+        model, items = self.model, self.model.items.indicators
+        values = np.dstack([model.standardised(), model.panel.values[..., items]])
+        widths = [(0, 0), (0, 0), (0, len(items)), (0, len(items))]
+        implied = np.pad(model.normals(self.theta).covariances, widths)
+        names = model.panel.indicators[model.scores.indicators + items]
+        return bivariate_residuals(values, names, self.casewise.posterior, implied)
 
     @property
     def remarks(self) -> list[str]:

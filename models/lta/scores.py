@@ -58,6 +58,10 @@ class Scores(Family):
             scores[..., d] = grid.rounded(scores[..., d])
         return scores
 
+    def record(self, draws: Floats) -> Floats:
+        """Turn draws of the normal variables into scores, in place."""
+        return self.rounded(draws)
+
     def standardised(self, values: Floats) -> Floats:
         return (self.rounded(values[..., self.indicators]) - self.centre) / self.scale
 
@@ -106,7 +110,7 @@ class Scores(Family):
             members = (waves % len(roots) == stage) & (classes % roots.shape[1] == k)
             noise = rng.standard_normal(scores[members].shape)
             scores[members] += noise @ roots[stage, k] * self.scale
-        return self.rounded(scores)
+        return self.record(scores)
 
     def centres(self, tables: list[Floats]) -> Floats:
         return ((self.recorded(tables)[0] - self.centre) / self.scale)[: len(tables[0])]
@@ -217,6 +221,11 @@ class IndependentScores(Scores):
             sums=np.zeros((sharing.n_stages, sharing.n_classes, size, 2)),
             counts=np.zeros(sum(np.prod(shape) for shape in self.shapes(sharing))),
         )
+
+    def record(self, draws: Floats) -> Floats:
+        for d, grid in self.grids.items():
+            draws[..., d] = grid.record(draws[..., d])
+        return draws
 
     def recorded(self, tables: list[Floats]) -> list[Floats]:
         """With ties these differ by class and stage wherever either latent table does."""

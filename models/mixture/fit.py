@@ -31,7 +31,6 @@ Model = TypeVar("Model", bound=Mixture)
 TINY_CLASS = 0.01
 LONG_SERIES, FEW_SERIES = 10, 50  # waves and persons
 SMALL_SCORES = 10**7  # persons x parameters; so few may as well be kept for the standard errors
-UNSOUND = ("copied_class", "improper", "unidentified")
 UNIDENTIFIED = Caution(
     "unidentified",
     "The model is not identified: other estimates fit these data as well, so there are no standard "
@@ -122,11 +121,16 @@ class MixtureFit(ABC, Generic[Model]):
     def n_parameters(self) -> int:
         return int(self.model.n_parameters)
 
+    @property
+    def few_series(self) -> bool:
+        """Whether the evidence lies in the length of the series, and not in their number."""
+        n_waves = self.model.packed.exact.slot.shape[1]
+        return self.n < n_waves or (n_waves >= LONG_SERIES and self.n < FEW_SERIES)
+
     @cached_property
     def sample_size(self) -> int:
         """The N of the fit indices: persons or, with few long series, observed person-waves."""
-        n_waves = self.model.packed.exact.slot.shape[1]
-        if self.n < n_waves or (n_waves >= LONG_SERIES and self.n < FEW_SERIES):
+        if self.few_series:
             return int(np.sum(~np.isnan(self.model.panel.values).all(axis=2)))
         return self.n
 
@@ -143,9 +147,10 @@ class MixtureFit(ABC, Generic[Model]):
     def remarks(self) -> list[str]:
         """What the data decided about the model, as sentences."""
         remarks = [describe_ties(self.model.grids, exact=not self.model.blurs)]
-        if self.sample_size != self.n:
+        if self.few_series:
             remarks.append(
-                f"With so few series, the indices count {self.sample_size:,} observations."
+                f"With so few series, the indices count {self.sample_size:,} observations, and "
+                "there are no robust standard errors: intervals use the ordinary ones."
             )
         return [remark for remark in remarks if remark]
 
@@ -181,10 +186,13 @@ class MixtureFit(ABC, Generic[Model]):
     def estimates(self) -> pd.DataFrame:
         """Each parameter with its ML and sandwich standard error; none if held on a boundary."""
         warn([] if self.inference.identified else [UNIDENTIFIED])
-        return tabulate(self.model, self.theta, self.inference, self.cluster)
+        table = tabulate(self.model, self.theta, self.inference, self.cluster)
+        # The sandwich takes its spread from the persons' scores, which for one person is zero.
+        return table.assign(se_robust=np.nan) if self.few_series else table
 
     def intervals(self, level: float = 0.95, *, robust: bool = True) -> pd.DataFrame:
         """Wald intervals: on the log scale for variances, and Wilson's kind for probabilities."""
+        robust = robust and not self.few_series
         return intervals(self.estimates, self.model.parameters["kind"], self._behind, level, robust)
 
     @cached_property
@@ -227,9 +235,20 @@ class MixtureFit(ABC, Generic[Model]):
         return flags
 
     @property
-    def sound(self) -> bool:
-        """Whether it is proper and identified, and no class is a copy."""
-        return not any(flag.code in UNSOUND for flag in self.quick_flags) and self.identified
+    def swayed(self) -> bool:
+        """Whether a wild score enters as it is. On a tied scale it is only the last level."""
+        names, grids = self.model.panel.indicators[self.model.wild[:, 2]], self.model.grids
+        return any(name not in grids or not grids[name].whole for name in names.tolist())
+
+    @property
+    def proper(self) -> bool:
+        """Whether no variance is negative or the like, and no class is a copy."""
+        return not any(flag.code in ("improper", "copied_class") for flag in self.quick_flags)
+
+    @property
+    @abstractmethod
+    def bivariate_residuals(self) -> pd.DataFrame:
+        """For each pair of variables, the correlation within classes that is left unexplained."""
 
     @property
     @abstractmethod

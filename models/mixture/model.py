@@ -39,6 +39,7 @@ class Mixture(ABC):
     options: Options
     n_classes: int
     n_matrices: int  # of transitions
+    n_sets: int = 1  # the waves that have class means of their own, or 1
     n_stages: int = 1  # the waves that have measurement parameters of their own, or 1
     size: int  # of theta, which holds every probability of a set, not all but one
     bounds: Ints  # of the sets of probabilities in theta

@@ -18,6 +18,7 @@ from ..options import MAX_CLASSES, Effort
 from .candidates import P_VALUES, Candidates, check_draws
 from .comparison import Comparison
 from .lrt import invariance_test
+from .suggestion import suggest
 
 ESTIMATORS: dict[str, type[MixtureFit[Any]]] = {"lta": LtaFit, "gmm": GmmFit}
 TESTS = ("lmr", "bootstrap", "invariance")
@@ -79,8 +80,11 @@ def compare(
     if "invariance" in wanted:
         _test_invariance(found, estimator.specify(y, **options | {"invariant": False}), seed)
     notes = {k: _notes(found, k) for k in counts}
-    comparison = Comparison(_table(found, notes), notes, found.fits, found.tests, y)
-    warn(comparison.warnings)
+    suggestion, table = suggest(found.fits, found.failures), _table(found, notes)
+    table.insert(0, "probability", suggestion.probabilities)
+    comparison = Comparison(table, notes, found.fits, found.tests, y, suggestion)
+    k = comparison.favourite
+    warn([*comparison.answer_cautions, *(note.about(f"{k}-class model") for note in notes[k])])
     return comparison
 
 

@@ -15,6 +15,14 @@ from ..display import notebook, with_lowest_starred
 from ..indices import INDICES, fit_indices
 from .guideline import Guideline, guideline
 
+LARGEST_WON = Caution(
+    "largest_won", "The largest fitted model is chosen; a larger may be better still."
+)
+SMALLEST_WON = Caution(
+    "smallest_won", "The smallest fitted model is chosen; a smaller may be better still."
+)
+ONLY_ONE = "There is only one fitted model, so there is nothing to choose from."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Enumeration(ABC):
@@ -24,14 +32,44 @@ class Enumeration(ABC):
     notes: dict[int, list[Caution]]  # what is wrong with each model
 
     @property
-    @abstractmethod
-    def guideline(self) -> Guideline:
-        """The advice of the paper on fit indices for LTA."""
-
-    @property
     def choices(self) -> dict[str, int]:
         """The number of classes at which each index is lowest."""
         return {name: int(self.table[name].idxmin()) for name in INDICES}
+
+    @property
+    @abstractmethod
+    def verdict(self) -> list[str]:
+        """The answer, as paragraphs."""
+
+    @property
+    @abstractmethod
+    def cautions(self) -> list[Caution]:
+        """Reasons to doubt the answer or a model: sentences, each with a `code`."""
+
+    @property
+    def _listed_choices(self) -> str:
+        listed = ", ".join(f"{name} {count}" for name, count in self.choices.items())
+        return f"Each index chooses its lowest value (*): {listed}."
+
+    @property
+    def _model_cautions(self) -> list[Caution]:
+        return [note.about(f"{k}-class model") for k, own in self.notes.items() for note in own]
+
+    def __repr__(self) -> str:
+        paragraphs = [*self.verdict, *(f"Caution: {each}" for each in self.cautions)]
+        table = with_lowest_starred(self.table).reset_index().to_string(index=False)
+        return "\n".join([*(textwrap.fill(each, 100) for each in paragraphs), "", table])
+
+    def _repr_html_(self) -> str:
+        cautions = (f"Caution: {each}" for each in self.cautions)
+        return notebook(*self.verdict, *cautions, with_lowest_starred(self.table))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IndexTable(Enumeration):
+    """Models that were fitted elsewhere. The rule needs the fits, so the guideline reads these."""
+
+    guideline: Guideline
 
     @property
     def suggested(self) -> int:
@@ -40,51 +78,23 @@ class Enumeration(ABC):
 
     @property
     def verdict(self) -> list[str]:
-        """The choices and the guideline, as paragraphs."""
-        if self.table["loglik"].count() == 1:
-            return ["There is only one fitted model, so the indices have nothing to choose from."]
-        choices, weighed = self.choices, self.guideline.indices
-        listed = ", ".join(f"{name} {count}" for name, count in choices.items())
-        picked = sorted({choices[name] for name in weighed})
+        if len(self.table) == 1:
+            return [ONLY_ONE]
+        picked = sorted({self.choices[name] for name in self.guideline.indices})
         points = f" That points to {' or '.join(map(str, picked))} "
         points += "class." if picked == [1] else "classes."
-        return [
-            f"Each index chooses its lowest value (*): {listed}.",
-            self.guideline.advice + points,
-        ]
+        return [self._listed_choices, self.guideline.advice + points]
 
     @property
-    def cautions(self) -> list[str]:
-        """What is wrong with particular models, and the limits of the guideline."""
-        cautions = [f"{k}-class model: {note}" for k, note in self.table["note"].items() if note]
-        fitted = self.table["loglik"].dropna().index
-        if len(fitted) == 1:
+    def cautions(self) -> list[Caution]:
+        cautions, counts = self._model_cautions, self.table.index
+        if len(counts) == 1:
             return cautions
-        if any(self.choices[name] == fitted[-1] for name in self.guideline.indices):
-            cautions.append("The largest fitted model is chosen; a larger may be better still.")
-        if self.suggested == fitted[0] > 1:
-            cautions.append("The smallest fitted model is chosen; a smaller may be better still.")
-        return [*cautions, *self.guideline.caveats]
-
-    def __repr__(self) -> str:
-        paragraphs = [*self.verdict, *(f"Caution: {each}" for each in self.cautions)]
-        table = with_lowest_starred(self.table).reset_index().to_string(index=False)
-        return "\n".join([table, "", *(textwrap.fill(each, 100) for each in paragraphs)])
-
-    def _repr_html_(self) -> str:
-        cautions = (f"Caution: {each}" for each in self.cautions)
-        return notebook(with_lowest_starred(self.table), *self.verdict, *cautions)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class IndexTable(Enumeration):
-    """Models that were fitted elsewhere, read by the guideline."""
-
-    advice: Guideline
-
-    @property
-    def guideline(self) -> Guideline:
-        return self.advice
+        if any(self.choices[name] == counts[-1] for name in self.guideline.indices):
+            cautions.append(LARGEST_WON)
+        if self.suggested == counts[0] > 1:
+            cautions.append(SMALLEST_WON)
+        return [*cautions, *(Caution("guideline", text) for text in self.guideline.caveats)]
 
 
 def compare_indices(

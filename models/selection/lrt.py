@@ -97,9 +97,12 @@ def at_least_as_good(smaller: Fit, larger: Fit, seed: Any = 0, threads: int | No
 def lmr_test(smaller: Fit, larger: Fit) -> LmrTest:
     """Test whether `larger`'s added class improves the fit, as Mplus's TECH11 does.
 
-    Raises FitError if either model's information matrix is singular.
+    Raises FitError if either model's information matrix is singular, or with few long series.
     """
     _check_classes_added(smaller, larger)
+    if larger.few_series:
+        cause = f"The test needs many persons, and there are {larger.n} long series."
+        raise FitError(cause, "Use the bootstrap test.")
     larger = at_least_as_good(smaller, larger)
     for fit in (smaller, larger):
         if not fit.inference.identified:

@@ -1,6 +1,6 @@
 """A mixture study's candidates, and what each fit index and test chooses among them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -11,9 +11,11 @@ from ...models.indices import INDICES
 from ...models.mixture.fit import MixtureFit
 from ...models.options import Effort
 from ...models.selection.candidates import P_VALUES, Candidates, Fit, check_draws
+from ...models.selection.suggestion import suggest
 from ..kind import SELECTION, Variable
 from .options import keywords, table_of
 
+RULES = (*INDICES, "suggested")  # Each has a criterion that is lowest at its favourite.
 BY_CANDIDATE = ("n_classes",)
 CHOICE = SELECTION | {
     "criterion": Variable("The index's value; lower is better", ("fit_index", "n_classes")),
@@ -68,7 +70,7 @@ class MixtureAnalysis(table_of(Effort)):  # type: ignore[misc]
 
     @property
     def fit_index(self) -> list[str]:
-        return [*INDICES, *dict.fromkeys(self.tests)]
+        return [*RULES, *dict.fromkeys(self.tests)]
 
     @property
     def test_names(self) -> list[str]:
@@ -102,16 +104,30 @@ def compare_candidates(
     result["seconds"] = [found.seconds[k] for k in classes]
     p = [[found.p_value(name, k) for k in classes] for name in analysis.test_names]
     result["p_value"] = np.reshape(p, (-1, len(classes)))
-    absent = dict.fromkeys(INDICES, np.nan)
-    values = np.transpose([[*(fits[k].indices if k in fits else absent).values()] for k in classes])
-    result["criterion"], result["selected"] = choose(values, result["p_value"], analysis)
+    result["criterion"], result["selected"] = decide(fits, result["p_value"], analysis)
     failures = [f"{k} classes: {error}" for k, error in found.failures.items()]
     failures += [f"{test} test of {k} classes: {e}" for (test, k), e in found.failed_tests.items()]
     return result | {"failure": " ".join(failures)}, fits
 
 
+def decide(
+    fits: Mapping[int, MixtureFit[Any]], p: Floats, analysis: MixtureAnalysis
+) -> tuple[Floats, Ints]:
+    """Return each fit index's criterion and choice. The rule's is minus its log probability."""
+    values = np.full((len(RULES), len(analysis.classes)), np.nan)
+    if not fits:
+        return choose(values, p, analysis)
+    suggestion = suggest(fits, [k for k in analysis.classes if k not in fits])
+    for k, fit in fits.items():
+        surprise = -np.log(max(suggestion.probabilities[k], 1e-300))
+        values[:, analysis.classes.index(k)] = [*fit.indices.values(), surprise]
+    criterion, selected = choose(values, p, analysis)
+    selected[RULES.index("suggested")] = suggestion.classes or -1
+    return criterion, selected
+
+
 def choose(values: Floats, p: Floats, analysis: MixtureAnalysis) -> tuple[Floats, Ints]:
-    """Return each fit index's criterion and choice, from the values of INDICES and the tests' p.
+    """Return each fit index's criterion and choice, from the values of RULES and the tests' p.
 
     A candidate whose values are NaN is out. A test alone adds classes until it is not
     significant. BIC+LMR is the lowest BIC among the smallest and the significant candidates.

@@ -8,10 +8,9 @@ from ...conditions.populations.growth import GrowthData, GrowthPopulation
 from ...errors import InputError
 from ...models.gmm.fit import GmmFit
 from ...models.growth.curve import parameter_names
-from ...models.indices import INDICES
 from ...models.options import GmmOptions
 from ..kind import Kind, Variable
-from .choice import CHOICE, MixtureAnalysis, choose, compare_candidates
+from .choice import CHOICE, MixtureAnalysis, compare_candidates, decide
 from .options import keywords, table_of
 from .recovery import CLASSIFICATION, CURVES, classification, confusion, match_labels
 
@@ -50,8 +49,9 @@ def analyse(
     options = keywords(analysis, GmmOptions) | {"times": population.times}
     result, fits = compare_candidates(GmmFit, data.y, options, analysis, rng)
     classes, selected = np.array(analysis.classes), result["selected"]
-    values = np.where(classes > 1, result["criterion"][: len(INDICES)], np.nan)
-    without_one = choose(values, result["p_value"], analysis)[1]
+    without_one = decide({k: fit for k, fit in fits.items() if k > 1}, result["p_value"], analysis)[
+        1
+    ]
     shares = np.full((len(classes), classes.max()), np.nan)
     for k, each in fits.items():
         shares[classes == k, :k] = np.sort(each.proportions.to_numpy())[::-1]

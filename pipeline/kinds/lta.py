@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import Field
 
 from ...conditions.populations.lta import LtaPopulation
-from ...errors import InputError
+from ...errors import FitError, InputError
 from ...kernels.arrays import Floats, Ints
 from ...models.lta.fit import LtaFit
 from ...models.options import LtaOptions
@@ -16,6 +16,7 @@ from .choice import CHOICE, MixtureAnalysis, compare_candidates
 from .lta_recovery import RECOVERY, recover, true_parameters
 from .options import keywords, table_of
 
+TRIAL_PERSONS = 500
 Data = tuple[Floats, Ints]  # scores (person, wave, indicator) and true classes (person, wave)
 
 
@@ -30,13 +31,27 @@ def analyse(
     data: Data, population: LtaPopulation, analysis: LtaAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
     y, paths = data[0][:, : analysis.waves], data[1][:, : analysis.waves]
-    categorical = range(population.n_continuous, y.shape[2]) if analysis.categorical else ()
-    options = keywords(analysis, LtaOptions) | {"categorical": categorical}
-    result, fits = compare_candidates(LtaFit, y, options, analysis, rng)
+    result, fits = compare_candidates(LtaFit, y, _options(population, analysis), analysis, rng)
     # Where profiles coincide or are empty, no fit has the population's parameters.
     distinct = population.count_classes(y.shape[1]) == population.n_profiles
     right = fits.get(population.n_profiles) if distinct else None
     return result | (recover(right, y, paths, population) if right else {})
+
+
+def _options(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
+    items = range(population.n_continuous, population.n_scores + len(population.items))
+    return keywords(analysis, LtaOptions) | {"categorical": items if analysis.categorical else ()}
+
+
+def _check_answerable(population: LtaPopulation, analysis: LtaAnalysis, true: int) -> None:
+    """Refuse categorical indicators that form too few patterns for the true model."""
+    if population.n_continuous or true not in analysis.classes:
+        return
+    y = population.model_copy(update={"n": TRIAL_PERSONS}).draw(np.random.default_rng(0))[0]
+    try:
+        LtaFit.specify(y[:, : analysis.waves], **_options(population, analysis)).with_classes(true)
+    except FitError as error:
+        raise InputError(f"The true model cannot be fitted. {error.cause}") from None
 
 
 def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
@@ -55,9 +70,11 @@ def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
 
 
 def truth(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
-    parameters = true_parameters(population, analysis.waves or population.waves)
+    waves = analysis.waves or population.waves
+    parameters, true = true_parameters(population, waves), population.count_classes(waves)
+    _check_answerable(population, analysis, true)
     return {
-        "true_classes": population.count_classes(analysis.waves or population.waves),
+        "true_classes": true,
         "true_sd": np.sqrt(parameters["variance"][0]),
         **{f"true_{name}": values for name, values in parameters.items()},
     }

@@ -1,11 +1,10 @@
 """How well a latent transition model with the true number of profiles recovers the population."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from ...cautions import CautionWarning
+from ...cautions import quietly
 from ...conditions.populations.lta import LtaPopulation
 from ...kernels.arrays import Floats, Ints
 from ...models.lta.fit import LtaFit
@@ -92,7 +91,7 @@ def _match(fit: LtaFit, paths: Ints, seen: Any) -> tuple[Ints, float]:
 def _estimates(fit: LtaFit, order: Ints) -> dict[str, Floats]:
     """Return each of PARAMETERS in the true order, behind an axis of (estimate, low, high)."""
     rows, (n_waves, k) = fit.model.parameters, order.shape
-    with warnings.catch_warnings(action="ignore", category=CautionWarning):  # See no_interval.
+    with quietly():  # See no_interval.
         values = np.column_stack([fit.estimates["estimate"], fit.intervals()])
     shape = 3, n_waves, k, len(fit.model.panel.indicators)
     found = {"mean": np.full(shape, np.nan), "variance": np.full(shape, np.nan)}

@@ -82,7 +82,7 @@ def plan_study(
 ) -> dict[str, Any]:
     """Return the ordinary study that `plan` runs into the cube at `path`."""
     if isinstance(source, Comparison):
-        counts = _listed(source.suggested if assume is None else assume)
+        counts = _listed(assumed(source) if assume is None else assume)
         for count in counts:
             check_choice("assume", count, list(source.fits))
         source = [source.fits[count] for count in counts]
@@ -100,6 +100,17 @@ def plan_study(
         if path is not None and is_cube(path):
             _keep_stored(study["factors"][RIVAL], path)
     return study if seed is None else study | {"seed": seed}
+
+
+def assumed(comparison: Comparison) -> int:
+    """Return the number of classes that a plan takes as the truth by default."""
+    if comparison.suggested is None:
+        raise InputError(
+            f"The data suggest no number of classes, because {comparison.suggestion.doubt}.",
+            "Say which to plan for, as in $assume.",
+            assume=comparison.favourite,
+        )
+    return comparison.suggested
 
 
 def _from_fits(fits: Sequence[Any], sizes: list[int] | None, analysis: Any) -> dict[str, Any]:

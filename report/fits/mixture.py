@@ -13,12 +13,13 @@ from ...models.gmm.fit import GmmFit
 from ...models.lta.fit import LtaFit
 from ...models.mixture.fit import MixtureFit
 from ...models.selection.comparison import Comparison
-from ...models.selection.enumeration import Enumeration
+from ...models.selection.enumeration import Enumeration, IndexTable
 from ..page import Note, Plot, Section, Table
 from . import plots as fit_plots
 from .data import MAX_LISTED, count
 
 LEGEND = {
+    "probability": "probability: by the calibrated rule",
     "smallest": "smallest: the smallest class's share of persons",
     "at_best": "at_best: how many starts reached the best log-likelihood",
     "discarded": "discarded: how many starts emptied a class or collapsed one onto a few values",
@@ -33,32 +34,39 @@ def enumeration_section(result: Enumeration, shown: int | None = None) -> Sectio
     table = result.table
     legend = "; ".join(text for name, text in LEGEND.items() if name in table)
     caption = "Fit by number of classes" + (f" ({legend})." if legend else ".")
-    items: list[Any] = [Table("enumeration", caption, table, show=with_lowest_starred)]
-    items += [Note(text) for text in result.verdict]
-    items += [Note(text, caution=True) for text in result.cautions]
+    items: list[Any] = [Note(text) for text in result.verdict]
+    items += [Note(caution.anonymous, caution=True) for caution in result.cautions]
+    items.append(Table("enumeration", caption, table, show=with_lowest_starred))
     choices = pd.DataFrame({"classes": result.choices}).rename_axis("index")
-    choices["weighed"] = choices.index.isin(result.guideline.indices)
-    if isinstance(result, Comparison):
-        for k, test in result.tests.get("bootstrap", {}).items():
-            if test.failed:
-                text = f"{test.failed} bootstrap draws for {k} classes had no admissible fit."
-                items.append(Note(text, caution=True))
+    if isinstance(result, Comparison | IndexTable):
+        choices["weighed"] = choices.index.isin(result.guideline.indices)
     if table["loglik"].count() > 1:
         caption = "The fit indices by number of classes. A ring marks each one's choice."
         items.append(Plot("indices", caption, partial(fit_plots.indices, table=table)))
-        if shown is not None:
-            why = (
-                "the smallest choice of those indices" if shown == result.suggested else "as asked"
-            )
-            items.append(
-                Note(
-                    f"The results below are for {count(shown, 'class', 'classes')}, {why}. Theory "
-                    "should have a say too: for another model use --show K, or classes=K in "
-                    "lc.results."
-                )
-            )
+    if isinstance(result, Comparison):
+        items += _doubts(result, shown)
     items.append(Table("choices", "Each index's choice.", choices, "file"))
     return Section("Number of classes", items)
+
+
+def _doubts(result: Comparison, shown: int | None) -> list[Any]:
+    items: list[Any] = [
+        Note(f"{test.failed} bootstrap draws for {k} classes had no admissible fit.", caution=True)
+        for k, test in result.tests.get("bootstrap", {}).items()
+        if test.failed
+    ]
+    if result.favourite > 1:
+        caption = "Are there classes at all? Rivals without them; a lower BIC is better."
+        items.append(Table("rivals", caption, result.rivals))
+    if len(result.fits) > 1 and shown is not None:
+        why = "the likeliest" if shown == result.favourite else "as asked"
+        why = "as suggested" if shown == result.suggested else why
+        text = (
+            f"The results below are for {count(shown, 'class', 'classes')}, {why}. Theory should "
+            "have a say too: for another model use --show K, or classes=K in lc.results."
+        )
+        items.append(Note(text))
+    return items
 
 
 def mixture_sections(fit: Any) -> list[Section]:
@@ -76,6 +84,12 @@ def mixture_sections(fit: Any) -> list[Section]:
         if not is_gmm and len(fit.model.panel.waves) > 1:
             sections.append(_transitions(fit))
         sections.append(_classification(fit))
+    if len(fit.bivariate_residuals):
+        caption = (
+            "Bivariate residuals: the correlation within classes that the model leaves "
+            "unexplained, largest first. A statistic over about 10 is more than chance."
+        )
+        sections[0].items.append(Table("residuals", caption, fit.bivariate_residuals, "page"))
     return [*sections, _estimates(fit)]
 
 

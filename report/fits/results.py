@@ -64,7 +64,7 @@ def results(
 
 
 def shown_fit(result: Comparison, classes: int | None) -> Any:
-    """Return the model asked for, or the suggested one. The table says why one failed."""
+    """Return the model asked for, or else the favourite. The table says why one failed."""
     if classes is not None:
         check_choice("classes", classes, result.table.index)
-    return result.fits[classes if classes in result.fits else result.suggested]
+    return result.fits[classes if classes in result.fits else result.favourite]

@@ -1,7 +1,8 @@
 """Reasons to doubt a result: sentences for people, with codes for scripts."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 
@@ -37,3 +38,10 @@ def warn(cautions: Iterable[Caution]) -> None:
     for caution in cautions:
         if caution.serious:
             warnings.warn(CautionWarning(caution), stacklevel=3)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back the warnings, for a caller that shows or stores the cautions itself."""
+    with warnings.catch_warnings(action="ignore", category=CautionWarning):
+        yield

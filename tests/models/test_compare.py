@@ -28,7 +28,7 @@ def test_the_table_holds_the_estimators_own_fits_and_tests(y):
     assert row.p_lmr == lc.lmr_test(two, three).p_lmr < 0.01
     assert result.tests["invariance"][3].df == 24
     assert result.choices["BIC"] == 3
-    assert "BIC 3" in repr(result)
+    assert repr(result).startswith("The data suggest 3 classes") and "BIC 3" in repr(result)
     assert "<table" in result._repr_html_()
 
 

@@ -75,5 +75,56 @@ def test_an_estimate_on_the_boundary_counts_as_a_miss():
 def test_tests_choose_beside_the_indices():
     options = {"classes": [2, 3], "tests": ["LMR", "BLRT"], "draws": 19, "waves": 1}
     records, _ = run(1, POPULATION | {"n": 200}, **options)
-    assert_array_equal(records["selected"], [[3] * 7])
+    assert_array_equal(records["selected"], [[3] * 8])
     assert_allclose(records["p_value"][0, :, 1], [0, 0.05], atol=1e-3)
+
+
+def test_a_study_runs_the_enumeration_of_compare():
+    study = load_study(
+        {
+            "kind": "lta",
+            "population": POPULATION | {"n": 150},
+            "analysis": SEARCH | {"classes": [2, 3]},
+        }
+    )
+    population, analysis = study.conditions[0].population, study.conditions[0].analysis
+    data = population.draw(np.random.default_rng(0))
+    stored = study.kind.analyse(data, population, analysis, np.random.default_rng(1))
+    result = lc.compare(data[0], [2, 3], **SEARCH)
+    assert_allclose(stored["loglik"], result.table.loglik, rtol=1e-9)
+    assert stored["selected"].tolist() == [*result.choices.values(), result.suggested]
+
+
+@pytest.mark.parametrize(
+    ("change", "true"),
+    [
+        ({"means": [[0, 0], [0, 0], [4, 8]], "sd": 1}, 2),
+        ({"initial": [0.5, 0.5, 0], "transitions": []}, 2),
+        ({"initial": [0.5, 0.5, 0]}, 3),
+    ],
+)
+def test_identical_and_empty_profiles_are_no_true_classes(change, true):
+    assert run(1, POPULATION | {"n": 60} | change, classes=[2, 3])[1]["true_classes"] == true
+
+
+def test_a_question_that_cannot_be_answered_is_refused():
+    with pytest.raises(lc.InputError, match=r"cannot reach 0\.05"):
+        run(1, POPULATION, classes=[2, 3], tests=["BLRT"], draws=9)
+    items = {"n": 100, "initial": [0.5, 0.5], "items": [[[0.8, 0.2], [0.2, 0.8]]] * 2}
+    with pytest.raises(lc.InputError, match="true model cannot be fitted"):
+        run(1, items, classes=[1, 2])
+
+
+def test_a_test_that_cannot_be_computed_is_a_failure():
+    items = {"n": 400, "initial": [0.5, 0.5], "items": [[[0.9, 0.1], [0.1, 0.9]]] * 4}
+    analysis = SEARCH | {"classes": [2, 3], "tests": ["lmr"]}
+    study = load_study({"kind": "lta", "population": items, "analysis": analysis})
+    block = Recipe(study.kind, study.conditions[0], 0, 0, study.labels).run(0, 1)
+    assert "lmr test of 3 classes" in block.failures[0]
+    assert block.records["status"] == 1 and block.records["selected"][0, -1] == -1
+
+
+def test_tied_scores_are_recovered_before_their_rounding():
+    population = {"n": 2000, "initial": [0.5, 0.5], "means": [[2.5] * 4, [4.8] * 4], "sd": 0.8}
+    records, truth = run(1, population | {"levels": [1, 2, 3, 4, 5]}, classes=[2])
+    assert_allclose(records["mean_estimate"][0], truth["true_mean"], atol=0.12)

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import skew
 
 from latentcube.models.indices import INDICES
-from latentcube.pipeline.kinds.choice import MixtureAnalysis, choose
+from latentcube.pipeline.kinds.choice import RULES, MixtureAnalysis, choose
 from latentcube.pipeline.study import load_study
 
 NAN = np.nan
@@ -25,7 +26,7 @@ NAN = np.nan
 )
 def test_the_rules_of_choice(bic, p, by_test, by_both):
     analysis = MixtureAnalysis(classes=[1, 2, 3, 4], tests=["LMR", "BIC+LMR"])
-    selected = choose(np.tile(bic, (len(INDICES), 1)), np.array([p]), analysis)[1]
+    selected = choose(np.tile(bic, (len(RULES), 1)), np.array([p]), analysis)[1]
     assert selected[-2:].tolist() == [by_test, by_both]
 
 
@@ -51,3 +52,14 @@ def test_far_apart_subgroups_are_recovered():
     assert result["classification_accuracy"][bic] > 0.99
     assert_allclose(result["class_share"][3, :4], 0.25, atol=0.01)
     assert_allclose(result["estimate"][bic], truth, atol=0.15)
+
+
+def test_the_outcomes_own_skew_is_recorded():
+    study = load_study("gmm")
+    values = study.conditions[0].population.model_dump() | {"n": 200_000, "skew": 1.0}
+    population = type(study.conditions[0].population)(
+        **values | {"effect_size": 0.0, "shared_draws": False}
+    )
+    drawn = skew(population.draw(np.random.default_rng(0)).y).mean()
+    truth = study.kind.truth(population, study.conditions[0].analysis)
+    assert truth["true_skew"] == pytest.approx(drawn, abs=0.02) and drawn < 0.8

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from mixtures import draw_likert
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -61,6 +62,21 @@ def assert_same_parameters(again, fit):
     gap = again.estimates["estimate"].to_numpy() - fit.estimates["estimate"].to_numpy()
     assert again.n_parameters == fit.n_parameters
     assert (abs(gap) <= 4.5 * again.estimates["se"].fillna(1e-3)).all()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"covariances": True}, None], ids=["exact", "blurred", "gmm"]
+)
+def test_a_plan_from_tied_scores_draws_on_their_scale(options):
+    y = draw_likert(600, centres=(2.5, 4.6), items=2)
+    y[..., 3] = (y[..., 3] + np.random.default_rng(0).normal(0, 0.3, (600, 3))).clip(max=5)
+    if options is None:
+        fit = lc.fit_gmm(y := y[..., 0], 1)
+    else:
+        fit = lc.fit_lta(y, 2, **options, **SEARCH)
+    drawn = large_draw(fit)[0].reshape(-1, *y.shape[1:])
+    assert set(np.unique(drawn[..., 0])) == set(np.unique(y[..., 0])) and drawn.max() == 5
+    assert_allclose(drawn.mean(axis=(0, 1)), y.mean(axis=(0, 1)), atol=0.15)
 
 
 @pytest.mark.parametrize(
