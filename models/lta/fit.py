@@ -14,10 +14,12 @@ from ..mixture.fit import MixtureFit
 from ..mixture.parameters import SHARED
 from ..mixture.residuals import bivariate_residuals
 from ..options import LtaOptions
+from ..ties import HEAPED_LEVELS
 from .measurement import Measurement
 from .model import LtaModel
 
 SHOWN_TRANSITIONS = 6
+SMALL_CLASS = 0.1
 ONE_ANSWER = 0.97  # of a class's scores
 
 
@@ -125,25 +127,31 @@ class LtaFit(MixtureFit[LtaModel]):
             when = "before the last wave" if wave == SHARED else f"at wave {waves[wave]}"
             text = f"Nobody is in class {k + 1} {when}, so the transitions out of it are arbitrary."
             flags.append(Caution("vacant_class", text))
-        return flags + self._one_answer()
+        return flags + self._one_answer
 
+    @property
+    def proper(self) -> bool:
+        return super().proper and not any(flag.serious for flag in self._one_answer)
+
+    @cached_property
     def _one_answer(self) -> list[Caution]:
-        """Point out a class that sits on one level in the middle of a scale."""
+        """Point out a class that sits on one level. A large one at a floor or ceiling is usual."""
         flags, scores, posterior = [], self.model.scores, self.casewise.posterior
-        for d, grid in scores.grids.items():
+        small = posterior.mean(axis=(0, 1)) < SMALL_CLASS
+        for d in np.flatnonzero(scores.bounded).tolist():
+            grid = scores.grids[d]
             codes = grid.codes(self.model.panel.values[..., scores.indicators[d]])
-            for k in range(self.n_classes * grid.whole):
+            inner, fine = np.isfinite(grid.high - grid.low), grid.used[0].sum() >= HEAPED_LEVELS
+            for k in range(self.n_classes):
                 counts = np.bincount(codes[codes >= 0], posterior[codes >= 0, k])
                 level = counts.argmax()
-                if (
-                    counts[level] > ONE_ANSWER * counts.sum()
-                    and np.isfinite(grid.high - grid.low)[level]
-                ):
+                if counts[level] > ONE_ANSWER * counts.sum() and (inner[level] or small[k]):
                     text = (
                         f"Nearly all of class {k + 1} answer {grid.values[level]:g} on "
                         f"{scores.names[d]}, which may be a way of answering and no subgroup."
                     )
-                    flags.append(Caution("one_answer", text))
+                    # Among few levels, a real class can do so.
+                    flags.append(Caution("one_answer", text, serious=bool(fine)))
         return flags
 
     @cached_property

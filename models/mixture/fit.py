@@ -242,7 +242,7 @@ class MixtureFit(ABC, Generic[Model]):
 
     @property
     def proper(self) -> bool:
-        """Whether no variance is negative or the like, and no class is a copy."""
+        """Whether no variance is negative or the like, and no class is a copy or one answer."""
         return not any(flag.code in ("improper", "copied_class") for flag in self.quick_flags)
 
     @property

@@ -38,7 +38,9 @@ def suggest(fits: Mapping[int, MixtureFit[Any]], failed: Collection[int]) -> Sug
     best = next((k for k in plausible if fits[k].proper and fits[k].identified), None)
     if best is None:
         fault = (
-            "is not identified" if fits[ranked.index[0]].proper else "is improper or copies a class"
+            "is not identified"
+            if fits[ranked.index[0]].proper
+            else "is not sound, as its cautions say"
         )
         return nothing(f"the evidence favours the {ranked.index[0]}-class model, but that {fault}")
     if best == counts[-1] and any(k > best for k in failed):

@@ -13,7 +13,7 @@ from ..page import Plot
 from ..style import COLOURS, DASHES, GREY, WIDTH, series, wrapped
 from .estimates import Estimates, described, position, spoken
 
-MAX_LINES, MAX_BARS, MAX_TICKS = 14, 42, 8
+MAX_LINES, MAX_BARS, MAX_TICKS = 16, 42, 8
 SEGMENTS = {  # Each is a measure: its name in the legend, and a colour that also differs in grey.
     "underfit": ("Too few", "#F3CF80"),
     "accuracy": ("Right", COLOURS[0]),

@@ -181,7 +181,7 @@ def test_the_command_plans_from_a_data_file_and_a_rival_joins(tmp_path, capsys):
     assert table.index.tolist() == [(f"{k}_classes", n) for k in (1, 2) for n in (60, 120)]
     assert table["true_classes"].tolist() == [1, 1, 2, 2]
     assert (table["accuracy"] >= 0.5).all()
-    assert len(lc.cube_report(cube).tables["needed"]) == 10
+    assert len(lc.cube_report(cube).tables["needed"]) == 12
 
 
 def test_a_fit_that_differs_in_its_last_digits_resumes_the_plan(tmp_path, client):
