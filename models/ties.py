@@ -193,7 +193,8 @@ def _whole(by_wave: list[tuple[Floats, Ints]]) -> Grid:
             places = np.r_[0, widths[1:-1].cumsum()]
             cuts = cuts[0] + np.ptp(cuts) * places / places[-1]
         # A pile at an end is spread until it is no denser than the level next to it.
-        widths[[0, -1]] *= np.maximum(1, counts[[0, -1]] / counts[[1, -2]])
+        spread = widths[[0, -1]] * np.maximum(1, counts[[0, -1]] / counts[[1, -2]])
+        widths[[0, -1]] = spread.clip(max=np.ptp(values))
         parts.append((values, np.r_[-np.inf, cuts], np.r_[cuts, np.inf], widths))
     wave = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts])
     values, low, high, widths = np.hstack(parts)
