@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from ..cautions import Caution
-from ..kernels.arrays import Floats, Ints
+from ..kernels.arrays import Floats
+from ..panels.survey import Survey
 
 FEW_CLUSTERS = 30
 
@@ -20,27 +21,18 @@ def inverse_information(information: Floats, singular: float = 1e-12) -> Floats:
     return np.full_like(information, np.nan)
 
 
-def cluster_sums(scores: Floats, cluster: Ints) -> Floats:
-    """Sum (person, parameter) scores within clusters, which are coded 0, 1, 2, ..."""
-    return np.column_stack([np.bincount(cluster, column) for column in scores.T])
-
-
 def few_clusters(count: float) -> list[Caution]:
     text = f"With only {count} clusters, robust standard errors tend to be too small."
     return [Caution("few_clusters", text, serious=True)] * (count < FEW_CLUSTERS)
 
 
-def sandwich(bread: Floats, scores: Floats, cluster: Ints | None = None) -> Floats:
-    """Return the robust (MLR) covariance; `bread` is the inverse of the observed information.
+def sandwich(bread: Floats, scores: Floats, survey: Survey) -> Floats:
+    """Return the robust (MLR) covariance, from unweighted (person, parameter) scores.
 
-    With G clusters it is multiplied by G / (G - 1), as in lavaan and Mplus.
+    `bread` is the inverse of the observed information, with the weights in it.
     """
-    correction = 1.0
-    if cluster is not None:
-        scores, count = cluster_sums(scores, cluster), np.count_nonzero(np.bincount(cluster))
-        correction = count / (count - 1) if count > 1 else np.nan
-    influence = scores @ bread
-    return correction * influence.T @ influence
+    influence = survey.deviations(scores) @ bread
+    return influence.T @ influence
 
 
 def estimates_table(

@@ -10,7 +10,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from ..kernels.arrays import Bools, Floats
+from ..kernels.arrays import Bools, Floats, Ints
+from .survey import Survey
 
 DIMS = ("person", "wave", "indicator")
 
@@ -41,11 +42,44 @@ class Panel:
     columns: dict[Any, Any] = field(default_factory=dict)  # per-person values that came with it
     spaced: bool = True  # False where the waves' numbers only give their order
     time_unit: str = ""
+    varying: dict[Any, Floats] = field(default_factory=dict)  # (person, wave) values, likewise
+    survey: Survey = field(default_factory=Survey)
+    # After `take`: the panel as it was passed, which of its persons these are, and why not all.
+    origin: "Panel | None" = None
+    rows: Ints | None = None
+    left_out: dict[str, int] = field(default_factory=dict)
 
     @property
     def labelled(self) -> bool:
         """Whether `persons` holds the user's labels."""
         return self.roster.passed is not None
+
+    def take(self, rows: Ints) -> "Panel":
+        """Return these persons, in ascending order. A person may be taken more than once."""
+        return replace(
+            self,
+            values=self.values[rows],
+            persons=self.persons[rows],
+            columns={name: each[rows] for name, each in self.columns.items()},
+            varying={name: each[rows] for name, each in self.varying.items()},
+            survey=self.survey.take(rows),
+            origin=self.origin or self,
+            rows=rows if self.rows is None else self.rows[rows],
+        )
+
+    def without(self, unusable: Bools, reason: str) -> "Panel":
+        """Leave some persons out. `reason` follows their number, as "lack a covariate" does."""
+        if not unusable.any():
+            return self
+        if unusable.all():
+            raise InputError(f"All of the persons {reason}.")
+        left_out = self.left_out | {reason: int(unusable.sum())}
+        return replace(self.take(np.flatnonzero(~unusable)), left_out=left_out)
+
+    @property
+    def distinct(self) -> Any:
+        """An index to one person for each row of the data, where frequencies made several."""
+        return slice(None) if self.rows is None else np.unique(self.rows, return_index=True)[1]
 
 
 def as_panel(y: Any, columns: Literal["wave", "indicator"]) -> Panel:
@@ -70,7 +104,8 @@ def person_columns(y: xr.DataArray) -> dict[Any, Any]:
     """The coordinates that describe the persons, as numbers or as Categoricals."""
     columns = {}
     for name, coord in y.coords.items():
-        if name not in DIMS and ("kind" in coord.attrs or coord.dims == ("person",)):
+        described = "kind" in coord.attrs and "wave" not in coord.dims
+        if name not in DIMS and (described or coord.dims == ("person",)):
             values: Any = np.atleast_1d(coord.to_numpy())
             if (kind := coord.attrs.get("kind", "numeric")) != "numeric":
                 values = pd.Categorical(values, coord.attrs["levels"], ordered=kind == "ordered")
@@ -127,6 +162,11 @@ def _from_xarray(y: xr.DataArray) -> Panel:
         categories=y.attrs.get("categories", {}),
         nominal=y.attrs.get("nominal", ()),
         columns={name: each[panel.kept] for name, each in person_columns(y).items()},
+        varying={
+            name: coord.transpose("person", "wave").to_numpy()[panel.kept]
+            for name, coord in y.coords.items()
+            if set(coord.dims) == {"person", "wave"}
+        },
         spaced=timing.get("spacing") != "unknown",
         time_unit=timing.get("units", ""),
     )

@@ -22,6 +22,8 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
     `values` is a column's name, a list of names, or anything that `as_table` takes. `name` is the
     argument's, for messages.
     """
+    if panel.origin is not None:
+        return align(values, panel.origin, name).iloc[panel.rows]
     if (names := _names(values, panel)) is not None:
         return _columns(names, panel, name)
     if isinstance(values, dict) and any(map(_has_labels, values.values())):
@@ -37,20 +39,30 @@ def align(values: Any, panel: Panel, name: str) -> pd.DataFrame:
     return _check_one_role(_by_label(table, panel, name), panel, name)
 
 
+def one_column(values: Any, panel: Panel, name: str) -> pd.Series:
+    """Return one value for each of the panel's persons."""
+    table = align(values, panel, name)
+    if table.shape[1] != 1:
+        raise InputError(f"{name} has {table.shape[1]} columns; give one value for each person.")
+    _check_not_modelled(table.iloc[:, 0], panel, name)
+    return table.iloc[:, 0]
+
+
+def label_codes(labels: Any, panel: Panel, name: str) -> Ints:
+    """Code one label a person as 0, 1, 2, ..., in the panel's order."""
+    codes = pd.factorize(one_column(labels, panel, name))[0]
+    if (absent := np.flatnonzero(codes < 0)).size:
+        raise InputError(f"{name} is missing for person {panel.persons[absent[0]]}.")
+    return codes.astype(np.int64)
+
+
 def cluster_codes(cluster: Any, panel: Panel) -> Ints | None:
-    """Code one cluster label a person as 0, 1, 2, ..., in the panel's order."""
     if cluster is None:
         return None
-    table = align(cluster, panel, "cluster")
-    if table.shape[1] != 1:
-        raise InputError(f"cluster has {table.shape[1]} columns; give one label for each person.")
-    _check_not_modelled(table.iloc[:, 0], panel, "cluster")
-    codes, labels = pd.factorize(table.iloc[:, 0])
-    if (absent := np.flatnonzero(codes < 0)).size:
-        raise InputError(f"cluster is missing for person {panel.persons[absent[0]]}.")
-    if len(labels) < 2:
+    codes = label_codes(cluster, panel, "cluster")
+    if not codes.any():
         raise InputError("cluster puts everyone in one cluster; robust errors need many.")
-    return codes.astype(np.int64)
+    return codes
 
 
 def as_table(values: Any, name: str) -> pd.DataFrame:

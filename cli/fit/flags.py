@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from ...models.options import Names, Options, described
+from ...models.options.base import Names, Options, described
 from ..options import Switch, split
 
 WORDS = {"all": True, "true": True, "none": False, "false": False}

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from ...cautions import Caution, warn
 from ...kernels.arrays import Floats
 from ...panels.panel import as_panel
+from ...panels.sampling import sampled
 from ..growth.curve import FACTORS
 from ..growth.fit import improper_cautions
 from ..mixture.fit import MixtureFit
 from ..mixture.residuals import bivariate_residuals
-from ..options import Effort, GmmOptions, takes
+from ..options import Effort, GmmOptions, Sampling, takes
 from .model import GmmModel
 from .outcome import Outcome
 
@@ -25,8 +26,9 @@ class GmmFit(MixtureFit[GmmModel]):
 
     @classmethod
     def specify(cls, y: Any, times: ArrayLike | None = None, **options: Any) -> GmmModel:
+        panel = sampled(as_panel(y, "wave"), **Sampling.take(options))
         how = GmmOptions(**options)
-        return GmmModel(Outcome.of(as_panel(y, "wave"), times, how), 1, how)
+        return GmmModel(Outcome.of(panel, times, how), 1, how)
 
     def _by_class(self, values: Any, *dims: str) -> xr.DataArray:
         factors = list(FACTORS[: self.model.n_factors])
@@ -124,7 +126,7 @@ class GmmFit(MixtureFit[GmmModel]):
         return tables
 
 
-@takes(GmmOptions)
+@takes(GmmOptions, Sampling)
 def fit_gmm(
     y: Any,
     n_classes: int,
@@ -132,7 +134,6 @@ def fit_gmm(
     degree: int = GmmOptions.degree,
     residuals: Any = GmmOptions.residuals,
     *,
-    cluster: Any = None,
     starts: int = Effort.starts,
     finals: int = Effort.finals,
     seed: Any = 0,
@@ -142,13 +143,13 @@ def fit_gmm(
     """Fit a growth mixture by full-information maximum likelihood.
 
     Args:
-        y, times, cluster: As in `fit_growth`.
+        y, times: As in `fit_growth`.
         starts, finals, seed, threads: As in `fit_lta`.
 
     Raises:
         FitError: if no start reaches an admissible solution.
     """
     options |= {"times": times, "degree": degree, "residuals": residuals}
-    fit = GmmFit.of(y, n_classes, options, cluster, starts, finals, seed, threads)
+    fit = GmmFit.of(y, n_classes, options, starts, finals, seed, threads)
     warn(fit.quick_flags)
     return fit

@@ -14,6 +14,7 @@ from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import workspace
 from ...panels.panel import Panel, as_panel
 from ...panels.persons import cluster_codes
+from ...panels.survey import Survey
 from ..display import notebook, rounded
 from ..indices import fit_indices
 from ..options import GrowthOptions
@@ -63,7 +64,7 @@ class GrowthFit:
         sample, curve = self.sample, self.curve
         ml = inverse_information(sample.information(self.theta, observed=True))
         cluster = None if self.cluster is None else self.cluster[sample.rows]
-        robust = sandwich(ml, self._working_scores(), cluster)
+        robust = sandwich(ml, self._working_scores(), Survey(cluster=cluster).take(slice(None)))
         if self.information == "expected":
             ml = inverse_information(sample.information(self.theta, observed=False))
         return estimates_table(curve.names, curve.reported(self.theta), ml, robust, curve.jacobian)

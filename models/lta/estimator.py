@@ -9,18 +9,17 @@ from ...cautions import warn
 from ...panels.panel import as_panel
 from ..mixture.fit import path_entropy
 from ..mixture.likelihood import Likelihood
-from ..options import Effort, LtaOptions, takes
+from ..options import Effort, LtaOptions, Sampling, takes
 from .fit import LtaFit
 from .measurement import Measurement
 from .model import LtaModel
 
 
-@takes(LtaOptions)
+@takes(LtaOptions, Sampling)
 def fit_lta(
     y: Any,
     n_classes: int,
     *,
-    cluster: Any = None,
     starts: int = Effort.starts,
     finals: int = Effort.finals,
     seed: Any = 0,
@@ -34,7 +33,6 @@ def fit_lta(
     Args:
         y: (person, wave, indicator), with NaN for missing. A table is one wave of indicators,
             which makes this a latent profile or latent class analysis.
-        cluster: A label for each person, such as the school, that `se_robust` allows for.
         starts: Random starts, each run for 10 EM iterations.
         finals: How many of the best of those run to convergence.
         threads: All cores by default. The result is the same with any number.
@@ -42,7 +40,7 @@ def fit_lta(
     Raises:
         FitError: if no start reaches an admissible solution.
     """
-    fit = LtaFit.of(y, n_classes, options, cluster, starts, finals, seed, threads)
+    fit = LtaFit.of(y, n_classes, options, starts, finals, seed, threads)
     warn(fit.quick_flags)
     return fit
 

@@ -10,10 +10,11 @@ import xarray as xr
 from ...cautions import Caution
 from ...kernels.arrays import Floats
 from ...panels.panel import as_panel
+from ...panels.sampling import sampled
 from ..mixture.fit import MixtureFit
 from ..mixture.parameters import SHARED
 from ..mixture.residuals import bivariate_residuals
-from ..options import LtaOptions
+from ..options import LtaOptions, Sampling
 from ..ties import HEAPED_LEVELS
 from .measurement import Measurement
 from .model import LtaModel
@@ -28,8 +29,9 @@ class LtaFit(MixtureFit[LtaModel]):
 
     @classmethod
     def specify(cls, y: Any, **options: Any) -> LtaModel:
+        panel = sampled(as_panel(y, "indicator"), **Sampling.take(options))
         how = LtaOptions(**options)
-        return LtaModel(Measurement.of(as_panel(y, "indicator"), how), 1, how)
+        return LtaModel(Measurement.of(panel, how), 1, how)
 
     def _by_class(self, values: Floats, *dims: str, **labels: Any) -> xr.DataArray:
         """Label (wave or 1, class or 1, ...), keeping the waves only if they differ."""

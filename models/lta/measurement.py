@@ -121,7 +121,8 @@ class Measurement:
             stage_of, pattern = np.divmod(keys, len(first))
             observed = seen[first][pattern]
         features = np.concatenate(blocks, axis=2, dtype=float)
-        packed = pack(features, group, row_of, np.dstack(codes) if codes else None, n_levels)
+        levels = np.dstack(codes) if codes else None
+        packed = pack(features, group, row_of, levels, n_levels, self.panel.survey.weights)
         return Tiled(
             packed, [Place(a, features.shape[2] + b, stage_of, observed) for a, b in firsts]
         )

@@ -14,7 +14,7 @@ from scipy.special import xlogy
 from ...cautions import Caution, warn
 from ...errors import LimitError, check_count
 from ...kernels.arrays import Bools, Floats, Ints
-from ...panels.persons import cluster_codes
+from ...panels.survey import Survey
 from ..display import notebook, rounded
 from ..indices import fit_indices
 from ..options import MAX_CLASSES, Effort
@@ -65,7 +65,6 @@ class MixtureFit(ABC, Generic[Model]):
     model: Model
     theta: Floats
     starts: Starts
-    cluster: Ints | None = None  # each person's, for the sandwich
 
     @classmethod
     @abstractmethod
@@ -78,7 +77,6 @@ class MixtureFit(ABC, Generic[Model]):
         y: Any,
         n_classes: int,
         options: dict[str, Any],
-        cluster: Any,
         starts: int,
         finals: int,
         seed: Any,
@@ -89,16 +87,23 @@ class MixtureFit(ABC, Generic[Model]):
         Effort(starts=starts, finals=finals)
         check_threads(threads)
         model = cls.specify(y, **options).with_classes(int(n_classes))
-        codes = cluster_codes(cluster, model.panel)
-        return cls.search(model, starts, finals, seed, threads, cluster=codes)
+        return cls.search(model, starts, finals, seed, threads)
 
     @classmethod
-    def search(cls, model: Model, *arguments: Any, cluster: Ints | None = None) -> Self:
+    def search(cls, model: Model, *arguments: Any) -> Self:
         """Fit a model; the arguments are those of `search.search`."""
         theta, starts = search(model, *arguments)
         theta = model.ordered(theta)
         settled = model.settled(lambda: Likelihood(model).casewise(theta).posterior)
-        return cls(settled, theta, starts, cluster)
+        return cls(settled, theta, starts)
+
+    @property
+    def survey(self) -> Survey:
+        return self.model.panel.survey
+
+    @property
+    def cluster(self) -> Ints | None:
+        return self.survey.cluster
 
     @property
     def loglik(self) -> float:
@@ -173,6 +178,11 @@ class MixtureFit(ABC, Generic[Model]):
         """Casewise scores and the observed information, in the working parameters."""
         return infer(self.model, self.theta)
 
+    @property
+    def scaling(self) -> float:
+        """The MLR correction factor, near 1 if the model is right and the sample a simple one."""
+        return self.inference.scaling(self.survey)
+
     @cached_property
     def identified(self) -> bool:
         """Whether the estimates are a strict maximum. A model too large to tell passes."""
@@ -186,7 +196,7 @@ class MixtureFit(ABC, Generic[Model]):
     def estimates(self) -> pd.DataFrame:
         """Each parameter with its ML and sandwich standard error; none if held on a boundary."""
         warn([] if self.inference.identified else [UNIDENTIFIED])
-        table = tabulate(self.model, self.theta, self.inference, self.cluster)
+        table = tabulate(self.model, self.theta, self.inference)
         # The sandwich takes its spread from the persons' scores, which for one person is zero.
         return table.assign(se_robust=np.nan) if self.few_series else table
 
@@ -221,7 +231,7 @@ class MixtureFit(ABC, Generic[Model]):
     @property
     def data_flags(self) -> list[Caution]:
         """The cautions that hold for any number of classes."""
-        count = np.inf if self.cluster is None else len(np.unique(self.cluster))
+        count = self.survey.n_clusters
         return [*wild_cautions(self.model.panel, self.model.wild), *few_clusters(count)]
 
     @property

@@ -14,6 +14,7 @@ from scipy.special import ndtri
 
 from ...errors import InputError, LimitError
 from ...kernels.arrays import Bools, Floats, Ints
+from ...panels.survey import Survey
 from ..sandwich import estimates_table, inverse_information, sandwich
 from .likelihood import Likelihood
 from .model import Mixture, normalised
@@ -48,9 +49,9 @@ class Inference:
     def identified(self) -> bool:
         return not np.isnan(self.covariance).any()
 
-    def scaling(self, cluster: Ints | None = None) -> float:
+    def scaling(self, survey: Survey) -> float:
         """Return the MLR correction factor, which is near 1 if the model is right."""
-        robust = sandwich(self.covariance, self.scores, cluster)
+        robust = sandwich(self.covariance, self.scores, survey)
         return float(np.sum(robust * self.information) / len(self.free))
 
 
@@ -156,14 +157,12 @@ def persons_behind(model: Mixture, posterior: Floats) -> Floats:
     return behind
 
 
-def tabulate(
-    model: Mixture, theta: Floats, inference: Inference, cluster: Ints | None
-) -> pd.DataFrame:
+def tabulate(model: Mixture, theta: Floats, inference: Inference) -> pd.DataFrame:
     rows, sizes = model.parameters, STEP * model.units(theta)[inference.free]
     steps = np.eye(model.size)[inference.free] * sizes[:, None]
     jacobian = (model.reported(theta + steps) - model.reported(theta - steps)).T / (2 * sizes)
     ml = inference.covariance
-    robust = sandwich(ml, inference.scores, cluster)
+    robust = sandwich(ml, inference.scores, model.panel.survey)
     held = np.abs(jacobian).max(axis=1, initial=0) < VACANT / len(inference.scores)
     held &= rows["kind"].isin(PROBABILITIES).to_numpy()
     # A latent mean means nothing where its variance is held, and the other way round.

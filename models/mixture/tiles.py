@@ -43,12 +43,13 @@ def pack(
     row_of: Ints | None = None,
     levels: Ints | None = None,
     n_levels: int = 0,
+    weights: Floats | None = None,
 ) -> Packed:
     """Tile `features` (row, wave, feature), whose observations belong to `group` (row, wave).
 
     Each row is a person, unless `row_of` (person,) gives the row of each: then persons who
     answered alike are computed once. `levels` (row, wave, indicator) number from 0, with -1 for
-    none. They need every observation at a wave to be in one group.
+    none. They need every observation at a wave to be in one group. `weights` go by person.
     """
     n, n_waves, n_features = features.shape
     row_of = np.arange(n) if row_of is None else row_of
@@ -71,7 +72,7 @@ def pack(
     tiled = aligned_zeros((n_tiles, n_waves, n_features, LANES), np.float64)
     tiled[tile, :, :, lane] = features
     weight = aligned_zeros((n_tiles, LANES), np.float64)
-    weight[tile, lane] = np.bincount(row_of)
+    weight[tile, lane] = np.bincount(row_of, weights)
     levels = np.empty((n, n_waves, 0), np.int64) if levels is None else levels
     codes = aligned_zeros((n_tiles, n_waves, levels.shape[2], LANES), np.uint32)
     codes[tile, :, :, lane] = SIDE * (1 + levels)

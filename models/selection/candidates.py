@@ -11,7 +11,6 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ...errors import FitError, InputError, LimitError
-from ...kernels.arrays import Ints
 from ..mixture.fit import MixtureFit
 from ..mixture.model import Mixture
 from ..mixture.search import SAME_OPTIMUM
@@ -37,7 +36,6 @@ class Candidates(Generic[Fit]):
     estimator: type[Fit]
     effort: Effort
     threads: int | None
-    cluster: Ints | None = None
     fits: dict[int, Fit] = field(default_factory=dict)
     failures: dict[int, FitError | LimitError] = field(default_factory=dict)
     seconds: dict[int, float] = field(default_factory=dict)  # of the calling thread
@@ -61,7 +59,7 @@ class Candidates(Generic[Fit]):
 
         def run(starts: int, seed: Any, extra: Any = None) -> Fit:
             schedule = starts, effort.finals_for(starts), seed, self.threads, extra
-            return self.estimator.search(model, *schedule, cluster=self.cluster)
+            return self.estimator.search(model, *schedule)
 
         try:
             fit = run(effort.starts, seed)

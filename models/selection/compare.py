@@ -9,7 +9,6 @@ import pandas as pd
 
 from ...cautions import Caution, warn
 from ...errors import FitError, InputError, LimitError, check_choice, check_count
-from ...panels.persons import cluster_codes
 from ..gmm.fit import GmmFit
 from ..lta.fit import LtaFit
 from ..mixture.fit import MixtureFit
@@ -34,7 +33,6 @@ def compare(
     model: Literal["lta", "gmm"] = "lta",
     tests: str | Iterable[str] = (),
     *,
-    cluster: Any = None,
     starts: int = Effort.starts,
     finals: int = Effort.finals,
     max_starts: int | None = Effort.max_starts,
@@ -63,16 +61,16 @@ def compare(
     counts, wanted = _counts(classes), _tests(tests)
     if "bootstrap" in wanted:
         check_draws(draws, ALPHA)
-        if cluster is not None:
-            remedy = "With clusters use $tests."
-            raise InputError("The bootstrap draws independent persons.", remedy, tests=["lmr"])
     if "invariance" in wanted and not (model == "lta" and options.get("invariant", True)):
         raise InputError(
             "The invariance test needs an LTA that is fitted as invariant.", option="tests"
         )
     estimator = ESTIMATORS[model]
     specified = estimator.specify(y, **options)
-    found = Candidates(estimator, effort, threads, cluster_codes(cluster, specified.panel))
+    if "bootstrap" in wanted and not (survey := specified.panel.survey).simple:
+        remedy = f"With {survey.features} use $tests."
+        raise InputError("The bootstrap draws independent persons.", remedy, tests=["lmr"])
+    found = Candidates(estimator, effort, threads)
     found.fit_each(specified, counts, lambda k: seed)
     if not found.fits:
         raise found.failures[counts[0]].about("No model could be fitted")

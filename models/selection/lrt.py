@@ -9,12 +9,13 @@ from scipy.special import chdtrc
 
 from ...errors import FitError, InputError, check_count
 from ...kernels.arrays import Floats
+from ...panels.survey import Survey
 from ..lta.fit import LtaFit
 from ..mixture.fit import MixtureFit
 from ..mixture.model import Mixture
 from ..mixture.search import SAME_OPTIMUM, check_threads
 from ..options import MAX_DRAWS
-from ..sandwich import cluster_sums, sandwich
+from ..sandwich import sandwich
 from ..threads import count_threads, thread_map
 from .chi_squares import weighted_tail
 
@@ -85,7 +86,7 @@ def at_least_as_good(smaller: Fit, larger: Fit, seed: Any = 0, threads: int | No
         (larger.starts.n_drawn, larger.starts.n_finals),
         split_starts(smaller, model, rng),
     )
-    again = larger.search(model, *effort, rng, threads, thetas, cluster=larger.cluster)
+    again = larger.search(model, *effort, rng, threads, thetas)
     if again.loglik < smaller.loglik - SAME_OPTIMUM:
         raise model.no_fit(
             f"Every {model.n_classes}-class solution either collapses a class onto a few values, "
@@ -114,10 +115,9 @@ def lmr_test(smaller: Fit, larger: Fit) -> LmrTest:
     # With each fit's scores S and inverse information B, the weights are the eigenvalues of
     # [[C11 V1, C10 V0], [-C01 V1, -C00 V0]], where Cab = Sa'Sb and Va = Ba Caa Ba.
     one, zero = larger.inference, smaller.inference
-    scores = np.hstack([one.scores, zero.scores])
-    if larger.cluster is not None:
-        scores = cluster_sums(scores, larger.cluster)
-    v = block_diag(*(sandwich(each.covariance, each.scores) for each in (one, zero)))
+    scores = larger.survey.deviations(np.hstack([one.scores, zero.scores]))
+    unclustered = Survey(larger.survey.weights)
+    v = block_diag(*(sandwich(each.covariance, each.scores, unclustered) for each in (one, zero)))
     matrix = scores.T @ scores @ v
     matrix[len(one.free) :] *= -1
     weights: Any = np.linalg.eigvals(matrix).real
@@ -202,7 +202,7 @@ def invariance_test(invariant: LtaFit, free: LtaFit) -> InvarianceTest:
         )
     free = at_least_as_good(invariant, free)
     statistic, df = _statistic(invariant, free), free.n_parameters - invariant.n_parameters
-    small, large = (f.n_parameters * f.inference.scaling(f.cluster) for f in (invariant, free))
+    small, large = (f.n_parameters * f.scaling for f in (invariant, free))
     scaled = statistic * df / (large - small) if large > small else np.nan
     if free.cluster is not None:
         if np.isnan(scaled):

@@ -12,6 +12,7 @@ from ...cautions import Caution, warn
 from ...errors import FitError, InputError, check_choice
 from ...kernels.arrays import Bools, Floats, Ints
 from ...panels.persons import align
+from ...panels.survey import Survey
 from ..mixture.fit import MixtureFit
 from ..sandwich import few_clusters, sandwich
 from .assignment import Assignment, Classifier
@@ -221,5 +222,5 @@ class _Outcome:
         scores = np.hstack([by_mean, by_mean.sum(axis=1, keepdims=True) * self.x])
         carried[self.used] += scores.reshape(self.coefficients.size, -1).T
         bread = block_diag(*[self.bread] * len(self.parts))
-        covariance = sandwich(bread, carried, cluster)
+        covariance = sandwich(bread, carried, Survey(cluster=cluster).take(slice(None)))
         return Estimates(self.coefficients.ravel(), covariance, count_clusters(cluster, self.used))

@@ -11,6 +11,7 @@ from ...cautions import warn
 from ...errors import FitError, InputError, LimitError, check_choice, check_count
 from ...kernels.arrays import Bools, Floats
 from ...panels.persons import align
+from ...panels.survey import Survey
 from ..mixture.fit import MixtureFit
 from ..sandwich import sandwich
 from .assignment import Assignment, Classifier
@@ -116,7 +117,9 @@ def fit_predictors(
     carried, carried_to_tests = classifier.carry(steps)
     root = regression.root
     scores = standardised(regression.scores(root)) + carried @ root
-    covariance = root @ sandwich(np.eye(len(root)), scores, codes) @ root.T
+    covariance = (
+        root @ sandwich(np.eye(len(root)), scores, Survey(cluster=codes).take(slice(None))) @ root.T
+    )
     unassigned = classifier.observed.any(axis=2) & used & ~assignment.assigned
     result = PredictorFit(
         fit=fit,

@@ -12,7 +12,7 @@ from scipy.linalg import orth
 from scipy.optimize import minimize
 
 from ...kernels.arrays import Floats, Ints
-from ..sandwich import cluster_sums
+from ...panels.survey import sums_by
 from .regression import Regression, standardised
 from .steps import chi_square
 
@@ -41,7 +41,7 @@ class RatioTests:
         scores = standardised(null.scores(directions))
         scores *= np.sqrt(LEAST + (1 - LEAST) * weights.clip(0))
         scores += self.carried @ directions
-        sums = scores if self.cluster is None else cluster_sums(scores, self.cluster)
+        sums = scores if self.cluster is None else sums_by(scores, self.cluster)
         # Rao and Scott's correction: the chi-square with the same mean and variance.
         variance = sums.T @ sums / (1 - 1 / self.n_clusters)
         mean = np.trace(variance)

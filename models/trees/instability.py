@@ -21,7 +21,7 @@ from ...kernels.trees.fluctuation import (
 )
 from ...kernels.trees.partition import ROW
 from ...kernels.trees.tails import log_chi_square_tail, log_maximum_tail
-from ..sandwich import cluster_sums
+from ...panels.survey import sums_by
 from .orders import Runs
 
 UNWEIGHTED = np.empty((0, 0, WIDTH))
@@ -66,7 +66,7 @@ def whiten(
     root = _whitener(scores)
     df, excess = root.shape[1], np.zeros(root.shape[1])
     if cluster is not None:
-        sums = cluster_sums(scores.T[: len(cluster)], cluster) @ root
+        sums = sums_by(scores.T[: len(cluster)], cluster) @ root
         effects, rotation = np.linalg.eigh(sums.T @ sums)
         # Few clusters make some effects look far below 1, which would inflate the statistic.
         root, excess = root @ rotation, np.maximum(effects - 1, 0)

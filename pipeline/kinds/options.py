@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import create_model
 
 from ...conditions.tables import Table
-from ...models.options import Names, Options
+from ...models.options.base import Names, Options
 
 
 def table_of(options: type[Options], base: type[Table] = Table, omit: tuple[str, ...] = ()) -> Any:

@@ -44,7 +44,7 @@ def test_mplus_on_heavily_missing_scores(public):
     one, two = (lc.fit_gmm(table.iloc[:, 3:], k, **options) for k in (1, 2))
     assert (one.n, one.n_parameters) == (5866, 11)
     assert one.loglik == pytest.approx(want["fits"][0]["loglik"], abs=1e-3)
-    assert one.inference.scaling() == pytest.approx(want["fits"][0]["mlr_scaling"], abs=1.5e-4)
+    assert one.scaling == pytest.approx(want["fits"][0]["mlr_scaling"], abs=1.5e-4)
     assert two.loglik >= want["fits"][1]["loglik"]
 
 

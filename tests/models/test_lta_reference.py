@@ -66,7 +66,7 @@ def test_mplus_profiles_and_their_standard_errors(public, structure, classes):
     fit, want = pisa(public, structure, classes)
     assert fit.loglik == pytest.approx(want["loglik"], abs=1e-3)
     assert fit.n_parameters == want["free_parameters"]
-    assert fit.inference.scaling() == pytest.approx(want["mlr_scaling"], abs=1.5e-4)
+    assert fit.scaling == pytest.approx(want["mlr_scaling"], abs=1.5e-4)
     if classes > 1:
         assert fit.entropy == pytest.approx(want["entropy"], abs=1e-3)
     blocks = [want["estimates_and_se"][f"class {k + 1}"] for k in range(classes)]

@@ -1,0 +1,42 @@
+"""The options of growth curves and their mixtures."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ...errors import check_count
+from .base import Names, Options
+
+MAX_DEGREE = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class GrowthOptions(Options):
+    """The shape of a growth curve.
+
+    Args:
+        degree: 1 for a line, 2 for a quadratic.
+        residuals: A residual variance for each wave, or one for all.
+    """
+
+    degree: int = 1
+    residuals: Literal["wave", "equal"] = "wave"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("degree", self.degree, 0, MAX_DEGREE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GmmOptions(GrowthOptions):
+    """What the classes of a growth mixture share.
+
+    Args:
+        factor_covariance: Equal over classes, free in each, or none (latent class growth analysis).
+        class_residuals: Give each class its own residual variances.
+        rounded: Whether the scores stand for intervals. By default they do if their ties matter,
+            as on a Likert scale. If not, the likelihood is that of Mplus.
+    """
+
+    factor_covariance: Literal["equal", "class", "none"] = "equal"
+    class_residuals: bool = False
+    rounded: Names = None
