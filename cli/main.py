@@ -11,6 +11,7 @@ from .. import __version__
 from ..errors import Explained
 from . import calibrate, cube, init, plan, report, run
 from .fit import commands as fit
+from .fit import trees
 from .options import as_flag
 
 app = App(
@@ -32,6 +33,7 @@ app.command(cube.replay)
 app.command(cube.export)
 app.command(cube.merge)
 app.command(fit.app)
+fit.app.command(trees.tree)
 app.command(fit.indices)
 app.command(plan.app)
 app.command(calibrate.calibrate)

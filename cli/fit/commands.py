@@ -12,7 +12,7 @@ from cyclopts import App, Group, Parameter
 
 from ...cautions import quietly
 from ...errors import InputError, check_count
-from ...models.options import Effort, GmmOptions, GrowthOptions, LtaOptions, TreeOptions
+from ...models.options import Effort, GmmOptions, GrowthOptions, LtaOptions
 from ..options import Listed, Switch, counts, numbers, split
 from .data import Data, Output
 from .flags import flags_of, keywords
@@ -53,10 +53,9 @@ class Search:
 Lta: Any = flags_of(LtaOptions, MODEL)
 Growth: Any = flags_of(GrowthOptions, MODEL)
 Gmm: Any = flags_of(GmmOptions, MODEL)
-Tree: Any = flags_of(TreeOptions, MODEL)
 Starts: Any = flags_of(Effort, CLASSES)
 DATA, OUTPUT, SEARCH, STEPS = Data(), Output(), Search(), Steps()
-LTA, GROWTH, GMM, TREE, STARTS = Lta(), Growth(), Gmm(), Tree(), Starts()
+LTA, GROWTH, GMM, STARTS = Lta(), Growth(), Gmm(), Starts()
 
 
 @app.command
@@ -72,12 +71,12 @@ def lta(
     out: Output = OUTPUT,
 ) -> None:
     """Latent transition analysis; with one wave, latent profile or class analysis."""
-    with _session(out):
+    with session(out):
         y, covariates, cluster = steps.needs(data).read(file)
         _refuse_idle(covariates, steps)
         later = steps.plan(covariates, y["wave"].to_numpy().tolist(), max(counts(search.classes)))
         result = search.compare(y, "lta", cluster=cluster, **keywords(model), **keywords(effort))
-        report = _report(
+        report = report_of(
             file, result, y, covariates, search.show, data, model, search, effort, steps
         )
         report.sections.extend(step_sections(later, result, search.show))
@@ -97,12 +96,12 @@ def gmm(
     out: Output = OUTPUT,
 ) -> None:
     """Growth mixture: hidden classes, each with its own trajectory."""
-    with _session(out):
+    with session(out):
         y, covariates, cluster = read_outcome(steps.needs(data), file)
         _refuse_idle(covariates, steps)
         later = steps.plan(covariates, [], max(counts(search.classes)))
         result = search.compare(y, "gmm", cluster=cluster, **keywords(model), **keywords(effort))
-        report = _report(
+        report = report_of(
             file, result, y, covariates, search.show, data, model, search, effort, steps
         )
         report.sections.extend(step_sections(later, result, search.show))
@@ -114,7 +113,7 @@ def growth(
     file: Path, /, *, data: Data = DATA, model: Growth = GROWTH, out: Output = OUTPUT
 ) -> None:
     """Latent growth curve, with linear against quadratic and equal against free residuals."""
-    with _session(out):
+    with session(out):
         from ...models.growth.fit import fit_growth
 
         y, covariates, cluster = read_outcome(data, file)
@@ -125,20 +124,7 @@ def growth(
                 option="covariates",
             )
         result = fit_growth(y, cluster=cluster, **asdict(model))
-        out.deliver(_report(file, result, y, covariates, None, data, model))
-
-
-@app.command
-def tree(file: Path, /, *, data: Data = DATA, model: Tree = TREE, out: Output = OUTPUT) -> None:
-    """Growth-curve tree: subgroups, defined by covariates, whose trajectories differ."""
-    with _session(out):
-        from ...models.trees.grow import fit_tree
-
-        y, covariates, cluster = read_outcome(data, file)
-        if not covariates.shape[1]:
-            raise InputError("Name what to split on, with --covariates, --ordered or --unordered.")
-        result = fit_tree(y, covariates, cluster=cluster, **keywords(model))
-        out.deliver(_report(file, result, y, covariates, None, data, model))
+        out.deliver(report_of(file, result, y, covariates, None, data, model))
 
 
 def indices(
@@ -165,7 +151,7 @@ def indices(
         attrition: Persons dropped out, for the guideline.
         abic: aBIC with (n + 2) / 24, as Sclove and Mplus have it, or the paper's (n - 2) / 24.
     """
-    with _session(out):
+    with session(out):
         from ...models.selection.enumeration import compare_indices
         from ...report.fits.results import results
 
@@ -183,7 +169,7 @@ def indices(
 
 
 @contextmanager
-def _session(out: Output) -> Iterator[None]:
+def session(out: Output) -> Iterator[None]:
     """Check the output first, and show progress on a terminal."""
     if sys.stderr.isatty():
         logging.basicConfig(format="%(message)s")
@@ -215,7 +201,7 @@ def read_outcome(data: Data, file: Path) -> tuple[Any, Any, Any]:
     return y, covariates, cluster
 
 
-def _report(
+def report_of(
     file: Path, result: Any, y: Any, covariates: Any, show: int | None, *options: Any
 ) -> Any:
     """Record the file's name and the options, so that the results can be made again."""

@@ -3,19 +3,15 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from ...models.display import with_lowest_starred
 from ...models.growth.fit import GrowthFit, describe
 from ...models.growth.shapes import GOODNESS, compare_growth
-from ...models.trees.fit import Tree
 from ..page import Note, Plot, Section, Table
 from . import plots as fit_plots
-from .data import count
 
-MAX_DRAWN_LEAVES = 64
 ESTIMATES = "with maximum-likelihood and robust (MLR) standard errors; p rests on the latter."
 
 
@@ -61,86 +57,10 @@ def growth_sections(fit: GrowthFit) -> list[Section]:
             "The expected outcome over time.",
             partial(fit_plots.trajectories, panel=panel, curve=curve, groups={"": fit.theta}),
         ),
-        Table("estimates", f"Estimates {ESTIMATES}", _tested(fit.estimates)),
+        Table("estimates", f"Estimates {ESTIMATES}", tested(fit.estimates)),
     ]
     return [Section("The shape of growth", rivals), Section("The growth curve", items)]
 
 
-def tree_sections(tree: Tree) -> list[Section]:
-    root = tree.nodes[0].root
-    curve = root.curve
-    items: list[Any] = [
-        Note(
-            f"{count(tree.n_leaves, 'leaf', 'leaves')}, each with its own growth curve and at "
-            f"least {tree.min_size} persons. Log-likelihood {tree.loglik:.3f}."
-        )
-    ]
-    nodes = pd.DataFrame(
-        {
-            "parent": pd.array([node.parent for node in tree.nodes], "Int64"),
-            "who": [fit_plots.condition(node) for node in tree.nodes],
-            "n": [node.n for node in tree.nodes],
-            "p_adjusted": [
-                node.tests["p_adjusted"][node.covariate] if node.split else np.nan
-                for node in tree.nodes
-            ],
-            "outcome": [
-                "; ".join([f"split on {node.covariate}", *node.passed_over])
-                if node.split
-                else f"leaf: {node.stopped}"
-                for node in tree.nodes
-            ],
-        },
-        pd.Index([node.id for node in tree.nodes], name="node"),
-    )
-    leaves = pd.DataFrame(
-        [curve.reported(leaf.theta) for leaf in tree.leaves],
-        pd.Index([leaf.id for leaf in tree.leaves], name="node"),
-        curve.names,
-    )
-    leaves.insert(0, "n", nodes["n"])
-    leaves["rule"] = [leaf.rule for leaf in tree.leaves]
-    faults = [curve.improper(leaf.theta) for leaf in tree.leaves]
-    leaves["improper"] = ["; ".join(each) for each in faults]
-    brief = leaves[["n", *curve.names[: curve.degree + 1], "rule"]]
-    details: list[Any] = [Table("leaves", "The leaves' mean growth factors.", brief)]
-    details += [
-        Note(f"Improper solution in leaf {leaf}: {fault}.", caution=True)
-        for leaf, fault in leaves["improper"].items()
-        if fault
-    ]
-    if 1 < tree.n_leaves <= MAX_DRAWN_LEAVES:
-        groups = {f"Leaf {leaf.id} (n = {leaf.n:,})": leaf.theta for leaf in tree.leaves}
-        caption = "The tree, from left to right, with each leaf's mean growth factors."
-        items.append(Plot("tree", caption, partial(fit_plots.tree, grown=tree)))
-        details.append(
-            Plot(
-                "trajectories",
-                "The leaves' mean curves.",
-                partial(fit_plots.trajectories, panel=root.panel, curve=curve, groups=groups),
-            )
-        )
-    elif tree.n_leaves > 1:
-        items.append(Note("That is too many to draw. Prune the tree, or ask for larger leaves."))
-    items.append(Table("nodes", "The nodes, and the test behind each split.", nodes))
-    if tests := {node.id: node.tests.drop(columns="log_p") for node in tree.nodes if node.results}:
-        caption = "Every covariate's test of parameter instability, in every node that was tested."
-        items.append(Table("tests", caption, pd.concat(tests, names=["node"]), "file"))
-    details += [
-        Table(
-            "leaf_parameters", "All the leaves' parameters.", leaves.drop(columns="rule"), "page"
-        ),
-        Note(
-            "The leaves were chosen on these same data, so their standard errors are too small to "
-            "test differences between them."
-        ),
-        Table(
-            "leaf_estimates", f"The leaves' estimates {ESTIMATES}", _tested(tree.estimates), "file"
-        ),
-        Table("persons", "Each person's leaf.", tree.membership.to_frame(), "file", personal=True),
-    ]
-    return [Section("The tree", items), Section("The leaves", details)]
-
-
-def _tested(estimates: pd.DataFrame) -> pd.DataFrame:
+def tested(estimates: pd.DataFrame) -> pd.DataFrame:
     return estimates.assign(p=2 * ndtr(-abs(estimates["estimate"] / estimates["se_robust"])))

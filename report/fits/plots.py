@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ...kernels.arrays import Floats
-from ...models.display import number
-from ...models.growth.curve import FACTORS, Curve
+from ...models.growth.curve import Curve
 from ...models.growth.fit import GrowthFit
 from ...models.indices import INDICES
 from ...models.lta.fit import LtaFit
-from ...models.trees.fit import Node, Tree
 from ...panels.panel import Panel
 from ..style import GREY, WIDTH, series, wrapped
 
@@ -174,55 +172,3 @@ def _curve(axes: Any, curve: Curve, theta: Floats, **style: Any) -> Any:
     times = np.union1d(curve.times, np.linspace(curve.times.min(), curve.times.max(), 40))
     marked = times.searchsorted(curve.times).tolist()
     return axes.plot(times, curve.trajectory(theta, times), markevery=marked, **style)[0]
-
-
-def condition(node: Node) -> str:
-    """Say what sets a node apart from its sibling."""
-    return node.path[-1][0].condition(node.path[-1][1]) if node.path else "everyone"
-
-
-def tree(figure: Any, grown: Tree) -> None:
-    """Give each leaf a row and each depth a column, in inches, so that no labels collide."""
-    curve, nodes = grown.nodes[0].root.curve, grown.nodes
-    labels = {
-        node.id: wrapped(condition(node).replace("<=", "≤"), 24, 4)
-        + f"\n[{node.id}] n = {node.n:,}"
-        for node in nodes
-    }
-    widths = np.zeros(max(node.depth for node in nodes))
-    for node in nodes:
-        longest = max(map(len, labels[node.id].split("\n")))
-        widths[node.depth - 1] = max(widths[node.depth - 1], 0.068 * longest + 0.3)
-    edges = np.r_[0, widths.cumsum()]
-    pitch = 0.2 + 0.125 * max(label.count("\n") + 1 for label in labels.values())
-    y = {leaf.id: pitch * (row + 1) for row, leaf in enumerate(grown.leaves)}
-    children: dict[int | None, list[float]] = {}
-    for node in reversed(nodes):
-        if node.split:
-            y[node.id] = float(np.mean(children[node.id]))
-        children.setdefault(node.parent, []).append(y[node.id])
-
-    columns = edges[-1] + 0.75 * np.arange(1, curve.degree + 2)
-    width, height = columns[-1] + 0.1, pitch * (grown.n_leaves + 0.6)
-    figure.set_size_inches(width, height)
-    figure.set_layout_engine("none")
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
-    axes.set_axis_off()
-    place = {leaf.id: row for row, leaf in enumerate(grown.leaves)}
-    for node in nodes:
-        x, row = edges[node.depth - 1], y[node.id]
-        box = {"boxstyle": "round,pad=0.35", "fc": "white", "ec": GREY, "lw": 0.7}
-        if node.parent:
-            axes.plot([x, x, x + 0.15], [y[node.parent], row, row], c=GREY, lw=0.8)
-        if node.split:
-            axes.plot([x + 0.15, edges[node.depth]], [row, row], c=GREY, lw=0.8)
-        else:
-            style = series(place[node.id])
-            box |= {"ec": style["color"], "lw": 1.4}
-            axes.plot([x + 0.15, edges[-1]], [row, row], ":", c=GREY, lw=0.6)
-            axes.plot(edges[-1], row, **style)
-            for column, value in zip(columns, curve.reported(node.theta), strict=False):
-                axes.text(column, row, number(value), ha="right", va="center", size=8)
-        axes.text(x + 0.15, row, labels[node.id], va="center", size=7.5, bbox=box)
-    for column, factor in zip(columns, FACTORS, strict=False):
-        axes.text(column, pitch * 0.4, factor.capitalize(), ha="right", va="center", size=8)

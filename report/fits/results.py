@@ -14,9 +14,10 @@ from ...models.stepwise.steps import Step
 from ...models.trees.fit import Tree
 from ..page import Report
 from .data import data_section
-from .growth import growth_sections, tree_sections
+from .growth import growth_sections
 from .mixture import enumeration_section, mixture_sections
 from .steps import step_section
+from .trees import tree_sections
 
 
 def results(
