@@ -93,7 +93,8 @@ class Fingerprint:
             case staticmethod() | classmethod():
                 return [type(thing), thing.__func__]
             case BaseModel():
-                return [type(thing), dict(thing)]
+                # Only what was given: a table of ours may gain keys.
+                return [type(thing), {k: v for k, v in thing if k in thing.model_fields_set}]
         if "__wrapped__" in (state := getattr(thing, "__dict__", {})) and self._is_library(
             type(thing).__module__
         ):  # a cache or a compiler around a function, whose own state comes and goes
@@ -175,7 +176,14 @@ def _members(kind: type) -> list[Any]:
         if inspect.isfunction(member) or not (_is_dunder(name) or name == "_abc_impl")
     ]
     if issubclass(kind, BaseModel):
-        fields = kind.model_fields.items()
+        # Of the keys only its own count, as a base of ours may gain some. `__hash__` lists all.
+        members = [each for each in members if each[0] != "__hash__"]
+        inherited = [getattr(base, "model_fields", {}) for base in kind.__bases__]
+        fields = [
+            (name, field)
+            for name, field in kind.model_fields.items()
+            if all(repr(each.get(name)) != repr(field) for each in inherited)
+        ]
         members += [(name, (f.default, f.default_factory, f.metadata)) for name, f in fields]
     return [kind.__name__, kind.__bases__, *members]
 

@@ -6,13 +6,28 @@ from typing import Any
 from pydantic import create_model
 
 from ...conditions.tables import Table
-from ...models.options.base import Names, Options
+from ...models.options import base
+from ...models.options.base import Options
+
+# How a study file writes each type of option. Indicators go by position or by name.
+WRITTEN: dict[Any, Any] = {
+    base.Names: bool | str | list[int] | list[str],
+    base.Column: str,
+    base.Columns: str | list[str],
+    base.Numbers: list[float],
+    base.Matrix: list[list[bool | int | float]],
+    base.Values: dict[str, float],
+    base.Sets: list[list[str]],
+}
 
 
 def table_of(options: type[Options], base: type[Table] = Table, omit: tuple[str, ...] = ()) -> Any:
-    """Return `base` with a key for each option. A study's indicators are named by position."""
+    """Return `base` with a key for each option."""
     keys: dict[str, Any] = {
-        each.name: (bool | list[int] | None if each.type == Names else each.type, each.default)
+        each.name: (
+            WRITTEN[each.type] | None if each.type in WRITTEN else each.type,
+            list(each.default) if isinstance(each.default, tuple) else each.default,
+        )
         for each in fields(options)
         if each.name not in omit
     }
@@ -20,5 +35,6 @@ def table_of(options: type[Options], base: type[Table] = Table, omit: tuple[str,
 
 
 def keywords(analysis: Table, options: type[Options]) -> dict[str, Any]:
-    """Return those of a table's values that are these options."""
-    return analysis.model_dump(include={each.name for each in fields(options)})
+    """Return those of a table's values that are these options, unless they are the defaults."""
+    names = {each.name for each in fields(options)}
+    return analysis.model_dump(include=names, exclude_defaults=True)

@@ -13,7 +13,7 @@ from ...models.options import TreeOptions
 from ...models.trees.fit import Tree
 from ...models.trees.grow import fit_tree, focus_positions
 from ..kind import SELECTION, Kind, Variable
-from .options import table_of
+from .options import keywords, table_of
 from .recovery import CLASSIFICATION, CURVES, classification, match_labels
 
 VARIABLES = {
@@ -53,7 +53,7 @@ class TreeAnalysis(table_of(TreeOptions, omit=("min_size", "prune", "focus"))): 
 
     @property
     def options(self) -> dict[str, Any]:
-        return self.model_dump() | {"min_size": self.min_size or None}
+        return keywords(self, TreeOptions) | {"min_size": self.min_size or None}
 
 
 def analyse(
