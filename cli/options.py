@@ -71,6 +71,8 @@ def as_flag(option: str, value: Any) -> str:
             return f"--no-{name}"
         case dict():
             return " ".join(as_flag(option, f"{key}={_joined(v)}") for key, v in value.items())
+        case [[*_], *_] if option == "equal":
+            return " ".join(as_flag(option, " == ".join(each)) for each in value)
         case [[*_], *_]:
             return " ".join(as_flag(option, each) for each in value)
     return f"--{name} {shlex.quote(_joined(value))}"

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ from ...errors import InputError, check_count
 from ...models.options import Effort, GmmOptions, GrowthOptions, LtaOptions
 from ..options import Listed, Switch, counts, numbers, split
 from .data import Data, Output
-from .flags import flags_of, keywords
+from .flags import columns_of, flags_of, keywords
 from .steps import Steps, step_sections
 
 app = App(name="fit", help="Fit a model to your own data file.")
@@ -72,10 +73,10 @@ def lta(
 ) -> None:
     """Latent transition analysis; with one wave, latent profile or class analysis."""
     with session(out):
-        y, covariates, cluster = steps.needs(data).read(file)
-        _refuse_idle(covariates, steps)
+        y, covariates, survey = steps.needs(data).read(file, model)
+        _refuse_idle(covariates, steps, model)
         later = steps.plan(covariates, y["wave"].to_numpy().tolist(), max(counts(search.classes)))
-        result = search.compare(y, "lta", cluster=cluster, **keywords(model), **keywords(effort))
+        result = search.compare(y, "lta", **survey, **keywords(model), **keywords(effort))
         report = report_of(
             file, result, y, covariates, search.show, data, model, search, effort, steps
         )
@@ -97,10 +98,10 @@ def gmm(
 ) -> None:
     """Growth mixture: hidden classes, each with its own trajectory."""
     with session(out):
-        y, covariates, cluster = read_outcome(steps.needs(data), file)
-        _refuse_idle(covariates, steps)
+        y, covariates, survey = read_outcome(steps.needs(data), file, model)
+        _refuse_idle(covariates, steps, model)
         later = steps.plan(covariates, [], max(counts(search.classes)))
-        result = search.compare(y, "gmm", cluster=cluster, **keywords(model), **keywords(effort))
+        result = search.compare(y, "gmm", **survey, **keywords(model), **keywords(effort))
         report = report_of(
             file, result, y, covariates, search.show, data, model, search, effort, steps
         )
@@ -116,14 +117,14 @@ def growth(
     with session(out):
         from ...models.growth.fit import fit_growth
 
-        y, covariates, cluster = read_outcome(data, file)
-        if covariates.shape[1]:
+        y, covariates, survey = read_outcome(data, file, model)
+        if idle := [name for name in covariates if name not in columns_of(model)[0]]:
             raise InputError(
-                f"A growth curve has no covariates, so {covariates.columns[0]!r} would go unused.",
+                f"No part of the model names {idle[0]!r}, so it would go unused.",
                 "To find subgroups by covariates, use latentcube fit tree.",
                 option="covariates",
             )
-        result = fit_growth(y, cluster=cluster, **asdict(model))
+        result = fit_growth(y, **survey, **keywords(model))
         out.deliver(report_of(file, result, y, covariates, None, data, model))
 
 
@@ -179,26 +180,26 @@ def session(out: Output) -> Iterator[None]:
         yield
 
 
-def _refuse_idle(covariates: Any, steps: Steps) -> None:
+def _refuse_idle(covariates: Any, steps: Steps, model: Any) -> None:
     """A column that is read but enters no model would pass for one that was controlled for."""
-    used = split(steps.needs(DATA).covariates)
+    used = [*split(steps.needs(DATA).covariates), *chain(*columns_of(model))]
     if idle := [name for name in covariates if name not in used]:
         raise InputError(
-            f"The classes are found without covariates, so {idle[0]!r} would go unused.",
+            f"No part of the model names {idle[0]!r}, so it would go unused.",
             "To relate it to the classes, use $predictors or $distal.",
             predictors=idle,
             distal=idle,
         )
 
 
-def read_outcome(data: Data, file: Path) -> tuple[Any, Any, Any]:
-    y, covariates, cluster = data.read(file)
+def read_outcome(data: Data, file: Path, *flags: Any) -> tuple[Any, Any, dict[str, Any]]:
+    y, covariates, survey = data.read(file, *flags)
     if y.sizes["indicator"] > 1:
         raise InputError(
             f"A growth model has one outcome, but {y.sizes['indicator']} are named. Wide data: "
             "--waves y1,y2,y3. Long data: --id id --wave wave --outcome y."
         )
-    return y, covariates, cluster
+    return y, covariates, survey
 
 
 def report_of(
@@ -210,6 +211,6 @@ def report_of(
     report = results(result, y, covariates=covariates, classes=show)
     report.about["file"] = file.name
     for name, value in (item for each in options for item in asdict(each).items()):
-        if value not in (None, ()):
+        if value not in (None, (), []):
             report.about[name] = "; ".join(value) if isinstance(value, tuple) else value
     return report

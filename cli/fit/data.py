@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
 from ...errors import InputError
+from ...models.options import Sampling
 from ..options import Listed, Switch, numbers, split, typed
+from .flags import columns_of
+
+AMOUNTS = ("weights", "frequencies")
 
 
 def _assignments(texts: Iterable[str]) -> tuple[list[str], dict[str, list[str]]]:
@@ -59,6 +63,12 @@ class Data:
     """Covariates that are numbers, whatever their value labels."""
     cluster: str | None = None
     """A column, such as the school, that robust errors and tests allow for."""
+    weights: str | None = None
+    """A column of sampling weights. Persons of weight zero are left out."""
+    strata: str | None = None
+    """A column that names the strata, within which clusters or persons were drawn."""
+    frequencies: str | None = None
+    """In a table of response patterns, the column that counts the persons."""
     listwise: Switch = False
     """Drop everyone who lacks any value."""
     names: Listed = ()
@@ -72,8 +82,11 @@ class Data:
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the file leaves it in doubt."""
 
-    def read(self, file: Path) -> tuple[Any, Any, Any]:
-        """Return the panel, the covariates, and each person's cluster or None."""
+    def read(self, file: Path, *flags: Any) -> tuple[Any, Any, dict[str, Any]]:
+        """Return the panel, the covariates that were declared, and the survey's keywords.
+
+        The panel also holds the columns that the models' `flags` name.
+        """
         from ...panels.read.reader import read_covariates, read_panel
 
         if not (self.indicators or self.waves):
@@ -95,8 +108,21 @@ class Data:
         ordered: dict[str, Any] = dict.fromkeys(ranked, ()) | levels
         covariates, unordered, numeric = map(split, (self.covariates, self.unordered, self.numeric))
         named = list(dict.fromkeys([*covariates, *ordered, *unordered, *numeric]))
-        extra = [] if self.cluster is None or self.cluster in named else [self.cluster]
-        columns = [*measured, *named, *extra]
+        survey = {each.name: getattr(self, each.name) for each in fields(Sampling)}
+        survey = {option: column for option, column in survey.items() if column is not None}
+        needed: dict[str, list[str]] = {"covariates": [], "unordered": [], "numeric": []}
+        for option, column in survey.items():
+            needed["numeric" if option in AMOUNTS else "unordered"].append(column)
+        for in_model, labels in map(columns_of, flags):
+            needed["covariates"] += in_model
+            needed["unordered"] += labels
+        declared = {*ordered, *unordered, *numeric}
+        extra = {
+            kind: [name for name in dict.fromkeys(names) if name not in declared]
+            for kind, names in needed.items()
+        }
+        extra["unordered"] = [name for name in extra["unordered"] if name not in covariates]
+        columns = [*measured, *named, *(name for names in extra.values() for name in names)]
         y = read_panel(
             file,
             id=self.id,
@@ -105,10 +131,10 @@ class Data:
             waves=waves,
             times=times or None,
             categories=_by_column(self.categories, []),
-            covariates=covariates,
+            covariates=covariates + extra["covariates"],
             ordered=ordered,
-            unordered=unordered + extra,
-            numeric=numeric,
+            unordered=unordered + extra["unordered"],
+            numeric=numeric + extra["numeric"],
             missing=_by_column(self.missing, columns),
             real=_by_column(self.real, [*filter(None, [self.id]), *columns]),
             listwise=self.listwise,
@@ -118,8 +144,7 @@ class Data:
             encoding=self.encoding,
             decimal=self.decimal,
         )
-        table = read_covariates(y)
-        return y, table[named], None if self.cluster is None else table[self.cluster]
+        return y, read_covariates(y)[named], survey
 
 
 @Parameter(name="*", group=Group("Output", sort_key=4))

@@ -20,12 +20,12 @@ class Steps:
     """The class that odds are against; by default class 1, and for transitions staying."""
     method: Literal["two-step", "three-step"] | None = None
     """For predictors; by default two-step, which selective dropout does not bias."""
-    transitions_on: Listed = ()
+    predictors_on_transitions: Listed = ()
     """The predictors that act on the transitions; by default all."""
     first_wave_only: Annotated[bool | None, Parameter(negative=())] = None
     """No predictor acts on the transitions."""
-    by_origin: Annotated[bool | None, Parameter(negative="--no-by-origin")] = None
-    """Each class that is left has effects of its own, as by default, or all have the same."""
+    same_for_all_origins: Annotated[bool | None, Parameter(negative=())] = None
+    """The predictors' effects are the same whichever class is left."""
     stay_or_move: Annotated[bool | None, Parameter(negative=())] = None
     """Predictors act on moving against staying, wherever the move leads."""
     keep_incomplete: Annotated[bool | None, Parameter(negative=())] = None
@@ -63,18 +63,23 @@ class Steps:
 
         if self.reference is not None:
             check_count("--reference", self.reference, high=most_classes)
-        if self.first_wave_only and self.transitions_on:
-            raise InputError("Choose either --first-wave-only or --transitions-on.")
+        if self.first_wave_only and self.predictors_on_transitions:
+            raise InputError("Choose either --first-wave-only or --predictors-on-transitions.")
         predictors = _columns(table, self.predictors)
         terms = Terms.of(predictors)
         if self.keep_incomplete:
             terms.read(predictors)
         effects: Any = {
-            "transitions_on": [] if self.first_wave_only else split(self.transitions_on) or None,
-            "by_origin": self.by_origin is not False,
+            "transitions_on": []
+            if self.first_wave_only
+            else split(self.predictors_on_transitions) or None,
+            "by_origin": not self.same_for_all_origins,
             "stay_or_move": bool(self.stay_or_move),
         }
-        on_transitions(terms, len(waves) > 1, **effects)
+        try:
+            on_transitions(terms, len(waves) > 1, **effects)
+        except InputError as error:
+            raise InputError(error.worded(_as_step_flag)) from None
         return partial(
             fit_predictors,
             predictors=predictors,
@@ -102,6 +107,13 @@ class Steps:
         return partial(fit_distal, outcomes=outcomes, covariates=covariates, wave=wave)
 
 
+def _as_step_flag(option: str, value: Any) -> str:
+    """The model's own covariates have the flags --transitions-on and --by-origin."""
+    if option == "by_origin":
+        return "--same-for-all-origins"
+    return as_flag("predictors_on_transitions" if option == "transitions_on" else option, value)
+
+
 def _columns(table: Any, names: Listed) -> Any:
     return table[list(dict.fromkeys(split(names)))]
 
@@ -117,6 +129,6 @@ def step_sections(steps: dict[str, Any], result: Any, show: int | None) -> list[
         try:
             sections.append(step_section(step(shown_fit(result, show))))
         except (FitError, InputError) as error:
-            text = error.worded(as_flag)
+            text = error.worded(_as_step_flag)
             sections.append(Section(title, [Note(f"Not estimated. {text}", caution=True)]))
     return sections

@@ -18,8 +18,8 @@ def tree(file: Path, /, *, data: Data = DATA, model: Tree = TREE, out: Output = 
     with session(out):
         from ...models.trees.grow import fit_tree
 
-        y, covariates, cluster = read_outcome(data, file)
+        y, covariates, survey = read_outcome(data, file, model)
         if not covariates.shape[1]:
             raise InputError("Name what to split on, with --covariates, --ordered or --unordered.")
-        result = fit_tree(y, covariates, cluster=cluster, **keywords(model))
+        result = fit_tree(y, covariates, **survey, **keywords(model))
         out.deliver(report_of(file, result, y, covariates, None, data, model))

@@ -71,7 +71,7 @@ def test_transitions(run, data, tmp_path):
     [
         ("--first-wave-only --keep-incomplete", {"transitions_on": [], "keep_incomplete": True}),
         (
-            "--transitions-on arm --no-by-origin --stay-or-move",
+            "--predictors-on-transitions arm --same-for-all-origins --stay-or-move",
             {"transitions_on": ["arm"], "by_origin": False, "stay_or_move": True},
         ),
     ],
@@ -111,10 +111,10 @@ def test_growth_mixtures_and_a_model_that_cannot_support_the_steps(run, tmp_path
         ("--distal one", "Outcome 'one' is constant"),
         ("--predictors arm --reference 7", "--reference is 7"),
         ("--reference 1", "--reference needs --predictors"),
-        ("--no-by-origin", "--no-by-origin needs --predictors"),
+        ("--same-for-all-origins", "--same-for-all-origins needs --predictors"),
         ("--distal-covariates arm", "--distal-covariates needs --distal"),
         ("--distal grade --distal-covariates one", "Covariate 'one' is constant"),
-        ("--predictors arm --transitions-on age", "is 'age'. Choose from 'arm'"),
+        ("--predictors arm --predictors-on-transitions age", "is 'age'. Choose from 'arm'"),
         ("--predictors arm --first-wave-only --stay-or-move", "Leave out --stay-or-move"),
         ("--distal grade --distal-wave 5", "--distal-wave is 5. Choose from 4, 6"),
     ],
