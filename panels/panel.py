@@ -42,7 +42,9 @@ class Panel:
     columns: dict[Any, Any] = field(default_factory=dict)  # per-person values that came with it
     spaced: bool = True  # False where the waves' numbers only give their order
     time_unit: str = ""
-    varying: dict[Any, Floats] = field(default_factory=dict)  # (person, wave) values, likewise
+    # (person, wave) values that came with it: numbers, dates, or the labels of categories.
+    varying: dict[Any, NDArray[Any]] = field(default_factory=dict)
+    varying_dtypes: dict[Any, pd.CategoricalDtype] = field(default_factory=dict)
     survey: Survey = field(default_factory=Survey)
     # After `take`: the panel as it was passed, which of its persons these are, and why not all.
     origin: "Panel | None" = None
@@ -107,10 +109,17 @@ def person_columns(y: xr.DataArray) -> dict[Any, Any]:
         described = "kind" in coord.attrs and "wave" not in coord.dims
         if name not in DIMS and (described or coord.dims == ("person",)):
             values: Any = np.atleast_1d(coord.to_numpy())
-            if (kind := coord.attrs.get("kind", "numeric")) != "numeric":
-                values = pd.Categorical(values, coord.attrs["levels"], ordered=kind == "ordered")
+            if (dtype := categories_of(coord)) is not None:
+                values = pd.Categorical(values, dtype=dtype)
             columns[name] = values
     return columns
+
+
+def categories_of(coord: xr.DataArray) -> pd.CategoricalDtype | None:
+    """The categories that the reader recorded on a coordinate."""
+    if "levels" not in coord.attrs:
+        return None
+    return pd.CategoricalDtype(coord.attrs["levels"], coord.attrs.get("kind") == "ordered")
 
 
 def _checked(y: Any, labels: dict[str, pd.Index], columns: str) -> Panel:
@@ -156,16 +165,20 @@ def _from_xarray(y: xr.DataArray) -> Panel:
     labels = {dim: full.get_index(dim) for dim in DIMS if dim in full.coords}
     panel = _checked(full.to_numpy(), labels, "wave")
     timing = y["wave"].attrs if "wave" in y.coords else {}
+    varying = {
+        name: coord.transpose("person", "wave")
+        for name, coord in y.coords.items()
+        if set(coord.dims) == {"person", "wave"}
+    }
     return replace(
         panel,
         roster=_roster(y, labels["person"]) if "person" in labels else Roster(),
         categories=y.attrs.get("categories", {}),
         nominal=y.attrs.get("nominal", ()),
         columns={name: each[panel.kept] for name, each in person_columns(y).items()},
-        varying={
-            name: coord.transpose("person", "wave").to_numpy()[panel.kept]
-            for name, coord in y.coords.items()
-            if set(coord.dims) == {"person", "wave"}
+        varying={name: each.to_numpy()[panel.kept] for name, each in varying.items()},
+        varying_dtypes={
+            name: dtype for name, each in varying.items() if (dtype := categories_of(each))
         },
         spaced=timing.get("spacing") != "unknown",
         time_unit=timing.get("units", ""),

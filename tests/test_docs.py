@@ -63,6 +63,7 @@ def files(tmp_path_factory):
     )
     scores = {name: rng.normal(3 * classes) for name in "abc"}
     scores["y"] = scores["verb"] = rng.normal(rng.normal(4 * classes[:, :1]) + np.arange(4))
+    scores["stress"] = np.random.default_rng(1).normal(classes)
     wide = persons.assign(
         **{f"{name}{t + 1}": values[:, t] for name, values in scores.items() for t in range(4)}
     )

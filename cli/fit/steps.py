@@ -59,7 +59,7 @@ class Steps:
 
     def _predictors(self, table: Any, waves: list[Any], most_classes: int) -> Any:
         from ...models.stepwise.predictors import fit_predictors, on_transitions
-        from ...models.stepwise.terms import Terms
+        from ...models.terms import Terms
 
         if self.reference is not None:
             check_count("--reference", self.reference, high=most_classes)
@@ -91,7 +91,7 @@ class Steps:
 
     def _distal(self, table: Any, waves: list[Any]) -> Any:
         from ...models.stepwise.distal import fit_distal, outcome_columns
-        from ...models.stepwise.terms import Terms
+        from ...models.terms import Terms
 
         wave: Any = self.distal_wave
         if wave is not None:

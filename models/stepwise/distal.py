@@ -11,13 +11,13 @@ from scipy.linalg import block_diag, helmert
 from ...cautions import Caution, warn
 from ...errors import FitError, InputError, check_choice
 from ...kernels.arrays import Bools, Floats, Ints
-from ...panels.persons import align
+from ...panels.persons import align, align_terms
 from ...panels.survey import Survey
 from ..mixture.fit import MixtureFit
 from ..sandwich import few_clusters, sandwich
+from ..terms import Terms, Variable
 from .assignment import Assignment, Classifier
 from .steps import Estimates, Listing, Step, check_step, count_clusters
-from .terms import Terms, columns, variable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +115,7 @@ def fit_distal(
 
     seen = present.any(axis=0)
     if covariates is not None:
-        covariates = align(covariates, fit.model.panel, "covariates")
+        covariates = align_terms(covariates, fit.model.panel, "covariates", varying=False)
         present &= covariates.notna().all(axis=1).to_numpy()
     coded = [_Outcome(name, each, covariates, classifier, present) for name, each in table.items()]
     carried = classifier.carry([(each.assignment, each.equations) for each in coded])
@@ -169,7 +169,8 @@ def fit_distal(
 def outcome_columns(name: Any, column: pd.Series) -> dict[str, Floats]:
     if column.empty:
         raise InputError(f"Outcome {name!r} has no values for the persons who have a class.")
-    return columns(variable(name, column, "Outcome"))
+    variable = Variable.of(name, column, "Outcome")
+    return dict(zip(variable.labels, variable.read(column), strict=True))
 
 
 class _Outcome:

@@ -4,12 +4,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...kernels.arrays import Bools, Floats
+from ..terms import Terms
 from .regression import Cases, Regression, climb
 
 DONORS = 25
 
 
-def guesses(values: Floats, basis: Floats, posterior: Floats) -> Cases:
+def guesses(terms: Terms, values: Floats, posterior: Floats) -> Cases:
     """Return cases for the persons who lack some of `values` (term, person), one for each donor.
 
     The donors are the complete persons who are nearest in what the known terms predict of the
@@ -33,7 +34,8 @@ def guesses(values: Floats, basis: Floats, posterior: Floats) -> Cases:
     filled = np.where(missing[:, persons, None], pool[:, donors], values[:, persons, None])
     signs = np.vstack([*posterior, scaled.T[~missing.any(axis=1)]])
     weights = 1 / _chance(complete, signs)[complete][donors]
-    return Cases(persons, np.tensordot(basis, filled, 1), weights / weights.mean(1, keepdims=True))
+    x = np.tensordot(terms.basis, terms.multiplied(filled), 1)
+    return Cases(persons, x, weights / weights.mean(1, keepdims=True))
 
 
 def _chance(complete: Bools, signs: Floats) -> Floats:

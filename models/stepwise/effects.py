@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ...kernels.arrays import Floats
+from ..terms import Terms
 from .regression import RIDGE, Cases, Regression, climb
-from .terms import Terms
 
 ENOUGH = 5  # persons' worth of information for each coefficient of a move
 STRONGEST = 10  # the most that a prior adds to it

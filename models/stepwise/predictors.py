@@ -10,10 +10,11 @@ import numpy as np
 from ...cautions import warn
 from ...errors import FitError, InputError, LimitError, check_choice, check_count
 from ...kernels.arrays import Bools, Floats
-from ...panels.persons import align
+from ...panels.persons import align_terms
 from ...panels.survey import Survey
 from ..mixture.fit import MixtureFit
 from ..sandwich import sandwich
+from ..terms import Terms
 from .assignment import Assignment, Classifier
 from .donors import DONORS, guesses
 from .effects import Effects
@@ -22,7 +23,6 @@ from .predictors_fit import PredictorFit
 from .ratio import RatioTests
 from .regression import Cases, Regression, climb, standardised
 from .steps import Estimates, check_step, count_clusters
-from .terms import Terms
 
 MIN_COMPLETE = 20  # persons a class, for a wave's error table
 MAX_COEFFICIENTS = 2000
@@ -68,7 +68,7 @@ def fit_predictors(
     check_choice("method", method, ("two-step", "three-step"))
     if reference is not None:
         check_count("reference", reference, high=fit.n_classes)
-    table = align(predictors, fit.model.panel, "predictors")
+    table = align_terms(predictors, fit.model.panel, "predictors", varying=False)
     terms, complete = Terms.of(table), table.notna().all(axis=1).to_numpy()
     used = complete | keep_incomplete
     n_clusters = count_clusters(codes, used)
@@ -91,7 +91,7 @@ def fit_predictors(
         )
     blocks = Cases.known(np.flatnonzero(complete), terms.basis @ terms.values).blocks()
     if (used & ~complete).any():
-        blocks += guesses(terms.read(table), terms.basis, classifier.posterior).blocks()
+        blocks += guesses(terms, terms.read(table), classifier.posterior).blocks()
 
     def evidence(errors: Floats, own: Floats) -> Floats:
         by_class = np.tensordot(assignment.stages, errors, 1) @ classifier.modal
@@ -150,10 +150,10 @@ def on_transitions(
     stay_or_move: bool,
 ) -> list[int]:
     """Return the terms that act on transitions, if the model `moves`; refuse idle options."""
-    names = list(terms.predictors) * moves if transitions_on is None else transitions_on
+    names = terms.effects * moves if transitions_on is None else transitions_on
     names = [names] if isinstance(names, str) else list(names)
     for name in names:
-        check_choice("transitions_on", name, terms.predictors)
+        check_choice("transitions_on", name, terms.effects)
     shaped = stay_or_move or not by_origin
     option: Any = {"stay_or_move": True} if stay_or_move else {"by_origin": False}
     if not moves and (names or shaped):
@@ -163,7 +163,12 @@ def on_transitions(
     if shaped and not names:
         cause = "No predictor acts on the transitions."
         raise InputError(cause, f"Leave out ${next(iter(option))}.", **option)
-    return [i for name in dict.fromkeys(names) for i in terms.of_predictor(name)]
+    acting = [i for name in names for i in terms.of_predictor(name)]
+    # An interaction brings along the terms that it is made of, and so has no arbitrary baseline.
+    wholes = [set(terms.products[i]) for i in acting if i in terms.products]
+    parts = {i: set(terms.products.get(i, [i])) for i in range(1, len(terms.names))}
+    acting += [i for i, own in parts.items() if any(own <= whole for whole in wholes)]
+    return list(dict.fromkeys(acting))
 
 
 def _check_size(n_cases: int, n_coefficients: int, n_transitions: int) -> None:

@@ -14,12 +14,12 @@ from ...errors import InputError, check_choice
 from ...kernels.arrays import Floats
 from ..display import PROBABILITY, number
 from ..sandwich import few_clusters
+from ..terms import INTERCEPT, Terms
 from .effects import Effects
 from .logits import probabilities, rows_into
 from .ratio import RatioTests
 from .regression import Regression
 from .steps import Estimates, Listing, Step
-from .terms import INTERCEPT, Terms
 
 UNBOUNDED = 5.0  # a standard error, in logits per SD; the interval then spans a factor of 10^8
 FEWEST = 0.1  # expected persons
@@ -135,7 +135,7 @@ class PredictorFit(Step):
         if len(self._origins) > 1:
             later |= {f"wave {wave} from {k}": rows for (wave, k), rows in self._origins.items()}
         classes, tests = np.eye(self.fit.n_classes)[1:], {}
-        for name in self.terms.predictors:
+        for name in self.terms.effects:
             terms = self.terms.of_predictor(name)
             parts = first | later if terms[0] in self.effects.on_transitions else first
             for part, rows in parts.items():
@@ -151,12 +151,12 @@ class PredictorFit(Step):
     def _flows(self, by: Any, at: Sequence[Any] | None) -> xr.DataArray:
         """Return (group, wave, origin, target): the predicted share who make each move."""
         check_choice("by", by, self.terms.predictors)
-        typical = self.terms.typical(by)
+        typical = self.terms.predictors[by].typical
         groups = typical if at is None else np.ravel(np.array(at, dtype=object)).tolist()
         n_waves, n_classes, _ = self.regression.evidence.shape
         flows = np.zeros((len(groups), n_waves, n_classes, n_classes))
         for group, value in zip(flows, groups, strict=True):
-            if self.terms.predictors[by].kind != "numeric":
+            if self.terms.predictors[by].levels is not None:
                 check_choice(f"A value of {by!r}", value, typical)
             for part in self.regression.parts:
                 prior = probabilities(self.predicting, self.terms.holding(by, value, part.x))

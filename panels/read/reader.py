@@ -17,6 +17,7 @@ from .header import Stored, check_cells, check_size
 from .rows import check_ids, check_questions, check_summaries, count_headers
 from .spelling import decimal_mark, proves_point
 from .variables import answers, covariate, per_person, scores
+from .varying import per_wave, varying_sources
 from .waves import (
     MAX_WAVES,
     Grid,
@@ -45,6 +46,7 @@ def read_panel(
     times: str | Sequence[Any] | None = None,
     categories: Values = (),
     covariates: Names = (),
+    varying: Names | Mapping[str, Sequence[str | None]] = (),
     ordered: Names | Mapping[str, Sequence[Any]] = (),
     unordered: Names = (),
     numeric: Names = (),
@@ -77,6 +79,9 @@ def read_panel(
         Answers in words that are not listed here keep the labels that occur.
     covariates, ordered, unordered, numeric
         Person-level columns; the last three also declare their kind. `ordered` may give levels.
+    varying
+        Columns with a value for each wave, such as stress or a visit's date. Wide data list each
+        one's columns: `{"stress": ["s1", "s2"]}`. The three kinds may name these too.
     missing, real
         Missing codes, and values that only look like them: one list, or one by column.
     listwise
@@ -106,18 +111,23 @@ def read_panel(
         raise InputError(
             "Long data need the column that tells whose row it is, as in $id.", id="id"
         )
-    kinds = _kinds(covariates, ordered=ordered, unordered=unordered, numeric=numeric)
+    untimed = times is None or len(_listed(times)) != len(grid)
+    sources = varying_sources(varying, len(grid), untimed)
+    kinds = _kinds(covariates, sources, ordered=ordered, unordered=unordered, numeric=numeric)
     levels = _by_name("ordered", ordered if isinstance(ordered, Mapping) else (), kinds)
     categories = _by_name("categories", categories, indicators)
 
     keys = [name for name in (id, wave) if name is not None and name != ROW_ORDER]
     measured = [name for row in grid for name in row if name is not None]
-    missing = _by_name("missing", missing, [*measured, *kinds])
-    real = _by_name("real", real, [*keys, *measured, *kinds])
-    stored = read_columns(source, [*keys, *measured, *kinds], names, widths, sheet, encoding)
+    held: Lists = {name: list(filter(None, sources.get(name, [name]))) for name in kinds}
+    others = list(dict.fromkeys(column for each in held.values() for column in each))
+    missing = _by_column("missing", missing, [*measured, *others], held)
+    real = _by_column("real", real, [*keys, *measured, *others], held)
+    stored = read_columns(source, [*keys, *measured, *others], names, widths, sheet, encoding)
     dtypes = stored.cells.dtypes
     series = {name: [row[j] for row in grid if row[j]] for j, name in enumerate(indicators)}
-    listed = levels | {name: categories[each] for each in series for name in series[each]}
+    listed = {name: levels[each] for each in held for name in held[each]}
+    listed |= {name: categories[each] for each in series for name in series[each]}
     columns = _columns(stored, id, missing, real, listed, decimal)
     scored = np.any([columns[name].present for name in measured], axis=0)
     if id is not None:
@@ -128,10 +138,7 @@ def read_panel(
     rows = columns[measured[0]].cells.index
     person, persons, roster = _persons(columns.get(id), rows, wave, source)
     if wave is None:
-        when, axis = (
-            np.zeros(len(rows), int),
-            wide_waves(grid, times is None or len(_listed(times)) != len(grid)),
-        )
+        when, axis = np.zeros(len(rows), int), wide_waves(grid, untimed)
     elif wave == ROW_ORDER:
         when = pd.Series(person).groupby(person).cumcount().to_numpy()
         axis = wave_axis(range(1, when.max() + 2))
@@ -139,7 +146,8 @@ def read_panel(
         when, axis = long_waves(columns[wave], scored, None if waves is None else _listed(waves))
     shape = len(persons), len(axis), len(indicators)
     check_size(shape[1], MAX_WAVES, "waves", FEWER_WAVES)
-    check_cells(int(np.prod(shape)), f"cells in a panel of shape {shape}")
+    n_cells = shape[0] * shape[1] * (shape[2] + len(sources))
+    check_cells(n_cells, f"cells in a panel of shape {shape}")
     at = person[scored], when[scored]
     if id is not None:
         _check_once(columns[id].take(scored), *at, None if wave is None else axis.to_numpy())
@@ -159,8 +167,12 @@ def read_panel(
         "indicator": indicators,
     }
     for name, kind in kinds.items():
-        typed = covariate(columns[name], kind, levels[name], dtypes[name], name in stored.ordinal)
-        coords[name] = per_person(columns[name], typed, person)
+        typing = kind, levels[name], dtypes[held[name][0]], held[name][0] in stored.ordinal
+        if name in sources:
+            by_wave = [columns.get(column) for column in sources[name]]
+            coords[name] = per_wave(name, by_wave, typing, (person, when), shape[:2])
+        else:
+            coords[name] = per_person(columns[name], covariate(columns[name], *typing), person)
     panel = xr.DataArray(values, dims=DIMS, attrs=attrs)
     panel = _drop(panel.assign_coords(coords), listwise)  # The constructor would copy each label.
     panel["person"].encoding["roster"] = roster
@@ -190,8 +202,19 @@ def _by_name(option: str, given: Any, names: Iterable[str]) -> Lists:
     return {name: _listed(given.get(name, ())) for name in names}
 
 
-def _kinds(covariates: Names, **declared: Any) -> dict[str, str | None]:
-    kinds: dict[str, str | None] = dict.fromkeys(_listed(covariates))
+def _by_column(option: str, given: Any, columns: list[str], held: Lists) -> Lists:
+    """As `_by_name`, where a variable's name also stands for each of its columns."""
+    lists = _by_name(option, given, [*columns, *held])
+    spread = {column: lists[column] for column in columns}
+    for name in held.keys() - spread.keys():
+        spread |= {column: spread[column] + lists[name] for column in held[name]}
+    return spread
+
+
+def _kinds(covariates: Names, varying: Iterable[str], **declared: Any) -> dict[str, str | None]:
+    for name in set(_listed(covariates)) & set(varying):
+        raise InputError(f"{name!r} is both in covariates and in varying.", "Leave it out of one.")
+    kinds: dict[str, str | None] = dict.fromkeys([*_listed(covariates), *varying])
     for kind, names in declared.items():
         for name in _listed(names):
             if kinds.get(name):
@@ -286,9 +309,10 @@ def _drop(panel: xr.DataArray, listwise: bool) -> xr.DataArray:
     reasons: dict[str, Bools] = {"no value on any indicator": absent.all(axis=(1, 2))}
     if listwise:
         reasons["listwise deletion: an indicator is missing"] = absent[:, ~absent.all(0)].any(1)
-        reasons["listwise deletion: a covariate is missing"] = (
-            read_covariates(panel).isna().any(axis=1).to_numpy()
-        )
+        lacking = read_covariates(panel).isna().any(axis=1).to_numpy()
+        for gaps in (pd.isna(each.to_numpy()) for each in panel.coords.values() if each.ndim == 2):
+            lacking = lacking | gaps[:, ~gaps.all(axis=0)].any(axis=1)
+        reasons["listwise deletion: a covariate is missing"] = lacking
     kept, dropped = np.ones(len(panel), bool), {}
     for reason, applies in reasons.items():
         if ids := panel["person"].to_numpy()[kept & applies].tolist():

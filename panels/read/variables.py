@@ -80,10 +80,17 @@ def per_person(column: Column, values: Any, person: Any) -> xr.Variable:
     column.refuse(
         column.present & (numbers != first[person]),
         "differs from this person's earlier rows, but a covariate has one value a person.",
+        "If it has a value for each wave, read it with $varying.",
+        varying=[column.name],
     )
-    if not factor:
-        return xr.Variable("person", first, {"kind": "numeric"})
+    return described(("person",), first, values)
+
+
+def described(dims: tuple[str, ...], numbers: Floats, values: Any) -> xr.Variable:
+    """Make a coordinate of `numbers`, which are codes if `values` is a Categorical."""
+    if not isinstance(values, pd.Categorical):
+        return xr.Variable(dims, numbers, {"kind": "numeric"})
     levels = values.categories.tolist()
-    labels = np.array([*levels, np.nan], object)[np.nan_to_num(first, nan=-1).astype(int)]
+    labels = np.array([*levels, np.nan], object)[np.nan_to_num(numbers, nan=-1).astype(int)]
     kind = "ordered" if values.ordered else "unordered"
-    return xr.Variable("person", labels, {"kind": kind, "levels": levels})
+    return xr.Variable(dims, labels, {"kind": kind, "levels": levels})

@@ -31,9 +31,10 @@ def long_waves(column: Column, scored: Bools, order: Any) -> tuple[Any, xr.Varia
     A row that is not `scored`, such as REDCap's for enrolment, need not belong to a wave.
     """
     column.refuse(scored & ~column.present, "leaves the row without a wave.")
+    scored = column.cells.isin(column.cells[scored].unique()).to_numpy(bool)  # or in such a wave
     if order is not None:
-        column, rows = column.take(scored), scored
-        places, waves = _listed_waves(column, order)
+        rows = scored | column.present & column.holds(order)
+        places, waves = _listed_waves(column.take(rows), order)
     else:
         rows = column.present.copy()
         # An empty wave that has its place in time stays, or a chain would skip a step.
