@@ -26,9 +26,11 @@ dependencies:
   - pyarrow>=16
   - pydantic>=2.7
   - pyreadstat>=1.2
+  - python-docx>=1.1
   - pyyaml>=6
   - rich>=13.7
   - scipy>=1.13
+  - tomli-w>=1
   - xarray>=2025.7
   - xlrd>=2
   - zarr>=3.1.3

@@ -12,6 +12,7 @@ from ..errors import Explained
 from . import calibrate, cube, init, plan, report, run
 from .fit import commands as fit
 from .fit import trees
+from .fit.analysis import expanded
 from .options import as_flag
 
 app = App(
@@ -44,7 +45,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A batch job's locale may be plain ASCII.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments)
+        words = list(sys.argv[1:] if arguments is None else arguments)
+        if words[:1] == ["fit"]:
+            words[1:] = expanded(fit.app, words[1:])
+        app(words)
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:  # as under `| head`

@@ -26,6 +26,12 @@ def split(texts: Iterable[str]) -> list[str]:
     return [word.strip() for row in csv.reader(texts, skipinitialspace=True) for word in row]
 
 
+def assignment(text: str) -> tuple[str, str] | None:
+    """Part COLUMN=a,b. A label such as <=9 is no assignment."""
+    found = re.fullmatch(r"([^,]*[^,<>=])=(.+)", text)
+    return (found[1].strip(), found[2]) if found else None
+
+
 def numbers(option: str, texts: Iterable[str]) -> list[Any]:
     values = [typed(word) for word in split(texts)]
     for value in values:

@@ -8,7 +8,7 @@ from cyclopts import App, Group, Parameter
 
 from ..cautions import quietly
 from ..errors import InputError
-from .fit.commands import DATA, GMM, LTA, Gmm, Lta, read_outcome
+from .fit.commands import DATA, GMM, LTA, Gmm, Lta
 from .fit.data import Data
 from .fit.flags import keywords
 from .options import Listed, counts, numbers, split
@@ -97,7 +97,7 @@ def lta(
 ) -> None:
     """Fit a latent transition model to your data file, and plan from that."""
     pool = where_to.pool()  # A fault here should not wait for the fits.
-    fits = _fitted(data.read(file), "lta", keywords(model), assume, question)
+    fits = _fitted(data.read(file, model), "lta", keywords(model), assume, question)
     _answer(fits, question, where_to, pool)
 
 
@@ -114,7 +114,7 @@ def gmm(
 ) -> None:
     """Fit a growth mixture to your data file, and plan from that."""
     pool = where_to.pool()  # A fault here should not wait for the fits.
-    fits = _fitted(read_outcome(data, file), "gmm", keywords(model), assume, question)
+    fits = _fitted(data.read_outcome(file, model), "gmm", keywords(model), assume, question)
     _answer(fits, question, where_to, pool)
 
 
@@ -123,15 +123,15 @@ def _fitted(read: Any, kind: Any, model: Any, assume: str | None, question: Ques
     from ..models.selection.compare import compare
     from ..pipeline.planning.plan import assumed
 
-    (y, _, cluster), options = read, question.options()
+    (y, _, survey), options = read, question.options()
     effort = {name: options[name] for name in ("starts", "finals") if name in options}
     if assume is None:
-        result = compare(y, model=kind, cluster=cluster, **effort, **model)
+        result = compare(y, model=kind, **survey, **effort, **model)
         rivals = [assumed(result)]
     else:
         rivals = list(dict.fromkeys(counts(assume, "assume")))
     # Each alone, so that a population does not depend on which rivals are named with it.
-    fits = [compare(y, k, kind, cluster=cluster, **effort, **model).fits[k] for k in rivals]
+    fits = [compare(y, k, kind, **survey, **effort, **model).fits[k] for k in rivals]
     for fit in fits:
         print(
             f"{fit.n_classes} classes, fitted to {fit.n} persons: log-likelihood {fit.loglik:.3f}"

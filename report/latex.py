@@ -13,7 +13,7 @@ LATEX = str.maketrans(
     | {char: f"{{{char}}}" for char in "[]*"}  # At the start of a row, `\\` would take these.
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
-    | {"\N{NO-BREAK SPACE}": "~"}
+    | {"\N{NO-BREAK SPACE}": "~", "χ": r"$\chi$", "²": r"$^2$", "≤": r"$\leq$", "≥": r"$\geq$"}
 )
 # In points: a text 6.5 inches wide, a typical character at this size, and the gap between columns.
 PAGE, CHARACTER, GAP = 469, 4.5, 6

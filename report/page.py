@@ -3,7 +3,7 @@
 import base64
 import io
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 from os import PathLike
@@ -19,11 +19,12 @@ from .. import __version__
 from ..errors import InputError, check_choice
 from ..models.display import Format, rounded
 from .files import CONTROL, NUMERIC, csv_bytes, flat, json_bytes, records, write_folder
+from .journal import set_for_print, title_and_note
 from .latex import latex_bytes
 from .style import Draw, figure, render
 
 FIGURE_FORMATS = ("svg", "png", "pdf")
-PAGE_ROWS, TEXT_ROWS = 300, 60
+PAGE_ROWS, TEXT_ROWS, BRIEF_ROWS = 300, 60, 20
 PAGE_CELLS, OPEN_ROWS, PART_ROWS, MAX_PARTS = 60_000, 12, 45, 12  # of a table that has a view
 
 
@@ -31,6 +32,7 @@ PAGE_CELLS, OPEN_ROWS, PART_ROWS, MAX_PARTS = 60_000, 12, 45, 12  # of a table t
 class Note:
     text: str
     caution: bool = False
+    reach: Literal["text", "page", "paper"] = "text"  # The last is on the page and in Word.
 
     def __str__(self) -> str:
         return "Caution: " * self.caution + self.text
@@ -57,8 +59,14 @@ class Table:
     def n_rows(self) -> int:
         return len(self.frame if self.view is None else self.view)
 
-    def parts(self) -> list[tuple[str, pd.DataFrame]]:
-        """What the page shows. A long view is folded under titles, by its first column."""
+    def parts(self, labels: Mapping[Any, str] | None = None) -> list[tuple[str, pd.DataFrame]]:
+        """What the page shows. A long view is folded under titles, by its first column.
+
+        With the variables' `labels`, the table is set as in a journal.
+        """
+        if labels is not None and self.view is None:
+            cells = flat(self.printed(labels))
+            return [(f"Show the {len(cells):,} rows" * (len(cells) > PART_ROWS), cells)]
         cells = self.cells(PAGE_ROWS if self.view is None else PAGE_CELLS // self.cells(0).shape[1])
         if self.view is None or len(cells) <= (PART_ROWS if self.reach == "text" else OPEN_ROWS):
             return [("", cells)]
@@ -71,8 +79,22 @@ class Table:
         """The first rows, as text."""
         if self.view is not None:
             return flat(self.view.head(limit))
+        return flat(self._rounded(limit)).astype(str)
+
+    def printed(self, labels: Mapping[Any, str]) -> pd.DataFrame:
+        """The table as a journal sets it."""
+        if self.view is not None:
+            return self.view
+        return set_for_print(self._rounded(PAGE_ROWS).astype(str), self.every, labels)
+
+    @property
+    def printed_caption(self) -> str:
+        cut = self.view is None and self.n_rows > PAGE_ROWS
+        return self.caption + f" These are the first {PAGE_ROWS} of {self.n_rows:,} rows." * cut
+
+    def _rounded(self, limit: int) -> pd.DataFrame:
         head = self.frame.head(limit)
-        return flat(self.show(head) if self.show else rounded(head, self.every)).astype(str)
+        return self.show(head) if self.show else rounded(head, self.every)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +102,16 @@ class Plot:
     name: str
     caption: str
     draw: Draw
+    _kept: list[Any] = field(default_factory=list, init=False, repr=False)
 
     def figure(self) -> Any:
-        """Return the matplotlib Figure, to change or save as you like."""
-        return figure(self.draw)
+        """Return the matplotlib Figure. The report shows and saves it with your changes."""
+        if not self._kept:
+            self._kept.append(figure(self.draw))
+        return self._kept[0]
 
     def render(self, formats: Iterable[str] = ("svg",)) -> dict[str, bytes]:
-        return render(self.draw, formats)
+        return render(self._kept[0] if self._kept else figure(self.draw), formats)
 
     def _repr_svg_(self) -> str:
         return self.render()["svg"].decode()
@@ -109,6 +134,9 @@ class Report:
     sections: list[Section]
     about: dict[str, Any] = field(default_factory=dict)  # how it was made, for the page and JSON
     json: bool = True  # whether `save` repeats the notes and tables in one JSON file
+    # The variables' labels. A report that has these, even none, is set for a manuscript.
+    labels: Mapping[Any, str] | None = None
+    files: dict[str, bytes] = field(default_factory=dict)  # further ones to save, by name
 
     def _all(self, kind: type[Item]) -> Iterator[Item]:
         return (item for each in self.sections for item in each.items if isinstance(item, kind))
@@ -132,21 +160,41 @@ class Report:
         formats: Iterable[str] = ("svg", "png"),
         overwrite: bool = False,
     ) -> Path:
-        """Write the page, the JSON, the tables and the figures; return the page's path."""
+        """Write the page, the tables and the figures; return the page's path."""
         formats = check_formats(formats)
         drawn = {name: plot.render({"svg": 0, **formats}) for name, plot in self.plots.items()}
         written = {
             "report.html": self._html(drawn, whole=True).encode(),
             **({"results.json": self._json()} if self.json else {}),
             **{f"{name}.csv": csv_bytes(table) for name, table in self.tables.items()},
-            **{
-                f"{table.name}.tex": latex_bytes(table.view, table.caption)
-                for table in self._all(Table)
-                if table.view is not None
-            },
+            **self._typeset(drawn),
+            **self.files,
             **{f"{name}.{kind}": drawn[name][kind] for name in drawn for kind in formats},
         }
         return write_folder(folder, written, overwrite) / "report.html"
+
+    def _typeset(self, drawn: dict[str, dict[str, bytes]]) -> dict[str, bytes]:
+        """Return the tables for LaTeX, and for a manuscript everything in Word too."""
+        manuscript = self.labels is not None
+        tables = {
+            table.name: (table.printed_caption, table.printed(self.labels or {}))
+            for table in self._all(Table)
+            if table.view is not None or (manuscript and table.reach != "file")
+        }
+        written = {
+            f"{name}.tex": latex_bytes(cells, text) for name, (text, cells) in tables.items()
+        }
+        if manuscript:
+            from .word import word_bytes
+
+            methods = [note.text for note in self.notes if note.reach == "paper"]
+            images = [
+                (plot.caption, drawn[name]["png"])
+                for name, plot in self.plots.items()
+                if "png" in drawn[name]
+            ]
+            written["report.docx"] = word_bytes(self.title, methods, tables.values(), images)
+        return written
 
     def _json(self) -> bytes:
         content = {
@@ -171,6 +219,7 @@ class Report:
             is_note=lambda item: isinstance(item, Note),
             is_plot=lambda item: isinstance(item, Plot),
             version=__version__,
+            title_and_note=title_and_note,
             numeric=lambda cells: [all(map(NUMERIC.fullmatch, each)) for each in cells.values.T],
             images={name: base64.b64encode(each["svg"]).decode() for name, each in drawn.items()},
         )
@@ -179,9 +228,10 @@ class Report:
         return self._html({name: plot.render() for name, plot in self.plots.items()}, whole=False)
 
     def __repr__(self) -> str:
+        rows = TEXT_ROWS if self.labels is None else BRIEF_ROWS
         blocks = [f"{self.title}\n{'=' * len(self.title)}"]
         for section in self.sections:
-            if parts := [text for item in section.items if (text := _text(item))]:
+            if parts := [text for item in section.items if (text := _text(item, rows))]:
                 body = "\n".join(parts).strip("\n").replace("\n\n\n", "\n\n")
                 blocks.append(f"{section.title}\n{'-' * len(section.title)}\n{body}")
         # A name in a data file must not be able to steer the terminal.
@@ -196,12 +246,12 @@ def check_formats(formats: Iterable[str]) -> dict[str, None]:
     return kinds
 
 
-def _text(item: Note | Table | Plot) -> str:
-    if isinstance(item, Note):
-        return textwrap.fill(str(item), 100, subsequent_indent="  ", break_on_hyphens=False)
+def _text(item: Note | Table | Plot, rows: int) -> str:
     if isinstance(item, Plot) or item.reach != "text":
         return ""
-    cells, more = item.cells(TEXT_ROWS), item.n_rows - TEXT_ROWS
+    if isinstance(item, Note):
+        return textwrap.fill(str(item), 100, subsequent_indent="  ", break_on_hyphens=False)
+    cells, more = item.cells(rows), item.n_rows - rows
     grid, printed = rich.table.Table(box=None, pad_edge=False), io.StringIO()
     for name, column in cells.items():
         numeric = all(map(NUMERIC.fullmatch, column))

@@ -80,12 +80,13 @@ def figure(draw: Draw) -> Any:
     return result
 
 
-def render(draw: Draw, formats: Iterable[str]) -> dict[str, bytes]:
-    """Return a figure's file in each format."""
-    drawn, files = figure(draw), {}
+def render(drawn: Any, formats: Iterable[str]) -> dict[str, bytes]:
+    """Return a Figure's file in each format."""
+    files, engine = {}, drawn.get_layout_engine()
     with _styled():
         for kind in formats:
             drawn.savefig(buffer := io.BytesIO(), format=kind, metadata=UNDATED.get(kind))
             drawn.set_layout_engine("none")  # Laying out takes as long as drawing; do it once.
             files[kind] = buffer.getvalue()
+        drawn.set_layout_engine(engine)
     return files

@@ -1,10 +1,6 @@
 """`latentcube fit` and `latentcube indices`: a researcher's own data."""
 
-import logging
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -15,11 +11,16 @@ from ...cautions import quietly
 from ...errors import InputError, check_count
 from ...models.options import Effort, GmmOptions, GrowthOptions, LtaOptions
 from ..options import Listed, Switch, counts, numbers, split
-from .data import Data, Output
+from .data import Data
 from .flags import columns_of, flags_of, keywords
+from .session import Output, session
 from .steps import Steps, step_sections
 
-app = App(name="fit", help="Fit a model to your own data file.")
+app = App(
+    name="fit",
+    help="Fit a model to your own data file. latentcube fit ANALYSIS.toml takes the model, the "
+    "file and the options from an analysis file, and flags after it replace its keys.",
+)
 MODEL = Group("Model", sort_key=2)
 
 
@@ -72,16 +73,16 @@ def lta(
     out: Output = OUTPUT,
 ) -> None:
     """Latent transition analysis; with one wave, latent profile or class analysis."""
-    with session(out):
+    with session("lta", file, out, data, model, search, effort, steps) as deliver:
+        from ...report.fits.results import results
+
         y, covariates, survey = steps.needs(data).read(file, model)
         _refuse_idle(covariates, steps, model)
         later = steps.plan(covariates, y["wave"].to_numpy().tolist(), max(counts(search.classes)))
         result = search.compare(y, "lta", **survey, **keywords(model), **keywords(effort))
-        report = report_of(
-            file, result, y, covariates, search.show, data, model, search, effort, steps
-        )
+        report = results(result, y, covariates=covariates, classes=search.show)
         report.sections.extend(step_sections(later, result, search.show))
-        out.deliver(report)
+        deliver(report)
 
 
 @app.command
@@ -97,16 +98,16 @@ def gmm(
     out: Output = OUTPUT,
 ) -> None:
     """Growth mixture: hidden classes, each with its own trajectory."""
-    with session(out):
-        y, covariates, survey = read_outcome(steps.needs(data), file, model)
+    with session("gmm", file, out, data, model, search, effort, steps) as deliver:
+        from ...report.fits.results import results
+
+        y, covariates, survey = steps.needs(data).read_outcome(file, model)
         _refuse_idle(covariates, steps, model)
         later = steps.plan(covariates, [], max(counts(search.classes)))
         result = search.compare(y, "gmm", **survey, **keywords(model), **keywords(effort))
-        report = report_of(
-            file, result, y, covariates, search.show, data, model, search, effort, steps
-        )
+        report = results(result, y, covariates=covariates, classes=search.show)
         report.sections.extend(step_sections(later, result, search.show))
-        out.deliver(report)
+        deliver(report)
 
 
 @app.command
@@ -114,10 +115,11 @@ def growth(
     file: Path, /, *, data: Data = DATA, model: Growth = GROWTH, out: Output = OUTPUT
 ) -> None:
     """Latent growth curve, with linear against quadratic and equal against free residuals."""
-    with session(out):
+    with session("growth", file, out, data, model) as deliver:
         from ...models.growth.fit import fit_growth
+        from ...report.fits.results import results
 
-        y, covariates, survey = read_outcome(data, file, model)
+        y, covariates, survey = data.read_outcome(file, model)
         if idle := [name for name in covariates if name not in columns_of(model)[0]]:
             raise InputError(
                 f"No part of the model names {idle[0]!r}, so it would go unused.",
@@ -125,7 +127,7 @@ def growth(
                 option="covariates",
             )
         result = fit_growth(y, **survey, **keywords(model))
-        out.deliver(report_of(file, result, y, covariates, None, data, model))
+        deliver(results(result, y, covariates=covariates))
 
 
 def indices(
@@ -152,7 +154,8 @@ def indices(
         attrition: Persons dropped out, for the guideline.
         abic: aBIC with (n + 2) / 24, as Sclove and Mplus have it, or the paper's (n - 2) / 24.
     """
-    with session(out):
+    out.check()
+    with quietly():
         from ...models.selection.enumeration import compare_indices
         from ...report.fits.results import results
 
@@ -169,17 +172,6 @@ def indices(
         out.deliver(results(result))
 
 
-@contextmanager
-def session(out: Output) -> Iterator[None]:
-    """Check the output first, and show progress on a terminal."""
-    if sys.stderr.isatty():
-        logging.basicConfig(format="%(message)s")
-        logging.getLogger("latentcube.models").setLevel(logging.INFO)
-    with quietly():  # They are printed.
-        out.check()
-        yield
-
-
 def _refuse_idle(covariates: Any, steps: Steps, model: Any) -> None:
     """A column that is read but enters no model would pass for one that was controlled for."""
     used = [*split(steps.needs(DATA).covariates), *chain(*columns_of(model))]
@@ -190,27 +182,3 @@ def _refuse_idle(covariates: Any, steps: Steps, model: Any) -> None:
             predictors=idle,
             distal=idle,
         )
-
-
-def read_outcome(data: Data, file: Path, *flags: Any) -> tuple[Any, Any, dict[str, Any]]:
-    y, covariates, survey = data.read(file, *flags)
-    if y.sizes["indicator"] > 1:
-        raise InputError(
-            f"A growth model has one outcome, but {y.sizes['indicator']} are named. Wide data: "
-            "--waves y1,y2,y3. Long data: --id id --wave wave --outcome y."
-        )
-    return y, covariates, survey
-
-
-def report_of(
-    file: Path, result: Any, y: Any, covariates: Any, show: int | None, *options: Any
-) -> Any:
-    """Record the file's name and the options, so that the results can be made again."""
-    from ...report.fits.results import results
-
-    report = results(result, y, covariates=covariates, classes=show)
-    report.about["file"] = file.name
-    for name, value in (item for each in options for item in asdict(each).items()):
-        if value not in (None, (), []):
-            report.about[name] = "; ".join(value) if isinstance(value, tuple) else value
-    return report

@@ -1,6 +1,5 @@
-"""The options for reading a data file and for writing a fit's results."""
+"""The options for reading a data file."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from ...errors import InputError
+from ...errors import InputError, check_choice
 from ...models.options import Sampling
-from ..options import Listed, Switch, numbers, split, typed
+from ..options import Listed, Switch, assignment, numbers, split, typed
 from .flags import columns_of
 
 AMOUNTS = ("weights", "frequencies")
@@ -20,8 +19,8 @@ def _assignments(texts: Iterable[str]) -> tuple[list[str], dict[str, list[str]]]
     """Part plain lists from those of the form COLUMN=a,b."""
     plain, named = list[str](), dict[str, list[str]]()
     for text in texts:
-        if assigned := re.fullmatch(r"([^,]*[^,<>=])=(.+)", text):
-            named.setdefault(assigned[1].strip(), []).extend(split([assigned[2]]))
+        if assigned := assignment(text):
+            named.setdefault(assigned[0], []).extend(split([assigned[1]]))
         else:
             plain += split([text])
     return plain, named
@@ -61,6 +60,8 @@ class Data:
     """Covariates whose numbers are mere codes."""
     numeric: Listed = ()
     """Covariates that are numbers, whatever their value labels."""
+    label: Listed = ()
+    """A column's name in tables and figures, as 'a=Enjoys science'; by default the file's label."""
     cluster: str | None = None
     """A column, such as the school, that robust errors and tests allow for."""
     weights: str | None = None
@@ -144,35 +145,26 @@ class Data:
             encoding=self.encoding,
             decimal=self.decimal,
         )
+        y.attrs["labels"] = y.attrs.get("labels", {}) | self._labels(y)
         return y, read_covariates(y)[named], survey
 
+    def read_outcome(self, file: Path, *flags: Any) -> tuple[Any, Any, dict[str, Any]]:
+        """As `read`, for a growth model."""
+        y, covariates, survey = self.read(file, *flags)
+        if y.sizes["indicator"] > 1:
+            raise InputError(
+                f"A growth model has one outcome, but {y.sizes['indicator']} are named. Wide data: "
+                "--waves y1,y2,y3. Long data: --id id --wave wave --outcome y."
+            )
+        return y, covariates, survey
 
-@Parameter(name="*", group=Group("Output", sort_key=4))
-@dataclass(frozen=True, kw_only=True)
-class Output:
-    output: Annotated[Path | None, Parameter(alias="-o")] = None
-    """A new folder for the page, the figures, and the tables as CSV and JSON."""
-    formats: str = "svg,png"
-    """The figures' formats, from svg, png and pdf."""
-    overwrite: Switch = False
-    """Replace the results that the folder holds."""
-
-    def check(self) -> None:
-        """Fail before the work, not after it."""
-        from ...report.files import check_folder
-        from ...report.page import check_formats
-
-        check_formats(split([self.formats]))
-        if self.output is not None:
-            check_folder(self.output, self.overwrite)
-
-    def deliver(self, report: Any) -> None:
-        """Save first, so that a closed pipe loses nothing; print even if saving fails."""
-        closing = "Add -o FOLDER for the figures, all the tables, and a page that holds them."
-        try:
-            if self.output is not None:
-                closing, formats = "", split([self.formats])
-                page = report.save(self.output, formats=formats, overwrite=self.overwrite)
-                closing = f"Open {page}. The tables and figures are beside it."
-        finally:
-            print(f"{report}\n\n{closing}")
+    def _labels(self, y: Any) -> dict[str, str]:
+        names = [*y["indicator"].to_numpy().tolist(), *(c for c in y.coords if c not in y.dims)]
+        labels = {}
+        for text in self.label:
+            name, _, label = (part.strip() for part in text.partition("="))
+            if not label:
+                raise InputError(f"--label is {text!r}; write one 'NAME=LABEL' for each flag.")
+            check_choice("A name in --label", name, names)
+            labels[name] = label
+        return labels

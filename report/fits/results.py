@@ -49,7 +49,7 @@ def results(
         sections = [enumeration_section(result, fit.n_classes), *mixture_sections(fit)]
         title, panel = fit.analysis, fit.model.panel
     elif isinstance(result, Enumeration):
-        return Report("Fit indices", [enumeration_section(result)])
+        return Report("Fit indices", [enumeration_section(result)], labels={})
     elif isinstance(result, MixtureFit):
         title, panel, sections = result.analysis, result.model.panel, mixture_sections(result)
     elif isinstance(result, GrowthFit):
@@ -61,7 +61,7 @@ def results(
     else:
         raise InputError(f"Pass a fit, a tree or a comparison, not {type(result).__name__}.")
     data = data_section(panel, y, covariates, plot=isinstance(result, GrowthFit | Tree))
-    return Report(title, [data, *sections, *map(step_section, steps)])
+    return Report(title, [data, *sections, *map(step_section, steps)], labels={})
 
 
 def shown_fit(result: Comparison, classes: int | None) -> Any:
