@@ -38,6 +38,7 @@ class Panel:
     dropped: NDArray[Any]  # the persons without any value
     roster: Roster = field(default_factory=Roster)
     categories: dict[Any, list[Any]] = field(default_factory=dict)  # labels of codes 0, 1, ...
+    labels: dict[Any, str] = field(default_factory=dict)  # of variables, from SPSS or Stata
     nominal: Sequence[Any] = ()  # the indicators whose categories are in no known order
     columns: dict[Any, Any] = field(default_factory=dict)  # per-person values that came with it
     spaced: bool = True  # False where the waves' numbers only give their order
@@ -174,6 +175,7 @@ def _from_xarray(y: xr.DataArray) -> Panel:
         panel,
         roster=_roster(y, labels["person"]) if "person" in labels else Roster(),
         categories=y.attrs.get("categories", {}),
+        labels=y.attrs.get("labels", {}),
         nominal=y.attrs.get("nominal", ()),
         columns={name: each[panel.kept] for name, each in person_columns(y).items()},
         varying={name: each.to_numpy()[panel.kept] for name, each in varying.items()},

@@ -72,6 +72,7 @@ def _read_labelled(path: Path, wanted: list[str], encoding: str | None) -> Store
         cells[stored].set_axis(wanted, axis=1).set_axis(cells.index + 1),
         {name: meta.variable_value_labels.get(own, {}) for name, own in pairs},
         [name for name, own in pairs if meta.variable_measure[own] == "ordinal"],
+        {name: title for name, own in pairs if (title := meta.column_names_to_labels.get(own))},
     )
 
 

@@ -25,6 +25,7 @@ class Stored:
     cells: pd.DataFrame  # indexed by the row numbers that the user sees
     labels: dict[str, dict[Any, str]] = field(default_factory=dict)  # SPSS and Stata value labels
     ordinal: Sequence[str] = ()  # the columns that SPSS marks so
+    titles: dict[str, str] = field(default_factory=dict)  # SPSS and Stata variable labels
     semicolons: bool = False  # They separate the fields where the comma is the decimal mark.
 
 

@@ -92,7 +92,8 @@ def read_panel(
         A workbook's sheet, the text's encoding, and the decimal mark, where these are in doubt.
 
     `attrs["dropped"]` maps each reason to the ids dropped for it, and `attrs["categories"]` each
-    categorical indicator to its labels. `read_covariates` returns the covariates.
+    categorical indicator to its labels. `attrs["labels"]` holds the variable labels of an SPSS or
+    Stata file. `read_covariates` returns the covariates.
     """
     check_choice("decimal", decimal, (None, ".", ","))
     indicators = [str(name) for name in _listed(indicators)]
@@ -155,6 +156,9 @@ def read_panel(
     attrs = _categories(
         categories, {name: [columns[c] for c in series[name]] for name in series}, dtypes
     )
+    titles = {name: stored.titles.get(own[0]) for name, own in (series | held).items()}
+    if any(titles.values()):
+        attrs["labels"] = {name: title for name, title in titles.items() if title}
     values = np.full(shape, np.nan)
     for step, row in enumerate(grid):  # Long data have one step, and wide data no `when`.
         for place, (indicator, name) in enumerate(zip(indicators, row, strict=True)):

@@ -203,3 +203,11 @@ def test_terms_mix_fixed_and_varying_columns_and_their_interactions(long):
     assert len(align_terms(["age:sex"], panel, "x", varying=False)) == N
     with pytest.raises(lc.InputError, match="'stress' varies over waves"):
         align_terms(["age:stress"], panel, "x", varying=False)
+
+
+def test_variable_labels_follow_their_variables(wide, tmp_path):
+    labels = {"y1": "Score, autumn", "y2": "Score, spring", "stress1": "Stress", "sex1": "Sex"}
+    pyreadstat.write_sav(wide, tmp_path / "wide.sav", column_labels=labels)
+    options = {"covariates": ["sex1", "age1"], "varying": columns("stress")}
+    panel = as_panel(lc.read_panel(tmp_path / "wide.sav", **WIDE, **options), "wave")
+    assert panel.labels == {"y": "Score, autumn", "sex1": "Sex", "stress": "Stress"}
