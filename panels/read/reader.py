@@ -156,7 +156,7 @@ def read_panel(
     attrs = _categories(
         categories, {name: [columns[c] for c in series[name]] for name in series}, dtypes
     )
-    titles = {name: stored.titles.get(own[0]) for name, own in (series | held).items()}
+    titles = {name: stored.titles.get(str(own[0])) for name, own in (series | held).items()}
     if any(titles.values()):
         attrs["labels"] = {name: title for name, title in titles.items() if title}
     values = np.full(shape, np.nan)
