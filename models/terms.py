@@ -26,7 +26,9 @@ class Variable:
     typical: list[Any]  # its values if they are few, or else its mean and one SD either side
 
     @classmethod
-    def of(cls, name: Any, column: pd.Series, role: str) -> "Variable":
+    def of(
+        cls, name: Any, column: pd.Series, role: str, weights: Floats | None = None
+    ) -> "Variable":
         """Take the kind from a column that has no missing values, and check that it varies."""
         column = column.infer_objects()
         numeric = column.dtype.kind in "iuf"
@@ -45,7 +47,8 @@ class Variable:
                 f"{len(column):,} persons who can be used."
             )
         if numeric:
-            spread = values.mean() + values.std(ddof=1) * np.array([-1, 0, 1])
+            sd = np.sqrt(np.cov(values, aweights=weights))
+            spread = np.average(values, weights=weights) + sd * np.array([-1, 0, 1])
             return cls(name, role, None, distinct if len(distinct) <= 3 else spread.tolist())
         if len(distinct) > min(MAX_TERMS, max(2, len(column) / 2)):
             raise InputError(
@@ -98,17 +101,26 @@ class Terms:
     basis: Floats  # `basis @ values` is orthonormal
 
     @classmethod
-    def of(cls, table: pd.DataFrame, role: str = "Predictor") -> "Terms":
-        """Code the complete rows of a table, such as one from `panels.persons.align_terms`."""
+    def of(
+        cls, table: pd.DataFrame, role: str = "Predictor", weights: Floats | None = None
+    ) -> "Terms":
+        """Code the complete rows of a table, such as one from `panels.persons.align_terms`.
+
+        With `weights` for its rows, means and the basis are those of the weighted sample.
+        """
         if table.shape[1] == 0:
             raise InputError(f"{role.lower()}s has no columns.")
         interactions = table.attrs.get("interactions", ())
+        if weights is not None:
+            weights = weights[table.notna().all(axis=1).to_numpy()]
         scarcest, table = table.count().idxmin(), table.dropna()
         if table.empty:
             raise InputError(
                 f"Nobody has every {role.lower()}; {scarcest!r} lacks the most values."
             )
-        predictors = {name: Variable.of(name, column, role) for name, column in table.items()}
+        predictors = {
+            name: Variable.of(name, column, role, weights) for name, column in table.items()
+        }
         names, owners, products = [INTERCEPT], list[Any]([INTERCEPT]), dict[int, Any]()
 
         def add(owner: Any, term: str) -> None:
@@ -130,7 +142,9 @@ class Terms:
                 products[len(names)] = terms
                 add(":".join(factors), ":".join(names[i] for i in terms))
         values = _read(table, predictors, products)
-        return cls(predictors, names, owners, products, values, _basis(values, names, role))
+        return cls(
+            predictors, names, owners, products, values, _basis(values, names, role, weights)
+        )
 
     @property
     def effects(self) -> list[Any]:
@@ -181,15 +195,20 @@ def _multiplied(main: Floats, products: dict[int, tuple[int, ...]]) -> Floats:
     return np.concatenate([main, *(main[list(each)].prod(0)[None] for each in products.values())])
 
 
-def _basis(values: Floats, names: list[str], role: str) -> Floats:
+def _basis(values: Floats, names: list[str], role: str, weights: Floats | None) -> Floats:
     """Return the matrix that makes `values` orthonormal, so that no result rests on units."""
-    centre, scale = values.mean(axis=1), values.std(axis=1)
+    shares = np.ones(values.shape[1]) if weights is None else weights
+    shares = shares / shares.sum()
+    centre, scale = values @ shares, values.std(axis=1)
     centre[0], scale[0] = 0, 1
+    scale[scale == 0] = 1  # An interaction's cell may be empty, which the next test names.
     z = (values.T - centre) / scale
-    r: Any = np.linalg.qr(z / np.sqrt(len(z)), mode="r")
+    r: Any = np.linalg.qr(z * np.sqrt(shares)[:, None], mode="r")
     for j in np.flatnonzero(np.abs(np.diag(r)) < COLLINEAR)[:1]:
-        weights = np.linalg.solve(r[:j, :j], r[:j, j])
-        others = [names[i] for i in np.flatnonzero(np.abs(weights) > 100 * COLLINEAR)]
+        slopes = np.linalg.solve(r[:j, :j], r[:j, j])
+        others = [names[i] for i in np.flatnonzero(np.abs(slopes) > 100 * COLLINEAR)]
+        if not others:
+            raise InputError(f"{role} {names[j]!r} is 0 for everyone.", "Leave it out.")
         raise InputError(
             f"{role} {names[j]!r} is collinear with {', '.join(map(repr, others))}: "
             "their effects cannot be told apart. Leave one of them out."

@@ -29,7 +29,8 @@ class Classifier:
         n_waves, n_classes, n = self.own.shape
         n_stages = fit.model.n_stages
         self.stages = np.eye(n_stages)[np.arange(n_waves) % n_stages]  # (wave, stage)
-        shares = self.stages @ (self.stages.T @ self.posterior.mean(axis=2))
+        self.weights = fit.survey.weighted(np.ones(n))
+        shares = self.stages @ (self.stages.T @ (self.posterior @ self.weights))
         modal = (shares[..., None] * self.own).argmax(axis=1, keepdims=True)
         self.modal = 1.0 * (modal == np.arange(n_classes)[:, None])
         # (wave, person, value). A growth mixture has one wave, which holds all its values.
@@ -47,9 +48,9 @@ class Classifier:
     def carry(self, steps: Sequence[tuple["Assignment", Equations]]) -> Iterator[Floats]:
         """Yield (person, equation): what each adds to a later step through the earlier ones.
 
-        Adding the result to the step's own scores is the sandwich of the stacked equations. The
-        assignments are held still: the equations are unbiased under any rule, so the rule's noise
-        has no effect. Steps come together so that they share the passes over the data.
+        Adding the result to the step's own weighted scores is the sandwich of the stacked
+        equations. The assignments are held still: the equations are unbiased under any rule, so the
+        rule's noise has no effect. Steps come together so that they share the passes over the data.
         """
         inference = self.fit.inference
         if np.isnan(covariance := inference.covariance).any():
@@ -69,7 +70,7 @@ class Classifier:
             by_errors = [equations(each.errors + nudge, self.own) for nudge in nudges]
             result = inference.scores @ (covariance @ ((by_theta - here) / STEP))
             result += each.influence().T @ ((np.reshape(by_errors, (-1, len(here))) - here) / STEP)
-            yield result
+            yield self.fit.survey.weighted(result)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,7 @@ class Assignment:
         return self.errors_at(self.classifier.posterior)
 
     def errors_at(self, posterior: Floats) -> Floats:
+        posterior = posterior * self.classifier.weights
         joint = np.zeros((*posterior.shape[:2], posterior.shape[1]))
         for wave in np.flatnonzero(self.assigned.any(axis=1)):
             joint[wave] = posterior[wave] * self.assigned[wave] @ self.classifier.modal[wave].T
@@ -101,12 +103,13 @@ class Assignment:
         return self.stages.T @ (posterior @ self.counted[..., None])[..., 0]
 
     def influence(self) -> Floats:
-        """Return (entry of `errors`, person): how far each person moves it."""
+        """Return (entry of `errors`, person): how far each unit of a person's weight moves it."""
         posterior, classes = (
             self.classifier.posterior,
             self.classifier.modal * self.assigned[:, None],
         )
-        sizes, out = self._sizes(posterior), np.empty((self.errors.size, posterior.shape[2]))
+        sizes = self._sizes(posterior * self.classifier.weights)
+        out = np.empty((self.errors.size, posterior.shape[2]))
         for row, (stage, k, w) in zip(out, np.ndindex(self.errors.shape), strict=True):
             excess = classes[:, w] - self.errors[stage, k, w] * self.counted
             row[:] = self.stages[:, stage] @ (posterior[:, k] * excess) / sizes[stage, k]

@@ -10,14 +10,14 @@ from scipy.linalg import block_diag, helmert
 
 from ...cautions import Caution, warn
 from ...errors import FitError, InputError, check_choice
-from ...kernels.arrays import Bools, Floats, Ints
+from ...kernels.arrays import Bools, Floats
 from ...panels.persons import align, align_terms
 from ...panels.survey import Survey
 from ..mixture.fit import MixtureFit
-from ..sandwich import few_clusters, sandwich
+from ..sandwich import few_clusters
 from ..terms import Terms, Variable
 from .assignment import Assignment, Classifier
-from .steps import Estimates, Listing, Step, check_step, count_clusters
+from .steps import Estimates, Listing, Step, check_step, deviations, survey_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,13 +93,14 @@ def fit_distal(
             classes. Persons who lack one are left out.
         wave: in a transition model, the wave whose classes are compared; by default the last.
             Persons with no values at that wave are left out.
-        cluster: a label for each person, such as the school; by default the fit's.
+        cluster: a label for each person, such as the school; by default the fit's. The fit's
+            weights and strata always apply.
         level: of the intervals.
 
     Raises:
         FitError: if the classes are not identified, or one of them is never assigned.
     """
-    codes = check_step(fit, cluster, level)
+    survey = check_step(fit, cluster, level)
     table = align(outcomes, fit.model.panel, "outcomes")
     if table.shape[1] == 0:
         raise InputError("outcomes has no columns.")
@@ -124,10 +125,9 @@ def fit_distal(
     differences = unit[pairs[:, 0]] - unit[pairs[:, 1]]
     means: dict[str, pd.DataFrame] = {}
     pairwise: dict[str, pd.DataFrame] = {}
-    tests, slopes, out_of_range, n_clusters = {}, {}, [], np.inf
+    tests, slopes, out_of_range = {}, {}, []
     for (name, column), outcome, scores in zip(table.items(), coded, carried, strict=True):
-        estimates, parts, values = outcome.estimates(scores, codes), outcome.parts, outcome.values
-        n_clusters = min(n_clusters, estimates.n_clusters)
+        estimates, parts, values = outcome.estimates(scores, survey), outcome.parts, outcome.values
         of_means, of_slopes = np.split(np.eye(outcome.coefficients.shape[1]), [fit.n_classes])
         for part, own in zip(parts, np.eye(len(parts)), strict=True):
             for tables, rows, labels in (means, unit, [classes]), (pairwise, differences, pairs.T):
@@ -148,7 +148,7 @@ def fit_distal(
     result = DistalFit(
         fit=fit,
         level=level,
-        n_clusters=n_clusters,
+        survey=min((survey.take(each.used) for each in coded), key=lambda own: own.n_clusters),
         wave=wave,
         n=n,
         means=pd.concat(means, names=["outcome", "class"]).drop(columns="p"),
@@ -195,15 +195,17 @@ class _Outcome:
                 f"Class {k} is the most likely class of hardly anyone who has {name!r}, so its "
                 "mean cannot be estimated."
             )
-        self.terms = None if covariates is None else Terms.of(covariates[self.used], "Covariate")
+        self.terms, sampling = None, classifier.weights[self.used]
         self.x = np.empty((0, self.used.sum()))  # (term, person), centred
-        if self.terms is not None:
+        if covariates is not None:
+            self.terms = Terms.of(covariates[self.used], "Covariate", sampling)
             self.x = self.terms.basis[1:] @ self.terms.values
-        modal = classifier.modal[present.any(axis=1).argmax()][:, self.used]
+        modal = classifier.modal[present.any(axis=1).argmax()][:, self.used] * sampling
         self.weights = np.linalg.inv(self.assignment.errors[0].T) @ modal  # (class, person)
 
-        design, crossed = np.vstack([self.weights, self.x]), self.weights @ self.x.T
-        squares = [[np.diag(self.weights.sum(axis=1)), crossed], [crossed.T, self.x @ self.x.T]]
+        weighted_x = self.x * sampling
+        design, crossed = np.vstack([self.weights, weighted_x]), self.weights @ self.x.T
+        squares = [[np.diag(self.weights.sum(axis=1)), crossed], [crossed.T, weighted_x @ self.x.T]]
         self.bread = np.linalg.inv(np.block(squares))
         self.coefficients = self.values @ design.T @ self.bread  # (part, coefficient)
         means, slopes = np.split(self.coefficients, [len(modal)], axis=1)
@@ -217,11 +219,11 @@ class _Outcome:
         sums = np.einsum("ka,pkat->pkt", np.linalg.inv(errors[0].T), self.sums)
         return np.hstack([sums[..., 0], sums[..., 1:].sum(axis=1)]).ravel()
 
-    def estimates(self, carried: Floats, cluster: Ints | None) -> Estimates:
+    def estimates(self, carried: Floats, survey: Survey) -> Estimates:
         """Add the outcome's own scores to those that are carried, and make the sandwich."""
         by_mean = self.weights * self.residuals
         scores = np.hstack([by_mean, by_mean.sum(axis=1, keepdims=True) * self.x])
         carried[self.used] += scores.reshape(self.coefficients.size, -1).T
-        bread = block_diag(*[self.bread] * len(self.parts))
-        covariance = sandwich(bread, carried, Survey(cluster=cluster).take(slice(None)))
-        return Estimates(self.coefficients.ravel(), covariance, count_clusters(cluster, self.used))
+        influence = deviations(survey, carried) @ block_diag(*[self.bread] * len(self.parts))
+        freedom = survey_of(survey, self.used).degrees_of_freedom
+        return Estimates(self.coefficients.ravel(), influence.T @ influence, freedom)

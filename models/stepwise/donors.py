@@ -10,7 +10,7 @@ from .regression import Cases, Regression, climb
 DONORS = 25
 
 
-def guesses(terms: Terms, values: Floats, posterior: Floats) -> Cases:
+def guesses(terms: Terms, values: Floats, posterior: Floats, weights: Floats) -> Cases:
     """Return cases for the persons who lack some of `values` (term, person), one for each donor.
 
     The donors are the complete persons who are nearest in what the known terms predict of the
@@ -33,12 +33,12 @@ def guesses(terms: Terms, values: Floats, posterior: Floats) -> Cases:
         donors[rows] = nearest[1]
     filled = np.where(missing[:, persons, None], pool[:, donors], values[:, persons, None])
     signs = np.vstack([*posterior, scaled.T[~missing.any(axis=1)]])
-    weights = 1 / _chance(complete, signs)[complete][donors]
+    chances = (weights / _chance(complete, signs, weights))[complete][donors]
     x = np.tensordot(terms.basis, terms.multiplied(filled), 1)
-    return Cases(persons, x, weights / weights.mean(1, keepdims=True))
+    return Cases(persons, x, chances / chances.mean(1, keepdims=True))
 
 
-def _chance(complete: Bools, signs: Floats) -> Floats:
+def _chance(complete: Bools, signs: Floats, weights: Floats) -> Floats:
     """Return each person's chance of being complete, by a logit on `signs` (term, person).
 
     Donors count by its inverse, as a class that often lacks a predictor has too few of them.
@@ -46,5 +46,6 @@ def _chance(complete: Bools, signs: Floats) -> Floats:
     x = np.vstack([np.ones(len(complete)), signs])
     size, evidence = len(x), 1.0 * np.array([[~complete, complete]])
     axes, blocks = np.eye(size)[None, None], Cases.known(np.arange(len(complete)), x).blocks()
-    logit = climb(Regression(np.zeros(size), axes, np.full(size, 0.1), blocks, evidence))[0]
+    start, precision, barred = np.zeros(size), np.full(size, 0.1), np.zeros((1, 2), bool)
+    logit = climb(Regression(start, axes, precision, blocks, evidence, weights, barred))[0]
     return np.concatenate([part.prior[0, 1] for part in logit.parts])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...kernels.arrays import Floats
+from ...kernels.arrays import Bools, Floats
 from ..terms import Terms
 from .regression import RIDGE, Cases, Regression, climb
 
@@ -21,6 +21,7 @@ class Effects:
     """
 
     start: Floats  # (row, class): the fit's own probabilities
+    barred: Bools  # (row, class): those that it fixes at zero
     terms: Terms
     on_transitions: list[int]  # terms
     by_origin: bool
@@ -58,7 +59,7 @@ class Effects:
     def _n_slopes(self) -> list[int]:
         return [span.shape[1] for _, span in self._each]
 
-    def regression(self, blocks: list[Cases], evidence: Floats) -> Regression:
+    def regression(self, blocks: list[Cases], evidence: Floats, weights: Floats) -> Regression:
         """Return the model at the fit's probabilities, with no effects and no prior on them."""
         n_terms = len(self.terms.names)
         intercepts = np.kron(np.eye(self._n_intercepts), np.eye(n_terms, 1))
@@ -67,7 +68,7 @@ class Effects:
         logs = np.log(self.start + 0.02)  # At zero a probability has no slope to leave by.
         values = np.r_[(logs[:, 1:] - logs[:, :1]).ravel(), np.zeros(sum(self._n_slopes))]
         axes = axes.reshape(len(logs), -1, n_terms, len(values))
-        return Regression(values, axes, self.precision(0.0), blocks, evidence)
+        return Regression(values, axes, self.precision(0.0), blocks, evidence, weights, self.barred)
 
     def precision(self, by_effect: Floats | float) -> Floats:
         """Return (free,): the precision of a prior that has this one for each effect's slopes."""

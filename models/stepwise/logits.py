@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.arrays import Floats
+from ...kernels.arrays import Bools, Floats
 
 FLOOR = 1e-40  # of a probability, so that no path is impossible
 
@@ -20,14 +20,15 @@ class Move(NamedTuple):
     """The way into one wave. The first wave is entered from a single origin."""
 
     rows: slice
-    origin: Floats  # (origin, case): the posterior at the wave before
+    origin: Floats  # (origin, case): the weighted posterior at the wave before
     chance: Floats  # (origin, target, case): of each target, given the origin and all evidence
 
 
-def probabilities(coefficients: Floats, x: Floats) -> Floats:
-    """Return (row, class, person), for terms `x` (term, person)."""
+def probabilities(coefficients: Floats, x: Floats, barred: Bools) -> Floats:
+    """Return (row, class, person), for terms `x` (term, person); 0 where (row, class) is barred."""
     odds = np.zeros((len(coefficients), coefficients.shape[1] + 1, x.shape[1]))
     odds[:, 1:] = coefficients @ x
+    odds[barred] = -np.inf
     odds -= odds.max(axis=1, keepdims=True)
     np.exp(np.maximum(odds, np.log(FLOOR), out=odds), out=odds)
     odds /= odds.sum(axis=1, keepdims=True)
@@ -48,11 +49,13 @@ class Logits:
     coefficients: Floats
     x: Floats  # (term, case)
     evidence: Floats  # (wave, class, case): the likelihood of each class, up to a factor
+    barred: Bools  # (row, class): the probabilities that are fixed at zero
+    weights: Floats  # (person,)
     copies: int = 1  # cases a person, whose likelihood is the mean of theirs
 
     @cached_property
     def prior(self) -> Floats:
-        return probabilities(self.coefficients, self.x)
+        return probabilities(self.coefficients, self.x, self.barred)
 
     @cached_property
     def _backward(self) -> tuple[Floats, list[Floats]]:
@@ -73,16 +76,16 @@ class Logits:
 
     @property
     def loglik(self) -> float:
-        return float(np.sum(self._casewise - np.log(self.copies)))
+        return float(self.weights @ (self._casewise[:, 0] - np.log(self.copies)))
 
     @cached_property
-    def weights(self) -> Floats:
-        """(case,): the posterior of each among its person's."""
-        return np.exp(self._backward[0] - self._casewise).ravel()
+    def case_weights(self) -> Floats:
+        """(case,): each person's weight, shared among their cases by the posterior."""
+        return (self.weights[:, None] * np.exp(self._backward[0] - self._casewise)).ravel()
 
     @cached_property
     def moves(self) -> list[Move]:
-        chances, origins = self._backward[1], [self.weights[None]]
+        chances, origins = self._backward[1], [self.case_weights[None]]
         for chance in chances[:-1]:
             origins.append(np.einsum("jn,jkn->kn", origins[-1], chance))
         rows = [rows_into(wave, self.prior) for wave in range(len(chances))]
@@ -109,7 +112,7 @@ class Logits:
 
     @property
     def scores(self) -> Floats:
-        """(coefficient, person)."""
+        """(coefficient, person), with the weights in them."""
         by_case = self._by_term(self._residuals).reshape(self.coefficients.size, -1, self.copies)
         return by_case.sum(axis=2)
 
@@ -142,4 +145,4 @@ class Logits:
                     score = np.eye(n_classes)[:, 1:, None] - prior[j]
                     past[:, block] += self._by_term((origin[j] * chance[j])[:, None] * score)
         scores = self.scores
-        return scores @ scores.T - half - half.T
+        return scores / self.weights @ scores.T - half - half.T

@@ -11,9 +11,7 @@ from ...cautions import warn
 from ...errors import FitError, InputError, LimitError, check_choice, check_count
 from ...kernels.arrays import Bools, Floats
 from ...panels.persons import align_terms
-from ...panels.survey import Survey
 from ..mixture.fit import MixtureFit
-from ..sandwich import sandwich
 from ..terms import Terms
 from .assignment import Assignment, Classifier
 from .donors import DONORS, guesses
@@ -21,8 +19,8 @@ from .effects import Effects
 from .logits import FLOOR
 from .predictors_fit import PredictorFit
 from .ratio import RatioTests
-from .regression import Cases, Regression, climb, standardised
-from .steps import Estimates, check_step, count_clusters
+from .regression import Cases, Regression, climb
+from .steps import Estimates, check_step, deviations, survey_of
 
 MIN_COMPLETE = 20  # persons a class, for a wave's error table
 MAX_COEFFICIENTS = 2000
@@ -58,20 +56,23 @@ def fit_predictors(
         stay_or_move: a predictor acts on moving against staying, wherever the move leads.
         keep_incomplete: keep the persons who lack a predictor, by averaging their likelihood over
             the values of similar persons. By default they are left out.
-        cluster: a label for each person, such as the school; by default the fit's.
+        cluster: a label for each person, such as the school; by default the fit's. The fit's
+            weights and strata always apply.
         level: of the intervals.
 
     Raises:
         FitError: if the classes are not identified, or one of them is never assigned.
     """
-    codes = check_step(fit, cluster, level)
+    survey = check_step(fit, cluster, level)
     check_choice("method", method, ("two-step", "three-step"))
     if reference is not None:
         check_count("reference", reference, high=fit.n_classes)
     table = align_terms(predictors, fit.model.panel, "predictors", varying=False)
-    terms, complete = Terms.of(table), table.notna().all(axis=1).to_numpy()
+    # They sum to the effective sample size, so that a prior's "persons' worth" keeps its meaning.
+    weights = survey.weighted(np.ones(fit.n)) / survey.design_effect
+    terms, complete = Terms.of(table, weights=weights), table.notna().all(axis=1).to_numpy()
     used = complete | keep_incomplete
-    n_clusters = count_clusters(codes, used)
+    own_survey = survey_of(survey, used)
     acting = on_transitions(
         terms, fit.model.n_matrices > 0, transitions_on, by_origin, stay_or_move
     )
@@ -91,7 +92,7 @@ def fit_predictors(
         )
     blocks = Cases.known(np.flatnonzero(complete), terms.basis @ terms.values).blocks()
     if (used & ~complete).any():
-        blocks += guesses(terms, terms.read(table), classifier.posterior).blocks()
+        blocks += guesses(terms, terms.read(table), classifier.posterior, weights).blocks()
 
     def evidence(errors: Floats, own: Floats) -> Floats:
         by_class = np.tensordot(assignment.stages, errors, 1) @ classifier.modal
@@ -100,8 +101,8 @@ def fit_predictors(
     def gradient(regression: Regression, errors: Floats, own: Floats) -> Floats:
         return replace(regression, evidence=evidence(errors, own)).gradient
 
-    effects = Effects(start, terms, acting, by_origin, stay_or_move)
-    flat = effects.regression(blocks, evidence(assignment.errors, classifier.own))
+    effects = Effects(start, np.zeros(start.shape, bool), terms, acting, by_origin, stay_or_move)
+    flat = effects.regression(blocks, evidence(assignment.errors, classifier.own), weights)
     information = effects.information(flat)
     lacking = effects.lacking(information)
     # The tests need a prior on every slope, and the odds have none. Predictions have one for rare
@@ -116,17 +117,15 @@ def fit_predictors(
     steps = [(assignment, partial(gradient, each)) for each in (regression, penalised)]
     carried, carried_to_tests = classifier.carry(steps)
     root = regression.root
-    scores = standardised(regression.scores(root)) + carried @ root
-    covariance = (
-        root @ sandwich(np.eye(len(root)), scores, Survey(cluster=codes).take(slice(None))) @ root.T
-    )
+    influence = deviations(survey, regression.scores(root) + carried @ root) @ root.T
+    freedom = own_survey.degrees_of_freedom
     unassigned = classifier.observed.any(axis=2) & used & ~assignment.assigned
     result = PredictorFit(
         fit=fit,
         method=method,
         reference=reference,
         level=level,
-        n_clusters=n_clusters,
+        survey=own_survey,
         n=int(used.sum()),
         n_missing=table.isna().sum(),
         n_unassigned=int(unassigned.sum()) if method == "three-step" else 0,
@@ -135,8 +134,8 @@ def fit_predictors(
         predicting=steadied.coefficients,
         shrunk=bool(lacking.any()),
         converged=converged and settled,
-        working=Estimates(regression.values, covariance, n_clusters),
-        ratios=RatioTests(penalised, carried_to_tests, codes, n_clusters),
+        working=Estimates(regression.values, influence.T @ influence, freedom),
+        ratios=RatioTests(penalised, carried_to_tests, survey, freedom),
     )
     warn(result.flags)
     return result

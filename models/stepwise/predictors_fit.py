@@ -159,8 +159,9 @@ class PredictorFit(Step):
             if self.terms.predictors[by].levels is not None:
                 check_choice(f"A value of {by!r}", value, typical)
             for part in self.regression.parts:
-                prior = probabilities(self.predicting, self.terms.holding(by, value, part.x))
-                origin = part.weights[None] / self.n
+                x = self.terms.holding(by, value, part.x)
+                prior = probabilities(self.predicting, x, part.barred)
+                origin = part.case_weights[None] / self.regression.counts[0].sum()
                 for wave in range(n_waves):
                     joint = origin[:, None] * prior[rows_into(wave, prior)]
                     group[wave, : len(joint)] += joint.sum(axis=2)

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.linalg import orth
 from scipy.optimize import minimize
 
-from ...kernels.arrays import Floats, Ints
-from ...panels.survey import sums_by
-from .regression import Regression, standardised
-from .steps import chi_square
+from ...kernels.arrays import Floats
+from ...panels.survey import Survey
+from .regression import Regression
+from .steps import chi_square, deviations
 
 EMPTY = 0.01  # a weight under which the data say nothing
 LEAST = 0.02  # of a weight. At a probability of zero the curvature understates what a slope gains.
@@ -24,8 +24,8 @@ LEAST = 0.02  # of a weight. At a probability of zero the curvature understates 
 class RatioTests:
     full: Regression  # at its maximum, with a prior on every slope
     carried: Floats  # (person, free): the scores that come through the earlier steps
-    cluster: Ints | None
-    n_clusters: float
+    survey: Survey
+    freedom: float  # clusters less strata, among the persons who are used
 
     def test(self, contrasts: Floats) -> dict[str, float]:
         """Test that `contrasts` (any, free) of the slopes are all zero."""
@@ -38,12 +38,13 @@ class RatioTests:
             np.eye(tested.shape[1]) - directions.T * full.precision @ directions
         )
         df, directions = int(np.sum(weights > EMPTY)), directions @ axes
-        scores = standardised(null.scores(directions))
+        scores = null.scores(directions)
         scores *= np.sqrt(LEAST + (1 - LEAST) * weights.clip(0))
         scores += self.carried @ directions
-        sums = scores if self.cluster is None else sums_by(scores, self.cluster)
+        # The scores' total is zero on average if there is no effect, so it counts as spread too.
+        spread, total = deviations(self.survey, scores), scores.sum(axis=0)
+        variance = spread.T @ spread + np.outer(total, total) / self.freedom
         # Rao and Scott's correction: the chi-square with the same mean and variance.
-        variance = sums.T @ sums / (1 - 1 / self.n_clusters)
         mean = np.trace(variance)
         freedom = mean**2 / np.sum(variance**2)
         statistic = _on_df(ratio / mean, freedom, df) if df else np.nan

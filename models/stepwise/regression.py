@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...kernels.arrays import Floats, Ints
+from ...kernels.arrays import Bools, Floats, Ints
 from .logits import Logits
 
 RIDGE = 1e-4  # a prior SD of 100 logits per SD, which keeps separated coefficients finite
@@ -21,7 +21,7 @@ class Cases(NamedTuple):
 
     persons: Ints
     x: Floats  # (term, person, copy)
-    weights: Floats  # (person, copy): how likely each guess is beforehand, with a mean of 1
+    chances: Floats  # (person, copy): how likely each guess is beforehand, with a mean of 1
 
     @classmethod
     def known(cls, persons: Ints, x: Floats) -> Self:
@@ -30,13 +30,14 @@ class Cases(NamedTuple):
     def blocks(self) -> list["Cases"]:
         size = max(BLOCK // self.x.shape[2], 1)
         cuts = (slice(first, first + size) for first in range(0, len(self.persons), size))
-        return [Cases(self.persons[cut], self.x[:, cut].copy(), self.weights[cut]) for cut in cuts]
+        return [Cases(self.persons[cut], self.x[:, cut].copy(), self.chances[cut]) for cut in cuts]
 
-    def logits(self, coefficients: Floats, evidence: Floats) -> Logits:
+    def logits(self, model: "Regression") -> Logits:
         copies = self.x.shape[2]
-        evidence = evidence.take(self.persons.repeat(copies), axis=2)
-        evidence[0] *= self.weights.ravel()
-        return Logits(coefficients, self.x.reshape(len(self.x), -1), evidence, copies)
+        evidence = model.evidence.take(self.persons.repeat(copies), axis=2)
+        evidence[0] *= self.chances.ravel()
+        x, weights = self.x.reshape(len(self.x), -1), model.weights[self.persons]
+        return Logits(model.coefficients, x, evidence, model.barred, weights, copies)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,8 @@ class Regression:
     precision: Floats  # (free,): of the prior
     blocks: list[Cases]
     evidence: Floats  # (wave, class, person)
+    weights: Floats  # (person,)
+    barred: Bools  # (row, class): the probabilities that are fixed at zero
 
     def moved(self, step: Floats) -> Self:
         return replace(self, values=self.values + step)
@@ -62,7 +65,7 @@ class Regression:
 
     @cached_property
     def parts(self) -> list[Logits]:
-        return [block.logits(self.coefficients, self.evidence) for block in self.blocks]
+        return [block.logits(self) for block in self.blocks]
 
     @cached_property
     def objective(self) -> float:
@@ -93,27 +96,22 @@ class Regression:
         return np.linalg.solve(self.root, self.values).astype(np.float64)
 
     def scores(self, directions: Floats) -> Floats:
-        """Return (person, direction), for `directions` (free, direction); 0 for those left out."""
+        """Return weighted (person, direction) scores, for directions that have unit information.
+
+        In large samples their variance is that information. But a rare transition rests on a few
+        persons, whose raw scores understate it. So they are rescaled, with the least rotation.
+        """
         along = self.flat_axes @ directions
         scores = np.zeros((self.evidence.shape[2], along.shape[1]))
         for block, part in zip(self.blocks, self.parts, strict=True):
             scores[block.persons] = part.scores.T @ along
-        return scores
+        ratios, turn = np.linalg.eigh(scores.T / self.weights @ scores)
+        return scores @ (turn / np.sqrt(np.maximum(ratios, 1e-12)) @ turn.T)
 
     @cached_property
     def counts(self) -> Floats:
         """(row, class): how often each move was made, in expectation."""
         return np.sum([part.counts for part in self.parts], axis=0)
-
-
-def standardised(scores: Floats) -> Floats:
-    """Rescale (person, direction) scores, with the least rotation, to a unit sum of squares.
-
-    In large samples their variance is the information. But a rare transition rests on a few
-    persons, whose raw scores understate it.
-    """
-    ratios, turn = np.linalg.eigh(scores.T @ scores)
-    return scores @ (turn / np.sqrt(np.maximum(ratios, 1e-12)) @ turn.T)
 
 
 def climb(here: Regression) -> tuple[Regression, bool]:

@@ -12,32 +12,40 @@ from scipy.special import chdtrc, chdtri, fdtrc, stdtr, stdtrit
 
 from ...cautions import Caution
 from ...errors import InputError
-from ...kernels.arrays import Bools, Floats, Ints
-from ...panels.persons import cluster_codes
+from ...kernels.arrays import Bools, Floats
+from ...panels.sampling import sampled
+from ...panels.survey import Survey
 from ..display import Format, notebook, rounded
 from ..mixture.fit import MixtureFit
 from ..sandwich import inverse_information
 
 
-def check_step(fit: Any, cluster: Any, level: float) -> Ints | None:
-    """Check what every later step takes, and return each person's cluster."""
+def check_step(fit: Any, cluster: Any, level: float) -> Survey:
+    """Check what every later step takes, and return the fit's survey with these clusters."""
     if not isinstance(fit, MixtureFit):
         raise InputError(f"fit is a {type(fit).__name__}; pass a result of fit_lta or fit_gmm.")
     if fit.n_classes == 1:
         raise InputError("The fit has one class, so there are no classes to compare.")
     if not 0 < level < 1:
         raise InputError(f"level is {level!r}, but it must lie between 0 and 1, as 0.95 does.")
-    return fit.cluster if cluster is None else cluster_codes(cluster, fit.model.panel)
+    return sampled(fit.model.panel, cluster=cluster).survey
 
 
-def count_clusters(cluster: Ints | None, used: Bools) -> float:
-    """Return how many clusters these persons are in; infinity if they are independent."""
-    count = np.inf if cluster is None else len(np.unique(cluster[used]))
-    if count == 1:
-        raise InputError(
-            "The persons who can be used are all in one cluster; robust errors need many."
-        )
-    return count
+def survey_of(survey: Survey, used: Bools) -> Survey:
+    """Return the survey of these persons, which sets the degrees of freedom."""
+    own = survey.take(used)
+    if own.degrees_of_freedom < 1:
+        where = "one cluster" if own.n_clusters == 1 else "one cluster of each stratum"
+        raise InputError(f"The persons who can be used are all in {where}; errors need many.")
+    return own
+
+
+def deviations(survey: Survey, weighted: Floats) -> Floats:
+    """As `Survey.deviations`, for (person, any) values that have the weights in them.
+
+    Persons who are left out stay, with zeros: how many of them a cluster has is a matter of chance.
+    """
+    return survey.deviations((weighted.T / survey.weighted(np.ones(len(weighted)))).T)
 
 
 def chi_square(statistic: float, df: int) -> dict[str, float]:
@@ -50,11 +58,11 @@ class Estimates(NamedTuple):
 
     values: Floats
     covariance: Floats
-    n_clusters: float
+    freedom: float  # clusters less strata; infinite without clusters
 
     def wald(self, contrasts: Floats) -> dict[str, float]:
         """Test that linearly independent contrasts are all zero."""
-        values, df, count = contrasts @ self.values, len(contrasts), self.n_clusters
+        values, df, count = contrasts @ self.values, len(contrasts), self.freedom + 1
         if not 0 < df < count:
             return chi_square(np.nan, df)
         statistic = values @ inverse_information(contrasts @ self.covariance @ contrasts.T) @ values
@@ -67,8 +75,8 @@ class Estimates(NamedTuple):
         """Tabulate each contrast with its standard error, interval and two-sided test of zero."""
         value = pd.Series(contrasts @ self.values, index)
         se = np.sqrt(np.sum(contrasts @ self.covariance * contrasts, axis=1).clip(0))
-        reach = se * stdtrit(self.n_clusters - 1, (1 + level) / 2)
-        p = 2 * stdtr(self.n_clusters - 1, -abs(value / se))
+        reach = se * stdtrit(self.freedom, (1 + level) / 2)
+        p = 2 * stdtr(self.freedom, -abs(value / se))
         return pd.DataFrame(
             {"estimate": value, "se": se, "low": value - reach, "high": value + reach, "p": p}
         )
@@ -86,7 +94,11 @@ class Step(ABC):
 
     fit: MixtureFit
     level: float
-    n_clusters: float  # the fewest behind any estimate; infinite without clusters
+    survey: Survey  # of the persons behind the estimate that has the fewest clusters
+
+    @property
+    def n_clusters(self) -> float:
+        return self.survey.n_clusters
 
     @property
     @abstractmethod
@@ -105,7 +117,7 @@ class Step(ABC):
 
     @property
     def _allowance(self) -> str:
-        also = " and for the clusters" * (self.n_clusters < np.inf)
+        also = "" if self.survey.simple else f" and for the {self.survey.features}"
         return (
             f"Standard errors, tests and {100 * self.level:g}% intervals allow for the estimation "
             f"of the classes{also}."

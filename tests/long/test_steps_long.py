@@ -251,3 +251,42 @@ def test_persons_who_lack_a_predictor():
     assert table.loc["kept", "bias"].abs().max() < 0.05
     assert table.loc["kept", "covered"].between(0.92, 0.98).all()
     assert table.loc[("left out", "treated"), "bias"] < -0.3
+
+
+@pytest.mark.parametrize("schools", [False, True])
+def test_a_sample_that_favours_some_classes(schools):
+    """The treated who end in class 2, and those with high outcomes, are drawn more often."""
+    rows = []
+    for seed in range(300):
+        rng, n = np.random.default_rng([4, seed]), 4000
+        school = np.arange(n) % 60 if schools else np.arange(n)
+        stratum = school % 5
+
+        def chance(draw, rng=rng, n=n, school=school):
+            return np.where(rng.random(n) < 0.3, draw(size=n)[school], draw(size=n))
+
+        treated, first = rng.integers(2, size=n)[school], chance(rng.logistic) < 0
+        second = chance(rng.logistic) < 2 * first - 1.5 + treated
+        later = second + chance(rng.normal) + (stratum - 2) / 3
+        y = 1.5 * np.c_[first, second][..., None] + rng.normal(size=(n, 2, 3))
+        drawn = 0.12 * (1 + 2 * treated * second) * (1 + (later > 1))
+        kept = rng.random(n) < drawn
+        table = pd.DataFrame({"treated": treated, "noise": rng.normal(size=n)[school]})[kept]
+        design = {"weights": 1 / drawn[kept], "strata": stratum[kept]}
+        design |= {"cluster": school[kept]} if schools else {}
+        for name, survey in ("weighted", design), ("unweighted", {}):
+            fit = lc.fit_lta(y[kept], 2, seed=rng, **survey, **SEARCH)
+            result = lc.fit_predictors(fit, table, by_origin=False)
+            odds = result.transition_odds.loc[(1, "all", 2, "treated")]
+            gap = lc.fit_distal(fit, later[kept]).pairwise.iloc[0]
+            noise = np.mean(result.tests.loc["noise", "p"] < 0.05)
+            rows.append((name, "odds", odds["estimate"] - 1, odds.low < np.e < odds.high, noise))
+            rows.append((name, "outcome", -gap["estimate"] - 1, gap.low < -1 < gap.high, noise))
+    table = pd.DataFrame(rows, columns=["name", "term", "bias", "covered", "noise"])
+    table = table.groupby(["name", "term"]).mean()
+    print(table.round(3).to_string())
+
+    assert table.loc["weighted", "bias"].abs().max() < 0.05
+    assert table.loc["weighted", "covered"].between(0.92, 0.98).all()
+    assert table.loc["weighted", "noise"].between(0.025, 0.075).all()
+    assert table.loc[("unweighted", "odds"), "bias"] > 0.5

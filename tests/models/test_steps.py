@@ -1,6 +1,5 @@
 """Predictors and distal outcomes, against plain regressions, enumeration and brute force."""
 
-import json
 from itertools import product
 
 import numpy as np
@@ -135,30 +134,36 @@ def test_the_recursions_agree_with_enumeration(n_waves, n_matrices, copies):
     rng = np.random.default_rng(3)
     x, evidence = rng.normal(size=(2, 6)), rng.random((n_waves, 3, 6))
     coefficients = rng.normal(size=(1 + 3 * n_matrices, 2, 2))
+    weights, barred = rng.uniform(0.3, 3, 6 // copies), np.eye(1 + 3 * n_matrices, 3, -2) > 0
 
     def moved(step):
-        return Logits(coefficients + step.reshape(coefficients.shape), x, evidence, copies)
+        at = coefficients + step.reshape(coefficients.shape)
+        return Logits(at, x, evidence, barred, weights, copies)
 
     def casewise(step):
-        prior, total = probabilities(moved(step).coefficients, x), 0
+        prior, total = probabilities(moved(step).coefficients, x, barred), 0
         for path in product(range(3), repeat=n_waves):
             rows = [0] + [1 + 3 * (t % n_matrices) + k for t, k in enumerate(path[:-1])]
             total += (prior[rows, path] * evidence[range(n_waves), path]).prod(axis=0)
         return np.log(total.reshape(-1, copies).mean(axis=1))
 
     here = moved(zero := np.zeros(coefficients.size))
-    assert_allclose(here.loglik, casewise(zero).sum())
-    assert_allclose(here.scores.T, jacobian(casewise, zero), atol=1e-7)
+    assert_allclose(here.loglik, casewise(zero) @ weights)
+    assert_allclose(here.scores, jacobian(casewise, zero).T * weights, atol=1e-7)
     assert_allclose(here.information, -jacobian(lambda s: moved(s).gradient, zero), atol=1e-7)
 
 
-@pytest.mark.parametrize("clustered", [False, True])
-def test_standard_errors_are_the_sandwich_of_all_three_steps(blurred, clustered):
-    fit, y, table = blurred
+@pytest.mark.parametrize("design", [[], ["cluster"], ["weights"], ["weights", "strata", "cluster"]])
+def test_standard_errors_are_the_sandwich_of_all_three_steps(blurred, design):
+    _, y, table = blurred
     y, (treated, later) = y.to_numpy(), table.to_numpy().T
+    place = np.argsort(np.argsort(later + treated))
+    survey = {"weights": np.ones(600), "strata": np.zeros(600), "cluster": place}
+    complex = {"weights": np.exp(later / 2), "strata": place // 100, "cluster": place // 10}
+    options = {name: complex[name] for name in design}
+    weights, strata, cluster = (survey | options).values()
+    fit = lc.fit_lta(y, 2, variances="equal", **options, **SEARCH)
     modal = fit.paths.to_numpy()[:, 0] - 1
-    cluster = np.arange(fit.n) // (10 if clustered else 1)
-    options = {"cluster": cluster} if clustered else {}
 
     def joint(first):
         density = norm.logpdf(y[:, None], first[1:5].reshape(2, 2), np.sqrt(first[5:])).sum(axis=2)
@@ -172,24 +177,73 @@ def test_standard_errors_are_the_sandwich_of_all_three_steps(blurred, clustered)
             prior = softmax(np.outer(beta[0] + beta[1] * treated, [0, 1]), axis=1)
             return np.log((prior @ errors)[range(fit.n), modal])
 
-        return np.c_[
+        return (weights / weights.mean())[:, None] * np.c_[
             jacobian(lambda first: logsumexp(joint(first), axis=1), first),
             softmax(joint(first), axis=1) * (np.eye(2)[modal] - right),
             jacobian(third, beta),
             np.linalg.inv(errors)[modal] * (later[:, None] - means),
         ]
 
-    odds = lc.fit_predictors(fit, table["treated"], method="three-step", **options).odds
-    means = lc.fit_distal(fit, table["later"], **options).means
+    odds = lc.fit_predictors(fit, table["treated"], method="three-step").odds
+    means = lc.fit_distal(fit, table["later"]).means
     first = np.r_[fit.initial[0], fit.means.to_numpy().ravel(), fit.variances[0]]
-    posterior = softmax(joint(first), axis=1)
+    posterior = softmax(joint(first), axis=1) * weights[:, None]
     right = (posterior * np.eye(2)[modal]).sum(axis=0) / posterior.sum(axis=0)
     estimates = np.r_[first, right, odds["estimate"], means["estimate"]]
     assert_allclose(equations(estimates).sum(axis=0), 0, atol=5e-3)
     slopes = jacobian(lambda each: equations(each).sum(axis=0), estimates, 1e-4)
-    sums = pd.DataFrame(equations(estimates)).groupby(cluster).sum().to_numpy()
-    variances = np.sum(np.linalg.solve(slopes, sums.T) ** 2, axis=1) * (60 / 59) ** clustered
+    influence = pd.DataFrame(np.linalg.solve(slopes, equations(estimates).T).T)
+    totals = influence.groupby([strata, cluster]).sum().groupby(level=0)
+    variances = sum(len(each) * each.var(ddof=bool(design)) for _, each in totals)
     assert_allclose(np.r_[odds["se"], means["se"]], np.sqrt(variances[9:]), rtol=1e-3)
+    freedom = len(set(cluster)) - len(set(strata)) if "cluster" in design else np.inf
+    assert_allclose(means["high"] - means["estimate"], means["se"] * student.isf(0.025, freedom))
+
+
+@pytest.mark.parametrize("method", ["two-step", "three-step"])
+def test_whole_weights_and_frequencies_are_repeated_rows(method):
+    """With each person's copies as one cluster, the errors too are those of the weights."""
+    rng, n = np.random.default_rng(13), 500
+    y = draw_lta(n, gap=2.0, missing=0.1)
+    y[np.isnan(y).all(axis=(1, 2))] = 0.5
+    high = np.nanmean(y, axis=(1, 2)) > np.nanmean(y)
+    counts = rng.integers(1, 3, n) + 2 * high
+    table = pd.DataFrame({"x": high + rng.normal(size=n), "later": high + rng.normal(size=n)})
+    table.loc[::9, "x"] = np.nan
+    rows = np.arange(n).repeat(counts)
+
+    def steps(y, table, **survey):
+        fit = lc.fit_lta(y, 2, **survey, **SEARCH)
+        result = lc.fit_predictors(fit, table[["x"]], method=method)
+        distal = lc.fit_distal(fit, table["later"], covariates=table["x"])
+        parts = result.odds, result.transition_odds, distal.means, distal.slopes
+        estimates = np.vstack([each[["estimate", "se"]] for each in parts])
+        # A test's prior counts for less among more rows, which shows most on rare moves.
+        return estimates, result.shares("x", [0, 1]), result.tests["statistic"].iloc[:2]
+
+    copies = table.iloc[rows].reset_index(drop=True)
+    weighted = steps(y, table, weights=counts, cluster=np.arange(n))
+    for one, other, close in zip(
+        weighted, steps(y[rows], copies, cluster=rows), (2e-3, 5e-3, 0.1), strict=True
+    ):
+        assert_allclose(one, other, rtol=close, atol=close / 2)
+    for one, other in zip(steps(y, table, frequencies=counts), steps(y[rows], copies), strict=True):
+        assert_allclose(one, other, rtol=1e-3, atol=1e-4)
+    assert np.abs(weighted[0] - steps(y, table)[0]).max() > 0.2
+
+
+def test_an_interaction_is_the_plain_logit_with_its_products(case):
+    _, table, classes, x = case
+    scores = pd.DataFrame({"y": 40.0 * classes[:, 0] + np.random.default_rng(0).normal(size=900)})
+    y = lc.read_panel(scores.join(table), indicators="y", covariates=["age", "arm"])
+    result = lc.fit_predictors(lc.fit_lta(y, 3, variances="equal", **SEARCH), ["age:arm"])
+    beta, covariance = plain_logit(classes[:, 0], np.c_[x, x[:, [1]] * x[:, 2:]])
+    assert_allclose(result.odds["estimate"], beta, atol=1e-3)
+    assert_allclose(result.odds["se"], np.sqrt(np.diag(covariance)), rtol=1e-3)
+    assert result.tests["df"].droplevel(1).to_dict() == {"age": 2, "arm": 4, "age:arm": 4}
+    logits = np.c_[x[:, :2], np.zeros((900, 4))]
+    expected = softmax(np.c_[np.zeros(900), logits @ beta.reshape(2, 6).T], axis=1).mean(axis=0)
+    assert_allclose(result.shares("arm").sel(group="a"), expected, atol=1e-5)
 
 
 def test_two_steps_maximise_a_growth_mixture_likelihood_with_the_curves_fixed():
@@ -364,17 +418,6 @@ def test_likert_items_give_the_effects_of_the_true_classes():
         assert abs(odds["estimate"].item() - beta[2]) < odds["se"].item() < 0.2
     means = lc.fit_distal(fit, later).means
     assert_allclose(means["estimate"], pd.Series(later).groupby(after).mean(), atol=0.05)
-
-
-def test_the_three_step_method_matches_mplus(public):
-    folder = public / "cheating_three_step"
-    data, expected = pd.read_csv(folder / "data.csv"), (folder / "expected.json").read_text()
-    items, expected = data.drop(columns="gpa"), json.loads(expected)["r3step"]
-    fit = lc.fit_lta(items, 2, categorical=list(items), **SEARCH)
-    larger = int(fit.initial.to_numpy().argmax()) + 1
-    odds = lc.fit_predictors(fit, data["gpa"], method="three-step", reference=larger).odds
-    # Mplus's error table also counts the four persons who have no grade.
-    assert_allclose(odds["estimate"], [expected["intercept"][0], expected["slope"][0]], atol=0.005)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
