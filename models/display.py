@@ -1,6 +1,6 @@
 """Tables as people read them: rounded for a terminal or a page, and as HTML for a notebook."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from html import escape
 from typing import Any
 
@@ -30,9 +30,9 @@ def p_value(value: float) -> str:
 
 
 FORMATS: dict[Any, Format] = {
-    **dict.fromkeys(INDICES, "{:.1f}".format),
+    **dict.fromkeys([*INDICES, "ICL", "AWE"], "{:.1f}".format),
     **dict.fromkeys(["p", "p_adjusted", "p_vlmr", "p_lmr", "p_bootstrap", "p_invariance"], p_value),
-    **dict.fromkeys(["probability", "entropy", "CFI", "TLI", "RMSEA", "SRMR"], PROBABILITY),
+    **dict.fromkeys(["probability", "cmP", "entropy", "CFI", "TLI", "RMSEA", "SRMR"], PROBABILITY),
     **dict.fromkeys(["share", "smallest"], "{:.1%}".format),
 }
 
@@ -47,10 +47,10 @@ def rounded(table: pd.DataFrame, every: Format | None = None) -> pd.DataFrame:
     return table.apply(text)
 
 
-def with_lowest_starred(table: pd.DataFrame) -> pd.DataFrame:
+def with_lowest_starred(table: pd.DataFrame, indices: Iterable[str] = INDICES) -> pd.DataFrame:
     """Round a table of rival models, star each index's choice, and leave out the notes."""
     shown = rounded(table.drop(columns="note", errors="ignore"))
-    for name in INDICES:
+    for name in indices:
         shown[name] += (table.index == table[name].idxmin()).choose([" ", "*"])
     return shown
 

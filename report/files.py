@@ -16,7 +16,7 @@ from ..models.spreadsheet import inert
 
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 # A number, with any mark, standard error and count after it.
-NUMERIC = re.compile(r"<?-?[\d.]+(e[+-]\d+)?%?([* ]| \(\S+\)( \[\d+\])?)?| ?")
+NUMERIC = re.compile(r"[<>]?-?[\d.]+(e[+-]\d+)?%?([* ]| \(\S+\)( \[\d+\])?)?| ?")
 MANIFEST = ".latentcube-files"  # the names of the files that we wrote in a folder
 
 

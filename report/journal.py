@@ -14,7 +14,7 @@ HEADINGS = {
     "loglik": "Log-lik.",
     "parameters": "Par.",
     "probability": "Prob.",
-    "smallest": "Smallest class",
+    "smallest": "Smallest",
     "at_best": "At the best",
     "se": "SE",
     "se_robust": "Robust SE",
@@ -27,9 +27,11 @@ HEADINGS = {
     "p_bootstrap": "p BLRT",
     "p_invariance": "p invariance",
     "p_adjusted": "Adjusted p",
+    "adjusted": "Adjusted statistic",
     "n_missing": "Missing",
     **{name: name for name in ("n", "p", "df", "aBIC", "cmP", "d")},
 }
+POSTERIOR = re.compile(r"p\d+")
 VARIABLES = (
     "indicator",
     "variable",
@@ -46,7 +48,7 @@ def heading(name: Any) -> str:
     text = HEADINGS.get(name)
     if text is None:
         text = label(name)
-        if not re.fullmatch(r"p\d+", text):
+        if not POSTERIOR.fullmatch(text):
             text = text[:1].upper() + text[1:].replace("_", " ")
     return text
 
@@ -55,15 +57,20 @@ def set_for_print(
     cells: pd.DataFrame, every: Format | None, labels: Mapping[Any, str]
 ) -> pd.DataFrame:
     """Restyle a table of text, whose index holds the labels of its rows."""
-    cells = cells.copy()
+    cells = cells.drop(
+        columns=[name for name in ["note"] if name in cells and not cells[name].any()]
+    )
     for place, name in enumerate(cells.columns):
-        if (every or FORMATS.get(name)) in (PROBABILITY, p_value):  # These cannot exceed 1.
+        # These cannot exceed 1.
+        if (every or FORMATS.get(name)) in (PROBABILITY, p_value) or POSTERIOR.fullmatch(str(name)):
             cells.isetitem(place, cells.iloc[:, place].str.replace(r"^(<?)0\.", r"\1.", regex=True))
     cells.columns = pd.Index([heading(name) for name in cells.columns])
     if all(name is None for name in cells.index.names):
         return cells
     stubs = flat(cells.iloc[:, :0])
-    columns, repeated = [], pd.Series(True, stubs.index)
+    first = stubs.iloc[:, 0]
+    grouped = (first != first.shift()).sum() == first.nunique()  # and not sorted by size, say
+    columns, repeated = [], pd.Series(grouped, stubs.index)
     for place, (name, stub) in enumerate(stubs.items(), 1):
         named = (labelled(each, labels) if name in VARIABLES else label(each) for each in stub)
         repeated &= (stub == stub.shift()) & (place < stubs.shape[1])

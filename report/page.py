@@ -5,6 +5,7 @@ import io
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -57,7 +58,7 @@ class Table:
 
     @property
     def n_rows(self) -> int:
-        return len(self.frame if self.view is None else self.view)
+        return len(self._shown if self.view is None else self.view)
 
     def parts(self, labels: Mapping[Any, str] | None = None) -> list[tuple[str, pd.DataFrame]]:
         """What the page shows. A long view is folded under titles, by its first column.
@@ -92,9 +93,13 @@ class Table:
         cut = self.view is None and self.n_rows > PAGE_ROWS
         return self.caption + f" These are the first {PAGE_ROWS} of {self.n_rows:,} rows." * cut
 
+    @cached_property
+    def _shown(self) -> pd.DataFrame:
+        return self.frame if self.show is None else self.show(self.frame)
+
     def _rounded(self, limit: int) -> pd.DataFrame:
-        head = self.frame.head(limit)
-        return self.show(head) if self.show else rounded(head, self.every)
+        head = self._shown.head(limit)
+        return head if self.show else rounded(head, self.every)
 
 
 @dataclass(frozen=True, eq=False)

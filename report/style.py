@@ -19,12 +19,15 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#333333", "#5
 GREY = "#777777"
 MARKERS = "os^Dv<>"
 DASHES = ("-", "--", ":")
+PATTERNS = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)), (0, (8, 2)))
+HATCHES = ("", "///", "...", "\\\\\\", "xxx", "---", "|||", "+++")
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
+    "hatch.linewidth": 0.5,
     "legend.frameon": False,
     "lines.linewidth": 1.4,
     "lines.markersize": 4.5,
@@ -48,6 +51,17 @@ def series(position: int) -> dict[str, Any]:
         "marker": MARKERS[position % len(MARKERS)],
         "linestyle": DASHES[position // len(COLOURS) % len(DASHES)],
     }
+
+
+def class_line(position: int) -> dict[str, Any]:
+    """As `series`, with dashes that tell even the first few apart in grey print."""
+    return series(position) | {"linestyle": PATTERNS[position % len(PATTERNS)]}
+
+
+def class_fill(position: int) -> dict[str, Any]:
+    """Return a bar's colour, and its hatching for grey print."""
+    hatch = HATCHES[(position + position // len(COLOURS)) % len(HATCHES)]
+    return {"fc": series(position)["color"], "hatch": hatch, "ec": "white", "lw": 0.5}
 
 
 def wrapped(text: Any, width: int, lines: int = 3) -> str:

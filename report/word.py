@@ -18,8 +18,8 @@ from .journal import title_and_note
 
 FONT = "Times New Roman"
 # In inches: the text's width on an upright and a turned page, a character of 9 points, and the
-# margins of a cell.
-UPRIGHT, TURNED, CHARACTER, PADDING = 6.5, 9.0, 0.064, 0.17
+# margins of a cell. Characters are as wide as in the fonts that may stand in for ours.
+UPRIGHT, TURNED, CHARACTER, PADDING = 6.5, 9.0, 0.08, 0.13
 WRAPPED = 14  # characters; longer text may wrap, down to this width
 TALLEST = 7.5  # inches, of a figure
 
@@ -117,16 +117,20 @@ def _widths(cells: pd.DataFrame) -> tuple[Any, Any]:
     least, wanted = [], []
     for name, column in cells.items():
         longest = max(map(len, column), default=0)
-        words = [len(word) + 1 for text in {str(name), *column} for word in text.split()]
+        words = [len(word) for text in {str(name), *column} for word in text.split()]
         numeric = all(map(NUMERIC.fullmatch, column))
         least.append(max([longest if numeric else min(longest, WRAPPED), *words]))
-        wanted.append(max(least[-1], longest + 1, min(len(str(name)) + 1, WRAPPED)))
+        wanted.append(max(least[-1] + 0.5, longest * 0.9, min(len(str(name)) + 1, WRAPPED)))
     return PADDING + CHARACTER * np.array(least), PADDING + CHARACTER * np.array(wanted)
 
 
 def _table(document: Any, cells: pd.DataFrame, widths: Any) -> None:
     table = document.add_table(0, cells.shape[1])
     table.autofit = False
+    margins = OxmlElement("w:tblCellMar")
+    for side in "left", "right":
+        margins.append(OxmlElement(f"w:{side}", {qn("w:w"): "50", qn("w:type"): "dxa"}))
+    table._tbl.tblPr.find(qn("w:tblLayout")).addnext(margins)
     for column, width in zip(table.columns, widths, strict=True):
         column.width = Inches(width)
     numeric = [all(map(NUMERIC.fullmatch, column)) for _, column in cells.items()]

@@ -18,7 +18,7 @@ from ..options import assignment, split, typed
 from .flags import keywords
 
 PATHS = ("file", "output", "fits")  # These start at the analysis file's folder.
-BY_COLUMN = ("missing", "real", "categories", "ordered")
+BY_COLUMN = ("missing", "real", "categories", "ordered", "varying")
 VERBATIM = ("versus", "label")  # A flag's text is one item, commas and all.
 MAX_BYTES = 1_000_000
 

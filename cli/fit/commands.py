@@ -14,7 +14,7 @@ from ..options import Listed, Switch, counts, numbers, split
 from .data import Data
 from .flags import columns_of, flags_of, keywords
 from .session import Output, session
-from .steps import Steps, step_sections
+from .steps import Steps, run_steps
 
 app = App(
     name="fit",
@@ -73,16 +73,7 @@ def lta(
     out: Output = OUTPUT,
 ) -> None:
     """Latent transition analysis; with one wave, latent profile or class analysis."""
-    with session("lta", file, out, data, model, search, effort, steps) as deliver:
-        from ...report.fits.results import results
-
-        y, covariates, survey = steps.needs(data).read(file, model)
-        _refuse_idle(covariates, steps, model)
-        later = steps.plan(covariates, y["wave"].to_numpy().tolist(), max(counts(search.classes)))
-        result = search.compare(y, "lta", **survey, **keywords(model), **keywords(effort))
-        report = results(result, y, covariates=covariates, classes=search.show)
-        report.sections.extend(step_sections(later, result, search.show))
-        deliver(report)
+    _mixture("lta", file, out, data, model, search, effort, steps)
 
 
 @app.command
@@ -98,15 +89,35 @@ def gmm(
     out: Output = OUTPUT,
 ) -> None:
     """Growth mixture: hidden classes, each with its own trajectory."""
-    with session("gmm", file, out, data, model, search, effort, steps) as deliver:
-        from ...report.fits.results import results
+    _mixture("gmm", file, out, data, model, search, effort, steps)
 
-        y, covariates, survey = steps.needs(data).read_outcome(file, model)
-        _refuse_idle(covariates, steps, model)
-        later = steps.plan(covariates, [], max(counts(search.classes)))
-        result = search.compare(y, "gmm", **survey, **keywords(model), **keywords(effort))
-        report = results(result, y, covariates=covariates, classes=search.show)
-        report.sections.extend(step_sections(later, result, search.show))
+
+def _mixture(
+    kind: str,
+    file: Path,
+    out: Output,
+    data: Data,
+    model: Any,
+    search: Search,
+    effort: Any,
+    steps: Steps,
+) -> None:
+    with session(kind, file, out, data, model, search, effort, steps) as deliver:
+        from ...panels.read.reader import read_covariates
+        from ...report.fits.results import results, shown_fit
+
+        read = data.read if kind == "lta" else data.read_outcome
+        y, declared, survey = read(file, model, also=steps.columns)
+        remedy = "To relate it to the classes, use $predictors or $distal."
+        terms = [*steps.columns, *chain(*columns_of(model))]
+        data.refuse_idle(declared, terms, remedy, predictors=..., distal=...)
+        waves = y["wave"].to_numpy().tolist() if kind == "lta" else []
+        later = steps.plan(y, waves, max(counts(search.classes)))
+        result = search.compare(y, kind, **survey, **keywords(model), **keywords(effort))
+        done, failures = run_steps(later, shown_fit(result, search.show))
+        covariates = read_covariates(y).drop(columns=list(set(survey.values()) - set(terms)))
+        report = results(result, y, covariates=covariates, classes=search.show, steps=done)
+        report.sections[1:1] = failures
         deliver(report)
 
 
@@ -120,12 +131,8 @@ def growth(
         from ...report.fits.results import results
 
         y, covariates, survey = data.read_outcome(file, model)
-        if idle := [name for name in covariates if name not in columns_of(model)[0]]:
-            raise InputError(
-                f"No part of the model names {idle[0]!r}, so it would go unused.",
-                "To find subgroups by covariates, use latentcube fit tree.",
-                option="covariates",
-            )
+        remedy = "To find subgroups by covariates, use latentcube fit tree."
+        data.refuse_idle(covariates, chain(*columns_of(model)), remedy)
         result = fit_growth(y, **survey, **keywords(model))
         deliver(results(result, y, covariates=covariates))
 
@@ -170,15 +177,3 @@ def indices(
             abic=abic,
         )
         out.deliver(results(result))
-
-
-def _refuse_idle(covariates: Any, steps: Steps, model: Any) -> None:
-    """A column that is read but enters no model would pass for one that was controlled for."""
-    used = [*split(steps.needs(DATA).covariates), *chain(*columns_of(model))]
-    if idle := [name for name in covariates if name not in used]:
-        raise InputError(
-            f"No part of the model names {idle[0]!r}, so it would go unused.",
-            "To relate it to the classes, use $predictors or $distal.",
-            predictors=idle,
-            distal=idle,
-        )

@@ -1,6 +1,7 @@
 """The options for reading a data file."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -24,6 +25,11 @@ def _assignments(texts: Iterable[str]) -> tuple[list[str], dict[str, list[str]]]
         else:
             plain += split([text])
     return plain, named
+
+
+def factors(term: str) -> list[str]:
+    """Return the columns in a covariate or an interaction, as age:sex."""
+    return [part.strip() for part in term.split(":")]
 
 
 def _by_column(texts: Iterable[str], columns: list[str]) -> Any:
@@ -54,6 +60,8 @@ class Data:
     """The labels of categorical indicators, as no,yes or INDICATOR=no,yes."""
     covariates: Listed = ()
     """Columns with one value a person."""
+    varying: Listed = ()
+    """Columns with a value for each wave. Long data: a,b. Wide data: NAME=a1,a2,a3."""
     ordered: Listed = ()
     """Ordered covariates: a,b for numeric codes, or COLUMN=low,mid,high."""
     unordered: Listed = ()
@@ -83,11 +91,27 @@ class Data:
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the file leaves it in doubt."""
 
-    def read(self, file: Path, *flags: Any) -> tuple[Any, Any, dict[str, Any]]:
+    def read(
+        self, file: Path, *flags: Any, also: Iterable[str] = ()
+    ) -> tuple[Any, Any, dict[str, Any]]:
         """Return the panel, the covariates that were declared, and the survey's keywords.
 
-        The panel also holds the columns that the models' `flags` name.
+        The panel also holds the columns that the models' `flags` name, and those in `also`.
         """
+        named = [columns_of(each) for each in flags]
+        terms = [*also, *(name for covariates, _ in named for name in covariates)]
+        labels = [name for _, own in named for name in own]
+        try:
+            return self._read(file, [part for term in terms for part in factors(term)], labels)
+        except InputError as error:
+            if any(":" in term for term in terms):
+                with suppress(InputError):  # The colon may belong to a column's name.
+                    return self._read(file, terms, labels)
+            raise error from None
+
+    def _read(
+        self, file: Path, terms: list[str], labels: list[str]
+    ) -> tuple[Any, Any, dict[str, Any]]:
         from ...panels.read.reader import read_covariates, read_panel
 
         if not (self.indicators or self.waves):
@@ -108,22 +132,27 @@ class Data:
         ranked, levels = _assignments(self.ordered)
         ordered: dict[str, Any] = dict.fromkeys(ranked, ()) | levels
         covariates, unordered, numeric = map(split, (self.covariates, self.unordered, self.numeric))
-        named = list(dict.fromkeys([*covariates, *ordered, *unordered, *numeric]))
+        plain, by_wave = _assignments(self.varying)
+        varying: Any = {name: [c or None for c in each] for name, each in by_wave.items()} or plain
+        if plain and by_wave:
+            raise InputError(
+                "Write --varying as a,b for long data, or as NAME=a1,a2 for wide data."
+            )
+        named = [
+            name
+            for name in dict.fromkeys([*covariates, *ordered, *unordered, *numeric])
+            if name not in varying
+        ]
         survey = {each.name: getattr(self, each.name) for each in fields(Sampling)}
         survey = {option: column for option, column in survey.items() if column is not None}
-        needed: dict[str, list[str]] = {"covariates": [], "unordered": [], "numeric": []}
-        for option, column in survey.items():
-            needed["numeric" if option in AMOUNTS else "unordered"].append(column)
-        for in_model, labels in map(columns_of, flags):
-            needed["covariates"] += in_model
-            needed["unordered"] += labels
-        declared = {*ordered, *unordered, *numeric}
-        extra = {
-            kind: [name for name in dict.fromkeys(names) if name not in declared]
-            for kind, names in needed.items()
-        }
-        extra["unordered"] = [name for name in extra["unordered"] if name not in covariates]
-        columns = [*measured, *named, *(name for names in extra.values() for name in names)]
+        known = {*varying, *ordered, *unordered, *numeric}
+        numeric += [survey[each] for each in AMOUNTS if survey.get(each) not in {None, *known}]
+        covariates += [name for name in terms if name not in varying]
+        known |= {*numeric, *covariates}
+        unordered += [name for name in [*survey.values(), *labels] if name not in known]
+        columns = list(
+            dict.fromkeys([*measured, *covariates, *ordered, *unordered, *numeric, *varying])
+        )
         y = read_panel(
             file,
             id=self.id,
@@ -132,10 +161,11 @@ class Data:
             waves=waves,
             times=times or None,
             categories=_by_column(self.categories, []),
-            covariates=covariates + extra["covariates"],
+            covariates=list(dict.fromkeys(covariates)),
+            varying=varying,
             ordered=ordered,
-            unordered=unordered + extra["unordered"],
-            numeric=numeric + extra["numeric"],
+            unordered=list(dict.fromkeys(unordered)),
+            numeric=list(dict.fromkeys(numeric)),
             missing=_by_column(self.missing, columns),
             real=_by_column(self.real, [*filter(None, [self.id]), *columns]),
             listwise=self.listwise,
@@ -148,15 +178,28 @@ class Data:
         y.attrs["labels"] = y.attrs.get("labels", {}) | self._labels(y)
         return y, read_covariates(y)[named], survey
 
-    def read_outcome(self, file: Path, *flags: Any) -> tuple[Any, Any, dict[str, Any]]:
+    def read_outcome(
+        self, file: Path, *flags: Any, also: Iterable[str] = ()
+    ) -> tuple[Any, Any, dict[str, Any]]:
         """As `read`, for a growth model."""
-        y, covariates, survey = self.read(file, *flags)
+        y, covariates, survey = self.read(file, *flags, also=also)
         if y.sizes["indicator"] > 1:
             raise InputError(
                 f"A growth model has one outcome, but {y.sizes['indicator']} are named. Wide data: "
                 "--waves y1,y2,y3. Long data: --id id --wave wave --outcome y."
             )
         return y, covariates, survey
+
+    def refuse_idle(
+        self, covariates: Any, terms: Iterable[str], *remedy: str, **settings: Any
+    ) -> None:
+        """A column that is read but enters no model would pass for one that was controlled for."""
+        plain, by_wave = _assignments(self.varying)
+        used = {name for term in terms for name in (term, *factors(term))}
+        used |= {*split(self.times), *(getattr(self, each.name) for each in fields(Sampling))}
+        if idle := [name for name in [*covariates, *plain, *by_wave] if name not in used]:
+            cause = f"No part of the model names {idle[0]!r}, so it would go unused."
+            raise InputError(cause, *remedy, option=None, **dict.fromkeys(settings, idle))
 
     def _labels(self, y: Any) -> dict[str, str]:
         names = [*y["indicator"].to_numpy().tolist(), *(c for c in y.coords if c not in y.dims)]

@@ -56,7 +56,7 @@ def session(model: str, file: Path, out: Output, *flags: Any) -> Iterator[Callab
 
     def deliver(report: Any) -> None:
         keys.pop("fits", None)
-        report.about.update(file=file.name, **keys)
+        report.about.update(file=file.name, **{name: _brief(each) for name, each in keys.items()})
         if out.output is not None:
             stored = {"fits": "fits.json"} if "fits.json" in report.files else {}
             again = keys | stored | {"formats": out.formats}
@@ -66,3 +66,13 @@ def session(model: str, file: Path, out: Output, *flags: Any) -> Iterator[Callab
     with quietly():  # They are printed.
         out.check()
         yield deliver
+
+
+def _brief(value: Any) -> Any:
+    """Word a list or a table as its flags do."""
+    if isinstance(value, dict):
+        return "; ".join(f"{name}={_brief(each)}" for name, each in value.items())
+    if isinstance(value, list):
+        nested = any(isinstance(each, list | dict) for each in value)
+        return ("; " if nested else ",").join(str(_brief(each)) for each in value)
+    return value

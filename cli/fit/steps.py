@@ -1,6 +1,6 @@
 """`--predictors` and `--distal`: the steps that follow a mixture."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -8,7 +8,6 @@ from cyclopts import Group, Parameter
 
 from ...errors import FitError, InputError, check_choice, check_count
 from ..options import Listed, as_flag, split, typed
-from .data import Data
 
 
 @Parameter(name="*", group=Group("Predictors and outcomes", sort_key=3.5))
@@ -37,13 +36,15 @@ class Steps:
     distal_wave: str | None = None
     """The wave of an LTA whose classes those are; by default the last."""
 
-    def needs(self, data: Data) -> Data:
-        """Have these columns read too."""
-        columns = self.predictors + self.distal + self.distal_covariates
-        return replace(data, covariates=data.covariates + columns)
+    @property
+    def columns(self) -> list[str]:
+        return split(self.predictors + self.distal + self.distal_covariates)
 
-    def plan(self, table: Any, waves: list[Any], most_classes: int) -> dict[str, Any]:
+    def plan(self, y: Any, waves: list[Any], most_classes: int) -> dict[str, Any]:
         """Return each step as a function of a fit, by its title. Fail now, not after the search."""
+        from ...panels.panel import as_panel
+
+        panel = as_panel(y, "indicator")
         for option, value in asdict(self).items():
             needed = "distal" if option.startswith("distal") else "predictors"
             if value not in (None, ()) and not (
@@ -52,12 +53,12 @@ class Steps:
                 raise InputError(f"{as_flag(option, value is not False)} needs --{needed}.")
         steps: dict[str, Any] = {}
         if self.predictors:
-            steps["Predictors"] = self._predictors(table, waves, most_classes)
+            steps["Predictors"] = self._predictors(panel, waves, most_classes)
         if self.distal:
-            steps["Distal outcomes"] = self._distal(table, waves)
+            steps["Distal outcomes"] = self._distal(panel, waves)
         return steps
 
-    def _predictors(self, table: Any, waves: list[Any], most_classes: int) -> Any:
+    def _predictors(self, panel: Any, waves: list[Any], most_classes: int) -> Any:
         from ...models.stepwise.predictors import fit_predictors, on_transitions
         from ...models.terms import Terms
 
@@ -65,7 +66,7 @@ class Steps:
             check_count("--reference", self.reference, high=most_classes)
         if self.first_wave_only and self.predictors_on_transitions:
             raise InputError("Choose either --first-wave-only or --predictors-on-transitions.")
-        predictors = _columns(table, self.predictors)
+        predictors = _table(panel, self.predictors, "predictors")
         terms = Terms.of(predictors)
         if self.keep_incomplete:
             terms.read(predictors)
@@ -82,14 +83,14 @@ class Steps:
             raise InputError(error.worded(_as_step_flag)) from None
         return partial(
             fit_predictors,
-            predictors=predictors,
+            predictors=split(self.predictors),
             reference=self.reference,
             method=self.method or "two-step",
             keep_incomplete=bool(self.keep_incomplete),
             **effects,
         )
 
-    def _distal(self, table: Any, waves: list[Any]) -> Any:
+    def _distal(self, panel: Any, waves: list[Any]) -> Any:
         from ...models.stepwise.distal import fit_distal, outcome_columns
         from ...models.terms import Terms
 
@@ -98,12 +99,11 @@ class Steps:
             if len(waves) < 2:
                 raise InputError("--distal-wave needs an LTA with several waves.")
             check_choice("--distal-wave", wave := wave if wave in waves else typed(wave), waves)
-        outcomes, covariates = _columns(table, self.distal), None
-        for name, column in outcomes.items():
+        outcomes, covariates = split(self.distal), split(self.distal_covariates) or None
+        for name, column in _table(panel, self.distal, "distal").items():
             outcome_columns(name, column.dropna())
-        if self.distal_covariates:
-            covariates = _columns(table, self.distal_covariates)
-            Terms.of(covariates, "Covariate")
+        if covariates:
+            Terms.of(_table(panel, self.distal_covariates, "distal_covariates"), "Covariate")
         return partial(fit_distal, outcomes=outcomes, covariates=covariates, wave=wave)
 
 
@@ -114,21 +114,21 @@ def _as_step_flag(option: str, value: Any) -> str:
     return as_flag("predictors_on_transitions" if option == "transitions_on" else option, value)
 
 
-def _columns(table: Any, names: Listed) -> Any:
-    return table[list(dict.fromkeys(split(names)))]
+def _table(panel: Any, names: Listed, option: str) -> Any:
+    from ...panels.persons import align_terms
+
+    return align_terms(split(names), panel, option, varying=False)
 
 
-def step_sections(steps: dict[str, Any], result: Any, show: int | None) -> list[Any]:
-    """Run the steps on the model shown. One that fails says why, so the search is not lost."""
-    from ...report.fits.results import shown_fit
-    from ...report.fits.steps import step_section
+def run_steps(steps: dict[str, Any], fit: Any) -> tuple[list[Any], list[Any]]:
+    """Return the results, and a section for each step that failed, so the search is not lost."""
     from ...report.page import Note, Section
 
-    sections = []
+    results, failures = [], []
     for title, step in steps.items():
         try:
-            sections.append(step_section(step(shown_fit(result, show))))
+            results.append(step(fit))
         except (FitError, InputError) as error:
             text = error.worded(_as_step_flag)
-            sections.append(Section(title, [Note(f"Not estimated. {text}", caution=True)]))
-    return sections
+            failures.append(Section(title, [Note(f"Not estimated. {text}", caution=True)]))
+    return results, failures

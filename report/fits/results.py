@@ -1,9 +1,10 @@
 """From a user's fit to its report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from ...errors import InputError, check_choice
 from ...models.growth.fit import GrowthFit
@@ -12,11 +13,12 @@ from ...models.selection.comparison import Comparison
 from ...models.selection.enumeration import Enumeration
 from ...models.stepwise.steps import Step
 from ...models.trees.fit import Tree
-from ..page import Report
-from .data import data_section
+from ...panels.read.reader import read_covariates
+from ..page import Note, Report, Section
+from .data import data_sections, sample_notes, variable_labels
+from .enumeration import enumeration_section
 from .growth import growth_sections
-from .mixture import enumeration_section, mixture_sections
-from .steps import step_section
+from .mixture import mixture_sections
 from .trees import tree_sections
 
 
@@ -27,6 +29,7 @@ def results(
     covariates: pd.DataFrame | None = None,
     classes: int | None = None,
     steps: Sequence[Step] = (),
+    labels: Mapping[Any, str] | None = None,
 ) -> Report:
     """Gather the tables and figures of a fit, a tree or a comparison.
 
@@ -36,32 +39,47 @@ def results(
         covariates: those to describe, in place of the panel's.
         classes: which of a comparison's models to show in detail; by default its suggestion.
         steps: results of `fit_predictors` and `fit_distal` for that model.
+        labels: what to call variables in figures and printed tables, by their names. By default
+            they have the labels of an SPSS or Stata file.
     """
     if classes is not None and not isinstance(result, Comparison):
         raise InputError(
             "$classes picks a model from the result of compare; this is not one.", classes=...
         )
-    detailed = shown_fit(result, classes) if isinstance(result, Comparison) else result
-    if any(step.fit is not detailed for step in steps):
+    comparison = result if isinstance(result, Comparison) else None
+    if comparison is not None:
+        y, result = comparison.data if y is None else y, shown_fit(comparison, classes)
+    if any(step.fit is not result for step in steps):
         raise InputError("steps must come from the fit that is shown, or their classes differ.")
-    if isinstance(result, Comparison):
-        y, fit = result.data if y is None else y, shown_fit(result, classes)
-        sections = [enumeration_section(result, fit.n_classes), *mixture_sections(fit)]
-        title, panel = fit.analysis, fit.model.panel
-    elif isinstance(result, Enumeration):
-        return Report("Fit indices", [enumeration_section(result)], labels={})
-    elif isinstance(result, MixtureFit):
-        title, panel, sections = result.analysis, result.model.panel, mixture_sections(result)
+    if isinstance(result, Enumeration):
+        answer: list[Any] = [
+            *map(Note, result.verdict),
+            *(Note(each, True) for each in result.cautions),
+        ]
+        return Report(
+            "Fit indices", [Section("Summary", answer), enumeration_section(result)], labels={}
+        )
+    if isinstance(result, MixtureFit):
+        title, panel = result.analysis, result.model.panel
     elif isinstance(result, GrowthFit):
-        title, panel, sections = "Latent growth curve", result.panel, growth_sections(result)
+        title, panel, sections = "Latent growth curve", result.panel, growth_sections(result)[::-1]
     elif isinstance(result, Tree):
         root = result.nodes[0].root
-        sections = [*growth_sections(root), *tree_sections(result)]
+        sections = [*tree_sections(result), *growth_sections(root)[::-1]]
         title, panel = "Growth-curve tree", root.panel
     else:
         raise InputError(f"Pass a fit, a tree or a comparison, not {type(result).__name__}.")
-    data = data_section(panel, y, covariates, plot=isinstance(result, GrowthFit | Tree))
-    return Report(title, [data, *sections, *map(step_section, steps)], labels={})
+    if covariates is None and isinstance(y, xr.DataArray):
+        covariates = read_covariates(y)
+    labels, sample = variable_labels(panel, y, labels), sample_notes(panel, y)
+    if isinstance(result, MixtureFit):
+        items = getattr(result, "probabilities", ())
+        data = data_sections(panel, y, covariates, labels, categorical=items, plot=False)
+        sections = mixture_sections(result, comparison, steps, labels, sample, data)
+    else:
+        data = data_sections(panel, y, covariates, labels, plot=True)
+        sections = [Section("Sample", sample), *sections, *data]
+    return Report(title, sections, labels=labels)
 
 
 def shown_fit(result: Comparison, classes: int | None) -> Any:

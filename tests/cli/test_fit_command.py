@@ -94,7 +94,7 @@ def test_results_are_right_by_id_and_names_stay_text(run, long):
         assert "&lt;script&gt;" in html
     images = re.findall(r'src="(.*?)"', page)
     drawn = [base64.b64decode(each.removeprefix("data:image/svg+xml;base64,")) for each in images]
-    assert NAMES[2] in "".join(ElementTree.fromstring(drawn[1]).itertext())
+    assert NAMES[2] in "".join(ElementTree.fromstring(drawn[0]).itertext())
     for path in Path("out").glob("*.csv"):
         cells = [
             cell for row in csv.reader(path.read_text("utf-8-sig").splitlines()) for cell in row
@@ -121,8 +121,8 @@ def test_every_kind_of_indicator_is_tabulated_and_drawn():
     assert report.tables["means"].loc[(1, 0), "class 2"] == fit.means.loc[1, 2, 0]
     chance = fit.probabilities[3].loc[1, 2, 0]
     assert report.tables["probabilities"].loc[(3, 1, 0), "class 2"] == chance
-    lines = report.plots["probabilities"].figure().axes[1].lines
-    assert lines[1].get_ydata()[1] == chance
+    bars = report.plots["probabilities"].figure().axes[3].containers  # the second item and class
+    assert bars[0][1].get_width() == pytest.approx(chance)
 
 
 @pytest.fixture(scope="module")

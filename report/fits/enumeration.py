@@ -1,0 +1,138 @@
+"""The section on the number of classes."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...models.diagnostics import further_indices, posteriors
+from ...models.display import label, rounded, with_lowest_starred
+from ...models.indices import INDICES
+from ...models.selection.comparison import Comparison
+from ...models.selection.enumeration import Enumeration
+from ..page import Note, Plot, Section, Table
+from . import figures
+from .data import MAX_LISTED
+
+# The other columns have tables of their own, so that this one fits a page.
+SHOWN = ["probability", "loglik", "parameters", *INDICES, "entropy", "smallest"]
+SHOWN += ["p_lmr", "p_bootstrap"]
+LEGEND = {
+    "probability": "The probability is the calibrated rule's.",
+    "smallest": "The smallest class is given as a share of persons.",
+    "p_lmr": "LMR is the adjusted Lo-Mendell-Rubin test of the added class.",
+    "p_bootstrap": "BLRT is the bootstrap test of the added class.",
+}
+
+
+def enumeration_section(result: Enumeration) -> Section:
+    """Leave the answer and its cautions to the summary, which leads the page."""
+    table = result.table
+    legend = [text for name, text in LEGEND.items() if name in table]
+    caption = " ".join(
+        ["Fit by number of classes. A star marks each index's lowest value.", *legend]
+    )
+    items: list[Any] = [Table("enumeration", caption, table, show=_fit)]
+    choices = pd.DataFrame({"classes": result.choices}).rename_axis("index")
+    choices["weighed"] = choices.index.isin(result.guideline.indices)  # type: ignore[attr-defined]
+    if table["loglik"].count() > 1:
+        caption = "The fit indices by number of classes. A ring marks each one's choice."
+        drawn, rest = table[list(INDICES)].dropna(), table[list(INDICES)].dropna().to_numpy()[1:]
+        if len(rest) > 2 and drawn.iloc[0].min() - rest.max() > 3 * np.ptp(rest):
+            caption += f" The {drawn.index[0]}-class model lies far above, and is left out."
+            drawn = drawn[1:]
+        items.append(Plot("indices", caption, partial(figures.indices, table=drawn)))
+    if isinstance(result, Comparison):
+        items += [*_tests(result), *_details(result)]
+    items.append(Table("choices", "Each index's choice.", choices, "file"))
+    return Section("Number of classes", items)
+
+
+def _fit(table: pd.DataFrame) -> pd.DataFrame:
+    return with_lowest_starred(table[[name for name in SHOWN if name in table]])
+
+
+def _tests(result: Comparison) -> list[Any]:
+    rows, notes = {}, []
+    for k, test in result.tests.get("lmr", {}).items():
+        rows["VLMR", k] = test.statistic, test.df, test.p_vlmr, test.adjusted, test.p_lmr, None
+    for k, test in result.tests.get("bootstrap", {}).items():
+        smaller = result.fits[max(each for each in result.fits if each < k)]
+        df = result.fits[k].n_parameters - smaller.n_parameters
+        rows["bootstrap", k] = test.statistic, df, test.p, np.nan, np.nan, test.draws
+        if test.failed:
+            text = f"{test.failed} bootstrap draws for {k} classes had no admissible fit."
+            notes.append(Note(text, caution=True))
+    for k, test in result.tests.get("invariance", {}).items():
+        rows["invariance", k] = test.statistic, test.df, test.p, test.scaled, test.p_scaled, None
+    if not rows:
+        return notes
+    index = pd.MultiIndex.from_tuples(rows, names=["test", "classes"])
+    columns = ["statistic", "df", "p", "adjusted", "p_adjusted", "draws"]
+    table = pd.DataFrame(rows.values(), index, columns)
+    table = table.astype({"draws": "Int64"}).dropna(axis=1, how="all")
+    caption = "Likelihood-ratio tests. The df is the difference in parameters."
+    if set(result.tests) - {"invariance"}:
+        caption += (
+            " A test of an added class is against the next smaller model, and its statistic is no "
+            "chi-square."
+        )
+    caption += " The adjusted VLMR is the LMR test." * ("lmr" in result.tests)
+    if "invariance" in result.tests:
+        caption += (
+            " Invariance says that the classes are the same at every wave. Its test assumes that "
+            "their number is right, and the adjustment is Satorra and Bentler's."
+        )
+    return [Table("tests", caption, table), *notes]
+
+
+def _details(result: Comparison) -> list[Any]:
+    items: list[Any] = []
+    if len(result.fits) > 1:
+        caption = (
+            "Further indices. ICL adds twice the classification entropy to BIC. AWE charges "
+            "2 (ln N + 1.5) for a parameter. BF is the approximate Bayes factor of a model against "
+            "the next, and cmP the approximate probability that it is the right one; both rest on "
+            "BIC."
+        )
+        table = further_indices(result.fits)
+        items += [Table("further_indices", caption, table, "page", show=_further), _counts(result)]
+    caption = (
+        "The search. Of the starts, this many reached the best log-likelihood, and this many were "
+        "discarded because they emptied a class or collapsed one onto a few values."
+    )
+    items.append(Table("search", caption, result.table[["starts", "at_best", "discarded"]], "page"))
+    if result.favourite > 1:
+        caption = "Rivals without classes. Are there classes at all? A lower BIC is better."
+        items.append(Table("rivals", caption, result.rivals, "page"))
+    return items
+
+
+def _further(table: pd.DataFrame) -> pd.DataFrame:
+    shown = with_lowest_starred(table, ["ICL", "AWE"])
+    factors = rounded(table[["BF"]], "{:.2f}".format)["BF"]
+    return shown.assign(
+        BF=factors.mask(table["BF"] > 100, ">100").mask(table["BF"] < 0.01, "<0.01")
+    )
+
+
+def _counts(result: Comparison) -> Table:
+    rows = []
+    for k, fit in result.fits.items():
+        for wave, posterior in posteriors(fit).items():
+            values = posterior.to_numpy()
+            shares = fit.survey.weighted(values).mean(axis=0)
+            assigned = np.bincount(values.argmax(axis=1), minlength=len(shares))
+            for place, (share, n) in enumerate(zip(shares, assigned, strict=True), 1):
+                rows.append((k, wave, place, share * fit.n, share, n))
+    table = pd.DataFrame(rows, columns=["classes", "wave", "class", "count", "share", "assigned"])
+    keys = ["classes", "wave"] if table["wave"].nunique() > 1 else ["classes"]
+    table = table.set_index([*keys, "class"]).drop(columns="wave", errors="ignore")
+    caption = "Class sizes in each model. These are the estimated counts and shares."
+    if "wave" in keys and len(table.index.unique("wave")) > MAX_LISTED:
+        return Table("class_counts", caption, table, "file")
+    cells = table["count"].map("{:.0f}".format) + table["share"].map(" ({:.1%})".format)
+    wide = cells.unstack(sort=False).fillna("").rename(columns="Class {}".format, index=label)
+    view = wide.rename_axis(index=str.capitalize, columns=None)
+    return Table("class_counts", caption, table, "page", view=view)
