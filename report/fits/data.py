@@ -24,10 +24,9 @@ MAX_LEVELS = 50  # Beyond this a covariate is an id of some kind, such as the sc
 MAX_PATTERNS = 20
 
 
-def variable_labels(panel: Panel, y: Any, given: Labels | None) -> dict[str, str]:
+def variable_labels(panel: Panel, given: Labels | None) -> dict[str, str]:
     """Return the labels by name. One that two variables share is followed by the name."""
-    stored = y.attrs.get("labels", {}) if isinstance(y, xr.DataArray) else {}
-    labels = {**getattr(panel, "labels", {}), **stored, **(given or {})}
+    labels = {**panel.labels, **(given or {})}
     uses = Counter(labels.values())
     return {
         label(name): str(text) if uses[text] == 1 else f"{text} ({name})"

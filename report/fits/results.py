@@ -62,16 +62,16 @@ def results(
     if isinstance(result, MixtureFit):
         title, panel = result.analysis, result.model.panel
     elif isinstance(result, GrowthFit):
-        title, panel, sections = "Latent growth curve", result.panel, growth_sections(result)[::-1]
+        title, panel, sections = "Latent growth curve", result.panel, growth_sections(result)
     elif isinstance(result, Tree):
         root = result.nodes[0].root
-        sections = [*tree_sections(result), *growth_sections(root)[::-1]]
+        sections = [*tree_sections(result), *growth_sections(root)]
         title, panel = "Growth-curve tree", root.panel
     else:
         raise InputError(f"Pass a fit, a tree or a comparison, not {type(result).__name__}.")
     if covariates is None and isinstance(y, xr.DataArray):
         covariates = read_covariates(y)
-    labels, sample = variable_labels(panel, y, labels), sample_notes(panel, y)
+    labels, sample = variable_labels(panel, labels), sample_notes(panel, y)
     if isinstance(result, MixtureFit):
         items = getattr(result, "probabilities", ())
         data = data_sections(panel, y, covariates, labels, categorical=items, plot=False)
