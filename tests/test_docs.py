@@ -31,7 +31,7 @@ from latentcube.cli.main import app, main
 from latentcube.pipeline.run import run_study
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 NOT_RUN = {
     r"python3 -m venv |pip install ": ".ci/run installs so",
@@ -47,7 +47,11 @@ CUBES = {  # those that a page reads without making them, and the part of the st
     "gmm.zarr": {"replications": 2, "where": {"n": 1000, "effect_size": 1}},
 }
 READS_CUBES = ("cube.md", "reports.md")
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize(
+    "page",
+    PAGES,
+    ids=lambda page: f"{page.parent.name}-{page.stem}" if page != PAGES[0] else "README",
+)
 
 
 @pytest.fixture(scope="module")
@@ -195,7 +199,7 @@ def test_commands_options_and_names_in_the_text_exist(page):
 
 def api_table(heading):
     """Give each row under a heading of api.md as the code spans of its first and last cells."""
-    text = (ROOT / "docs/api.md").read_text("utf-8")
+    text = (ROOT / "docs/reference/api.md").read_text("utf-8")
     section = text.split(f"## {heading}\n")[1].split("\n## ")[0]
     rows = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| `")]
     return [[re.findall(r"`([^`]+)`", row[cell]) for cell in (0, -1)] for row in rows]
@@ -233,8 +237,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\(docs/([\w-]+\.md)", PAGES[0].read_text("utf-8")))
-    assert listed == {page.name for page in PAGES[1:]}
+    listed = set(re.findall(r"\((docs/[\w/-]+\.md)", PAGES[0].read_text("utf-8")))
+    assert listed == {page.relative_to(ROOT).as_posix() for page in PAGES[1:]}
 
 
 def test_the_citation_has_this_version():

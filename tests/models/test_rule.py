@@ -41,7 +41,7 @@ def test_a_larger_gain_never_makes_that_class_less_likely():
 
 
 def test_the_manual_prints_the_shipped_coefficients():
-    manual = (Path(__file__).parents[2] / "docs" / "choosing.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/methods/rule.md").read_text("utf-8")
     printed = re.findall(r"^\| `(\w+)` \| (-?\d+\.\d+) \|", manual, re.MULTILINE)
     assert {name: float(value) for name, value in printed} == rule.coefficients()
 

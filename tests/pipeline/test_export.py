@@ -83,7 +83,7 @@ def test_a_refused_export_leaves_the_files_alone(partial, tmp_path):
 def test_the_manuals_r_code_finds_the_summarys_accuracy(reference, tmp_path):
     shutil.unpack_archive(reference / "release-0.1.0" / "lta.zip", cube := tmp_path / "lta.zarr")
     export(cube, tmp_path / "lta.csv")
-    page = (Path(__file__).parents[2] / "docs" / "cube.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/cube.md").read_text("utf-8")
     code = page.split("In R:\n\n")[1].split("\n\n")[0] + " |> write.csv()"
     printed = subprocess.check_output(["Rscript", "-"], input=code, cwd=tmp_path, text=True)
     keys = ["n", "entropy", "attrition", "fit_index"]
