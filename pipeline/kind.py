@@ -85,15 +85,16 @@ def _nothing(population: Any, analysis: Any) -> dict[str, Any]:
 class Kind:
     """A kind of study.
 
-    generate(population, rng) returns one data set, in any form.
-    analyse(data, population, analysis, rng) returns the variables by name, each shaped by this
-        condition's own labels. One that is left out keeps its fill. A text under "failure"
-        marks the cell as one where a candidate failed; an exception fails the replication.
-    labels(population, analysis) gives the labels along each further dimension. They may differ
-        by condition: the cube holds their union, and omits a variable whose dimension has none.
-    truth(population, analysis) gives the per-condition variables. Like `labels` it runs before
-        any work, so a ValueError from it refuses the study.
-    table(data) gives a data set as a table, for `replay`.
+    Args:
+        generate: `(population, rng)` to one data set, in any form.
+        analyse: `(data, population, analysis, rng)` to the variables by name, each shaped by this
+            condition's own labels. One that is left out keeps its fill. A text under "failure"
+            marks the cell as one where a candidate failed; an exception fails the replication.
+        labels: `(population, analysis)` to the labels along each further dimension. They may differ
+            by condition: the cube holds their union, and omits a variable whose dimension has none.
+        truth: `(population, analysis)` to the per-condition variables. Like `labels` it runs before
+            any work, so a ValueError from it refuses the study.
+        table: A data set to a table, for `replay`.
     """
 
     name: str

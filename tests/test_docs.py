@@ -1,4 +1,4 @@
-"""The manual's examples run, what it names exists, and its links lead somewhere.
+"""The manual's examples run, and what it names exists. The site's build checks its links.
 
 Each page's fenced blocks run in order, in a folder of their own:
 
@@ -47,11 +47,11 @@ CUBES = {  # those that a page reads without making them, and the part of the st
     "gmm.zarr": {"replications": 2, "where": {"n": 1000, "effect_size": 1}},
 }
 READS_CUBES = ("cube.md", "reports.md")
-each_page = pytest.mark.parametrize(
-    "page",
-    PAGES,
-    ids=lambda page: f"{page.parent.name}-{page.stem}" if page != PAGES[0] else "README",
-)
+
+
+def each(pages):
+    names = [page.stem if page == PAGES[0] else f"{page.parent.name}-{page.stem}" for page in pages]
+    return pytest.mark.parametrize("page", pages, ids=names)
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +131,7 @@ def run_toml(block, name):
     lc.run_study(study, name)
 
 
-@each_page
+@each([page for page in PAGES if FENCE.search(page.read_text("utf-8"))])
 def test_every_block_runs(page, files, studies, request, tmp_path, monkeypatch, capsys):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     if page.name in READS_CUBES:
@@ -179,7 +179,7 @@ def flags_of(*words):
     return flags.union(*(flags_of(*words, name) for name in command if name[0] != "-"))
 
 
-@each_page
+@each(PAGES)
 def test_commands_options_and_names_in_the_text_exist(page):
     for text in mentions(page):
         text = re.sub(r"^sbatch slurm/\w+\.sbatch", "latentcube run", text)
@@ -197,24 +197,15 @@ def test_commands_options_and_names_in_the_text_exist(page):
             assert (ROOT / path).exists(), text
 
 
-def api_table(heading):
-    """Give each row under a heading of api.md as the code spans of its first and last cells."""
-    text = (ROOT / "docs/reference/api.md").read_text("utf-8")
-    section = text.split(f"## {heading}\n")[1].split("\n## ")[0]
-    rows = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| `")]
+def results_table():
+    """Give each row of results.md as the code spans of its first and last cells."""
+    text = (ROOT / "docs/reference/results.md").read_text("utf-8")
+    rows = [line.split("|")[1:-1] for line in text.splitlines() if line.startswith("| `")]
     return [[re.findall(r"`([^`]+)`", row[cell]) for cell in (0, -1)] for row in rows]
 
 
-def test_the_api_page_lists_the_public_names_with_their_first_arguments():
-    calls = [re.findall(r"\w+", call) for calls, _ in api_table("Functions") for call in calls]
-    assert sorted(name for name, *_ in calls) == sorted(lc.__all__)
-    for name, *arguments in calls:
-        if arguments:
-            assert arguments == [*inspect.signature(getattr(lc, name)).parameters][: len(arguments)]
-
-
-def test_the_results_have_the_attributes_on_the_api_page():
-    rows = api_table("Results")
+def test_the_results_have_the_attributes_that_the_manual_lists():
+    rows = results_table()
     assert rows
     for functions, attributes in rows:
         for function in functions:
@@ -223,22 +214,10 @@ def test_the_results_have_the_attributes_on_the_api_page():
             assert {name.split("(")[0] for name in attributes} <= {*dir(result), *fields}, function
 
 
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text("utf-8")), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-@each_page
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text("utf-8")):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-
-
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\((docs/[\w/-]+\.md)", PAGES[0].read_text("utf-8")))
-    assert listed == {page.relative_to(ROOT).as_posix() for page in PAGES[1:]}
+    pages = {page.relative_to(ROOT).as_posix() for page in PAGES[1:]}
+    assert listed == pages - {"docs/index.md", "docs/changelog.md"}
 
 
 def test_the_citation_has_this_version():
