@@ -64,6 +64,33 @@ def solve(factor: Floats, size: int, b: Floats) -> None:
 
 
 @inner
+def solve_arrow(a: Floats, b: Floats, x: Floats) -> bool:
+    """Solve A x = b for the leading `len(x)` rows; return False unless A is positive definite.
+
+    `b` and the lower triangle of `a` are spoilt. Elimination runs from the last row up and skips
+    zeros, so a diagonal block at the end costs next to nothing.
+    """
+    for j in range(len(x)):
+        x[j] = a[j, j]
+    for j in range(len(x) - 1, -1, -1):
+        if not (a[j, j] > 0.0 and a[j, j] > SINGULAR * x[j]):
+            return False
+        x[j] = 1.0 / a[j, j]
+        for i in range(j):
+            if a[j, i] != 0.0:
+                factor = a[j, i] * x[j]
+                b[i] -= factor * b[j]
+                for m in range(i + 1):
+                    a[i, m] -= factor * a[j, m]
+    for j in range(len(x)):
+        entry = b[j]
+        for i in range(j):
+            entry -= a[j, i] * x[i]
+        x[j] *= entry
+    return True
+
+
+@inner
 def invert_factor(factor: Floats, size: int) -> None:
     """Overwrite a lower triangle with its inverse, which whitens what the factor colours."""
     for i in range(size):
@@ -104,3 +131,15 @@ def add_moments(x: Floats, low: int, high: int, out: Floats) -> None:
                 for i in range(len(first)):
                     total += first[i] * second[i]
                 out[1 + s, 1 + t] += total
+
+
+@inner
+def add_weighted_moments(x: Floats, weights: Floats, low: int, high: int, out: Floats) -> None:
+    """As `add_moments`, with a weight for each column."""
+    for i in range(low, high):
+        out[0, 0] += weights[i]
+        for s in range(len(x)):
+            weighted = weights[i] * x[s, i]
+            out[1 + s, 0] += weighted
+            for t in range(s + 1):
+                out[1 + s, 1 + t] += weighted * x[t, i]

@@ -10,7 +10,9 @@ from scipy import special
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
-from ...models.growth.curve import FACTORS, MAX_WAVES, parameter_names
+from ...models.growth.basis import FACTORS
+from ...models.growth.curve import parameter_names
+from ...models.growth.prepare import MAX_WAVES
 from ..tables import Numbers, Table, depth, suggest
 from .base import Population
 

@@ -8,17 +8,22 @@ triangle of the weighted sum of (1, y)(1, y)', with zeros for missing waves. So 
 the sums and the cross-products. A curve has one group, and a mixture one for each class.
 
 A group's *terms* are its factor means, then the entries of P and r that `pairs` lists. `slots`
-says which free parameter fills each term, so parameters can be shared over waves and groups.
+says where each term stands among all groups' terms, so that waves and groups can share one.
+Without `ties`, those are the parameters `theta`; with them, they are an affine function of it.
+
+Where persons share too little for moments to pay, `persons.py` stands in for them.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from ..arrays import Bools, Floats, Ints
-from ..jit import inner, lean_kernel
-from ..linalg import add_moments, cholesky, invert, log_determinant, solve
+from ..jit import INNER_OPTIONS, inner, lean_kernel
+from ..linalg import add_moments, add_weighted_moments, cholesky, invert, log_determinant, solve_arrow
 
 LOG_2PI = math.log(2 * math.pi)
 FLOOR = 1e-10  # a variance given the other waves that is smaller than this has collapsed
@@ -29,8 +34,10 @@ class Model(NamedTuple):
     loadings: Floats  # (wave, factor)
     observed: Bools  # (pattern, wave)
     pairs: Ints  # (covariance term, 2): the two columns of Z = [L, I] that the term joins
-    slots: Ints  # (group, term): the position in theta, or -1 for a term fixed at zero
+    slots: Ints  # (group, term): the position among all terms, or -1 for a term fixed at zero
     closed: bool  # whether `closed_form` applies
+    ties: Floats = np.empty((0, 3))  # rows of (term, parameter or -1 for a constant, coefficient)
+    start: Floats = np.empty(0)  # (parameter,): an admissible point
 
 
 class Work(NamedTuple):
@@ -46,9 +53,10 @@ class Work(NamedTuple):
     pull: Floats  # (factor + wave,): the sum of Z'We
     spread: Floats  # (factor + wave, factor + wave): the sum of Z'We e'WZ
     row: Floats  # (wave,)
-    gradient: Floats  # (parameter,)
-    information: Floats  # (parameter, parameter)
+    gradient: Floats  # (term,); after `reduce`, the first entries go by parameter
+    information: Floats  # (term, term), likewise
     step: Floats  # (parameter,)
+    spare: Floats  # (2 + term, term): the terms, then room for the ties
 
 
 def workspace(model: Model) -> Work:
@@ -67,26 +75,62 @@ def workspace(model: Model) -> Work:
         row=np.zeros(waves),
         gradient=np.zeros(size),
         information=np.zeros((size, size)),
-        step=np.zeros(size),
+        step=np.zeros(len(model.start)),
+        spare=np.zeros((2 + size, size)),
     )
 
 
 @lean_kernel
-def pattern_moments(y: Floats, starts: Ints, out: Floats) -> None:
-    """Add to one group's moments those of `y` (wave, person), whose patterns begin at `starts`."""
+def pattern_moments(y: Floats, weights: Floats, starts: Ints, out: Floats) -> None:
+    """Add to one group's moments those of `y` (wave, person), whose patterns begin at `starts`.
+
+    `weights` is empty if all persons count alike.
+    """
     for pattern in range(len(out)):
-        add_moments(y, starts[pattern], starts[pattern + 1], out[pattern])
+        if len(weights):
+            add_weighted_moments(y, weights, starts[pattern], starts[pattern + 1], out[pattern])
+        else:
+            add_moments(y, starts[pattern], starts[pattern + 1], out[pattern])
 
 
 @inner
-def implied(model: Model, group: int, theta: Floats, work: Work) -> None:
-    """Set `work.mean` and `work.covariance` to what the parameters imply for a group."""
+def expand(ties: Floats, theta: Floats, terms: Floats) -> None:
+    """Set all groups' terms."""
+    for i in range(len(terms)):
+        terms[i] = 0.0 if len(ties) else theta[i]
+    for i in range(len(ties)):
+        source = 1.0 if ties[i, 1] < 0 else theta[int(ties[i, 1])]
+        terms[int(ties[i, 0])] += ties[i, 2] * source
+
+
+@inner
+def reduce(ties: Floats, gradient: Floats, information: Floats, spare: Floats) -> None:
+    """Turn derivatives by the terms into those by the parameters."""
+    size, product = len(gradient), spare[1:]
+    for a in range(size + 1):
+        source = information[a] if a < size else gradient
+        for b in range(size):
+            product[a, b], source[b] = source[b], 0.0
+    for i in range(len(ties)):
+        term, parameter = int(ties[i, 0]), int(ties[i, 1])
+        if parameter < 0:
+            continue
+        gradient[parameter] += ties[i, 2] * product[size, term]
+        for j in range(len(ties)):
+            if ties[j, 1] >= 0:
+                entry = ties[i, 2] * ties[j, 2] * product[term, int(ties[j, 0])]
+                information[parameter, int(ties[j, 1])] += entry
+
+
+@inner
+def implied(model: Model, group: int, terms: Floats, work: Work) -> None:
+    """Set `work.mean` and `work.covariance` to what the terms imply for a group."""
     loadings, slots = model.loadings, model.slots[group]
     waves, factors = loadings.shape
     for s in range(waves):
         work.mean[s] = 0.0
         for f in range(factors):
-            work.mean[s] += loadings[s, f] * theta[slots[f]]
+            work.mean[s] += loadings[s, f] * terms[slots[f]]
         for t in range(waves):
             work.covariance[s, t] = 0.0
     for term in range(len(model.pairs)):
@@ -94,9 +138,9 @@ def implied(model: Model, group: int, theta: Floats, work: Work) -> None:
         if slot < 0:
             continue
         if a >= factors:
-            work.covariance[a - factors, a - factors] += theta[slot]
+            work.covariance[a - factors, a - factors] += terms[slot]
             continue
-        value = theta[slot] * (0.5 if a == b else 1.0)
+        value = terms[slot] * (0.5 if a == b else 1.0)
         for s in range(waves):
             for t in range(waves):
                 work.covariance[s, t] += value * (
@@ -218,36 +262,55 @@ def add_derivatives(model: Model, group: int, count: float, observed: bool, work
                     information[partner, slot] += entry
 
 
+def add_data(model: Model, data: Any, terms: Floats, observed: bool, work: Work) -> float:
+    """Add to `work.gradient` and `work.information`, by term; return the log-likelihood or NaN."""
+    raise NotImplementedError("only kernels can call this")
+
+
+@overload(add_data, jit_options=INNER_OPTIONS, strict=False)
+def _add_moments(model: Any, data: Any, terms: Any, observed: Any, work: Any) -> Any:
+    def add(model: Model, data: Floats, terms: Floats, observed: bool, work: Work) -> float:
+        deviance = 0.0
+        for group in range(len(data)):
+            implied(model, group, terms, work)
+            for pattern in range(data.shape[1]):
+                count = data[group, pattern, 0, 0]
+                if count > 1e-9:  # A difference of weighted moments leaves rounding error.
+                    deviance += count * invert_pattern(model, pattern, work)
+                    if math.isnan(deviance):
+                        return np.nan
+                    deviance += weigh_residuals(data[group, pattern], work)
+                    add_derivatives(model, group, count, observed, work)
+        return -0.5 * deviance
+
+    return add if isinstance(data, types.Array) else None
+
+
 @lean_kernel
-def evaluate(model: Model, moments: Floats, theta: Floats, observed: bool, work: Work) -> float:
-    """Return the log-likelihood, or NaN, and set `work.gradient` and `work.information`."""
+def evaluate(model: Model, data: Any, theta: Floats, observed: bool, work: Work) -> float:
+    """Return the log-likelihood, or NaN, and set `work.gradient` and `work.information`.
+
+    `data` holds moments, or is a `Persons`.
+    """
     for i in range(len(work.gradient)):
         work.gradient[i] = 0.0
         for j in range(len(work.gradient)):
             work.information[i, j] = 0.0
-    deviance = 0.0
-    for group in range(len(moments)):
-        implied(model, group, theta, work)
-        for pattern in range(moments.shape[1]):
-            count = moments[group, pattern, 0, 0]
-            if count > 0.0:
-                deviance += count * invert_pattern(model, pattern, work)
-                if math.isnan(deviance):
-                    return np.nan
-                deviance += weigh_residuals(moments[group, pattern], work)
-                add_derivatives(model, group, count, observed, work)
-    return -0.5 * deviance
+    expand(model.ties, theta, work.spare[0])
+    loglik = add_data(model, data, work.spare[0], observed, work)
+    if len(model.ties):
+        reduce(model.ties, work.gradient, work.information, work.spare)
+    return loglik
 
 
 @inner
 def scoring_step(work: Work) -> float:
     """After `evaluate`, set `work.step`; return the gain it promises, or NaN if there is none."""
     size = len(work.step)
-    if not cholesky(work.information, size, 0.0):
-        return np.nan
     for i in range(size):
-        work.step[i] = work.gradient[i]
-    solve(work.information, size, work.step)
+        work.spare[1, i] = work.gradient[i]
+    if not solve_arrow(work.information, work.spare[1], work.step):
+        return np.nan
     gain = 0.0
     for i in range(size):
         gain += 0.5 * work.step[i] * work.gradient[i]
@@ -255,7 +318,7 @@ def scoring_step(work: Work) -> float:
 
 
 @inner
-def climb(model: Model, moments: Floats, theta: Floats, tolerance: float, work: Work) -> float:
+def climb(model: Model, data: Any, theta: Floats, tolerance: float, work: Work) -> float:
     """Move `theta` to the nearest maximum; return its log-likelihood, or NaN on failure.
 
     Fisher scoring is the safer far from the top, but crawls near it if the model fits badly,
@@ -264,7 +327,7 @@ def climb(model: Model, moments: Floats, theta: Floats, tolerance: float, work: 
     loglik, gain, halvings = -np.inf, np.inf, 0
     for _ in range(MAX_STEPS):
         newton = gain < 1.0
-        reached = evaluate(model, moments, theta, newton, work)
+        reached = evaluate(model, data, theta, newton, work)
         if not reached >= loglik - 1e-11 * abs(loglik):
             halvings += 1
             if loglik == -np.inf or halvings > 30:
@@ -332,17 +395,20 @@ def closed_form(model: Model, moments: Floats, theta: Floats, work: Work) -> flo
     return -0.5 * count * (waves * (LOG_2PI + 1.0) + volume)
 
 
-@lean_kernel
-def maximise(model: Model, moments: Floats, theta: Floats, tolerance: float, work: Work) -> float:
-    """Fit from the start in `theta`, or failing that from a neutral one; NaN if both fail."""
-    if model.closed:
-        return closed_form(model, moments, theta, work)
-    loglik = climb(model, moments, theta, tolerance, work)
+@inner
+def ascend(model: Model, data: Any, theta: Floats, tolerance: float, work: Work) -> float:
+    """Climb from `theta`, or failing that from the model's start; NaN if both fail."""
+    loglik = climb(model, data, theta, tolerance, work)
     if math.isnan(loglik):
         for i in range(len(theta)):
-            theta[i] = 0.0
-        for group in range(len(moments)):
-            for s in range(len(model.loadings)):
-                theta[model.slots[group, -1 - s]] = 1.0
-        loglik = climb(model, moments, theta, tolerance, work)
+            theta[i] = model.start[i]
+        loglik = climb(model, data, theta, tolerance, work)
     return loglik
+
+
+@lean_kernel
+def maximise(model: Model, moments: Floats, theta: Floats, tolerance: float, work: Work) -> float:
+    """Fit moments from the start in `theta`; return the log-likelihood, or NaN."""
+    if model.closed:
+        return closed_form(model, moments, theta, work)
+    return ascend(model, moments, theta, tolerance, work)

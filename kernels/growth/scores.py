@@ -3,21 +3,22 @@
 from ..arrays import Floats, Ints
 from ..jit import lean_kernel
 from ..simd.lanes import LANES, full, load, spread, store
-from .core import Model, Work, implied, invert_pattern
+from .core import Model, Work, expand, implied, invert_pattern
 
 
 @lean_kernel
 def casewise_scores(
     model: Model, theta: Floats, y: Floats, starts: Ints, work: Work, room: Floats, scores: Floats
 ) -> None:
-    """Fill `scores` (parameter, person) for a model with one group and no fixed term.
+    """Fill `scores` (term, person) for a model with one group.
 
     `scores` must go on for LANES columns after the last person; they are overwritten.
     `room` is (wave + factor + wave, LANES).
     """
     slots, (waves, factors) = model.slots[0], model.loadings.shape
     errors, pull = room[:waves], room[waves:]
-    implied(model, 0, theta, work)
+    expand(model.ties, theta, work.spare[0])
+    implied(model, 0, work.spare[0], work)
     for pattern in range(len(starts) - 1):
         if starts[pattern] < starts[pattern + 1]:
             invert_pattern(model, pattern, work)

@@ -68,9 +68,10 @@ def score(measure: Any, n_covariances: int, theta: Floats, step: Floats) -> bool
         for i in range(len(theta)):
             step[i] = work.step[i] / (1 << halving)
             moved[i] = theta[i] + step[i]
-        admissible = True
+        admissible, terms = True, work.spare[0]
+        growth.expand(measure.model.ties, moved, terms)
         for k in range(n_covariances):
-            growth.implied(measure.model, k, moved, work)
+            growth.implied(measure.model, k, terms, work)
             admissible &= normal.width(work, measure.covariance) != COLLAPSED
         if admissible:
             break
@@ -80,7 +81,9 @@ def score(measure: Any, n_covariances: int, theta: Floats, step: Floats) -> bool
 @inner
 def select(measure: Separate, k: int, theta: Floats) -> float:
     """Turn to one class, as `normal.set_form` does."""
-    growth.implied(measure.model, k, theta, measure.work)
+    terms = measure.work.spare[0]
+    growth.expand(measure.model.ties, theta, terms)
+    growth.implied(measure.model, k, terms, measure.work)
     for s in range(len(measure.covariance)):
         measure.normal.means[0, s] = measure.work.mean[s]
     return normal.set_form(measure.normal, measure.model, measure.work)
@@ -119,12 +122,14 @@ def _pooled_coefficients(measure: Pooled, theta: Floats, coef: Floats) -> int:
     short_loops()
     model, work, means = measure.model, measure.work, measure.normal.means
     (waves, factors), n_classes = model.loadings.shape, len(means)
-    growth.implied(model, 0, theta, work)
+    terms = work.spare[0]
+    growth.expand(model.ties, theta, terms)
+    growth.implied(model, 0, terms, work)
     for k in range(n_classes):
         for s in range(waves):
             means[k, s] = 0.0
             for f in range(factors):
-                means[k, s] += model.loadings[s, f] * theta[model.slots[k, f]]
+                means[k, s] += model.loadings[s, f] * terms[model.slots[k, f]]
     whole = normal.set_form(measure.normal, model, work)
     width = normal.width(work, measure.covariance)
     if math.isnan(whole) or width == COLLAPSED:
@@ -172,9 +177,9 @@ def _maximise_pooled(
     if not populated(stats):
         return False
     pool(measure, stats)
-    for i in range(len(theta)):
+    for i in range(len(work.gradient)):
         work.gradient[i] = 0.0
-        for j in range(0 if model.closed else len(theta)):
+        for j in range(0 if model.closed else len(work.gradient)):
             work.information[i, j] = 0.0
     for pattern in range(len(stats)):
         total += measure.totals[pattern]
@@ -198,6 +203,8 @@ def _maximise_pooled(
                 work.information[slots[f], slots[g]] += count * work.precision[f, g]
     growth.weigh_residuals(pooled, work)
     growth.add_derivatives(model, 0, total, False, work)
+    if len(model.ties):
+        growth.reduce(model.ties, work.gradient, work.information, work.spare)
     for i in range(len(theta)):
         gradient[i] = work.gradient[i]
     if not model.closed:

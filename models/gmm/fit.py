@@ -9,10 +9,11 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ...cautions import Caution, warn
+from ...errors import InputError
 from ...kernels.arrays import Floats
 from ...panels.panel import as_panel
 from ...panels.sampling import sampled
-from ..growth.curve import FACTORS
+from ..growth.basis import FACTORS
 from ..growth.fit import improper_cautions
 from ..mixture.fit import MixtureFit
 from ..mixture.residuals import bivariate_residuals
@@ -28,7 +29,11 @@ class GmmFit(MixtureFit[GmmModel]):
     def specify(cls, y: Any, times: ArrayLike | None = None, **options: Any) -> GmmModel:
         panel = sampled(as_panel(y, "wave"), **Sampling.take(options))
         how = GmmOptions(**options)
-        return GmmModel(Outcome.of(panel, times, how), 1, how)
+        outcome = Outcome.of(panel, times, how)
+        curve = outcome.sample.curve
+        if curve.inputs.any or curve.basis.latent or curve.ties or how.knots is not None:
+            raise InputError("A growth mixture takes only polynomials at common times.")
+        return GmmModel(outcome, 1, how)
 
     def _by_class(self, values: Any, *dims: str) -> xr.DataArray:
         factors = list(FACTORS[: self.model.n_factors])

@@ -65,6 +65,7 @@ class GmmModel(Mixture):
         self.core = curve.model._replace(
             slots=np.ascontiguousarray(self.index[:, curve.model.slots[0]]),
             closed=options.residuals == "equal" and shared and self.random,
+            start=np.zeros(size),
             observed=np.ones((1, len(curve.times)), dtype=bool),
         )
 
@@ -146,7 +147,7 @@ class GmmModel(Mixture):
         shrinkage = start_shrinkage(rng, (*shape, 1), self.n_factors)
         if self.random:
             single = self.sample.fit(growth.workspace(curve.model))[0]
-            values, vectors = np.linalg.eigh(curve.factor_covariance(single))
+            values, vectors = np.linalg.eigh(curve.spread(single))
             spread = (vectors * values.clip(0)) @ vectors.T
             curves[..., first : first + len(a)] = spread[a, b] * shrinkage
             residuals = single[first + len(a) :]

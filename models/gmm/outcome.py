@@ -9,7 +9,8 @@ import numpy as np
 from ...errors import InputError, LimitError
 from ...kernels.arrays import Floats, Ints
 from ...panels.panel import Panel
-from ..growth.curve import Sample, prepare
+from ..growth.prepare import prepare
+from ..growth.sample import Sample
 from ..mixture.tiles import MAX_FEATURES, Packed, pack
 from ..options import GmmOptions
 from ..ties import Grid, find_grid
@@ -40,7 +41,7 @@ class Outcome:
         if grid and len(panel.indicators) == 1:
             scores = replace(panel, values=grid.rounded(panel.values[..., 0])[..., None])
         random = options.factor_covariance != "none"
-        return cls(panel, prepare(scores, times, options.degree, options.residuals, random), grid)
+        return cls(panel, prepare(scores, times, options, random), grid)
 
     @cached_property
     def blurred(self) -> tuple[Floats, float]:

@@ -1,4 +1,4 @@
-"""Latent growth curves: one polynomial trajectory for everyone, with random coefficients."""
+"""Latent growth curves: one trajectory for everyone, with random coefficients."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,27 +13,42 @@ from ...errors import check_choice
 from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import workspace
 from ...panels.panel import Panel, as_panel
-from ...panels.persons import cluster_codes
+from ...panels.sampling import sampled
 from ...panels.survey import Survey
 from ..display import notebook, rounded
 from ..indices import fit_indices
-from ..options import GrowthOptions
+from ..options import GrowthOptions, Sampling, takes
 from ..sandwich import estimates_table, few_clusters, inverse_information, sandwich
 from ..wild import wild_cautions, wild_cells
-from .curve import Curve, Sample, prepare
+from .curve import Curve
 from .goodness import goodness_of_fit
+from .nesting import nested
+from .prepare import prepare
+from .sample import Sample
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GrowthFit:
     """A fitted growth curve. Tables are worked out when first read."""
 
-    panel: Panel
     sample: Sample  # the panel's persons that were fitted: all, or those of a tree's node
     theta: Floats  # working parameters; `estimates` has the user's
     loglik: float
-    cluster: Ints | None = None  # over the panel's persons
     information: str = "observed"
+
+    @property
+    def panel(self) -> Panel:
+        return self.sample.panel
+
+    @cached_property
+    def survey(self) -> Survey:
+        """Of the fitted persons, in the panel's order."""
+        return self.panel.survey.take(np.sort(self.sample.rows))
+
+    @property
+    def cluster(self) -> Ints | None:
+        """Over the panel's persons."""
+        return self.panel.survey.cluster
 
     @property
     def curve(self) -> Curve:
@@ -54,37 +69,34 @@ class GrowthFit:
     @property
     def data(self) -> pd.DataFrame:
         """The outcomes that were fitted, by person and wave."""
-        rows = np.sort(self.sample.rows)
-        persons = pd.Index(self.panel.persons[rows], name="person")
-        return pd.DataFrame(self.panel.values[rows, :, 0], persons, self.panel.waves)
+        return self._by_person(self.panel.values[np.sort(self.sample.rows), :, 0], self.panel.waves)
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
-        """Each parameter's estimate, with its ML and its sandwich standard error."""
-        sample, curve = self.sample, self.curve
-        ml = inverse_information(sample.information(self.theta, observed=True))
-        cluster = None if self.cluster is None else self.cluster[sample.rows]
-        robust = sandwich(ml, self._working_scores(), Survey(cluster=cluster).take(slice(None)))
+        """Each parameter's estimate, with its ML and its sandwich standard error, unless fixed."""
+        curve, ml = self.curve, self._bread
+        robust = sandwich(ml, self._working_scores, self.survey)
         if self.information == "expected":
-            ml = inverse_information(sample.information(self.theta, observed=False))
-        return estimates_table(curve.names, curve.reported(self.theta), ml, robust, curve.jacobian)
+            ml = inverse_information(self._information(observed=False))
+        jacobian = np.where(curve.jacobian.any(axis=1, keepdims=True), curve.jacobian, np.nan)
+        return estimates_table(curve.names, curve.reported(self.theta), ml, robust, jacobian)
+
+    @cached_property
+    def scaling(self) -> float:
+        """The MLR correction factor, near 1 if the model is right and the sample a simple one."""
+        deviations = self.survey.deviations(self._working_scores)
+        return float(np.vdot(deviations @ self._bread, deviations)) / self.n_parameters
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """The gradient of each person's log-likelihood at the estimates."""
-        scores = self._working_scores()[np.argsort(self.sample.rows)] @ self.curve.inverse_jacobian
-        return pd.DataFrame(scores, self.data.index, self.curve.names)
+        """The gradient of each person's log-likelihood at the estimates, by the free parameters."""
+        names = [self.curve.names[i] for i in self.curve.free]
+        return self._by_person(self._working_scores @ self.curve.inverse_jacobian, names)
 
     @cached_property
     def goodness(self) -> pd.Series:
-        """The chi-square test, CFI, TLI, RMSEA with its 90% interval, and SRMR."""
-        return goodness_of_fit(
-            self.sample.moments[0],
-            self.curve.model.observed,
-            self.curve.implied(self.theta),
-            self.loglik - self.sample.loglik_shift,
-            self.n_parameters,
-        )
+        """The chi-square test, plain and scaled, CFI, TLI, RMSEA with its interval, and SRMR."""
+        return goodness_of_fit(self.sample, self.theta, self.loglik, self.scaling)
 
     @property
     def indices(self) -> dict[str, float]:
@@ -100,13 +112,33 @@ class GrowthFit:
         """Return the mean curve at the waves, or at other time scores."""
         return self.curve.trajectory(self.theta, times)
 
+    def nested_in(self, other: "GrowthFit") -> bool:
+        """Whether this model is a special case of the other, on the same persons and scores."""
+        ours, theirs = (each.panel.values[each.sample.rows] for each in (self, other))
+        same = np.array_equal(ours, theirs, equal_nan=True)
+        return same and nested((self.sample, self.theta), (other.sample, other.theta))
+
+    def _information(self, observed: bool) -> Floats:
+        """With the weights at a mean of 1, as `survey` has them; those of a tree's node are not."""
+        return self.sample.information(self.theta, observed) * self.n / self.sample.totals.sum()
+
+    @cached_property
+    def _bread(self) -> Floats:
+        return inverse_information(self._information(observed=True))
+
+    @property
     def _working_scores(self) -> Floats:
-        return self.sample.scores(self.theta, workspace(self.curve.model)).T[: self.n]
+        scores = self.sample.scores(self.theta, workspace(self.curve.model))
+        return scores.T[np.argsort(self.sample.rows)]
+
+    def _by_person(self, values: Floats, columns: Any) -> pd.DataFrame:
+        persons = pd.Index(self.panel.persons[np.sort(self.sample.rows)], name="person")
+        return pd.DataFrame(values, persons, columns)[~persons.duplicated()]
 
     @property
     def flags(self) -> list[Caution]:
         """Reasons for caution: sentences, each with a `code`."""
-        count = np.inf if self.cluster is None else len(np.unique(self.cluster[self.sample.rows]))
+        count: Any = np.inf if self.cluster is None else self.survey.n_clusters
         wild = wild_cautions(self.panel, wild_cells(self.panel, [0]))
         return [*improper_cautions(self.improper), *few_clusters(count), *wild]
 
@@ -118,9 +150,8 @@ class GrowthFit:
         return "\n".join([*self._head(), "", table, *self._remarks()])
 
     def _remarks(self) -> list[str]:
-        return ["Only se_robust allows for the clusters."] * (self.cluster is not None) + [
-            *self.flags
-        ]
+        design = f"Only se_robust and the scaled test allow for the {self.survey.features}."
+        return [design] * (not self.survey.simple) + [*self.flags]
 
     def _head(self) -> list[str]:
         fit = self.goodness
@@ -129,7 +160,9 @@ class GrowthFit:
             f"Log-likelihood {self.loglik:.3f} with {self.n_parameters} parameters",
             "  ".join(f"{name} {value:.2f}" for name, value in self.indices.items()),
         ]
-        if np.isnan(fit["chi_square"]):
+        if self.curve.personal:
+            lines.append("No chi-square test: with personal times there is no saturated model.")
+        elif np.isnan(fit["chi_square"]):
             lines.append("No chi-square test: these data cannot support a saturated model.")
         elif fit["df"] == 0:
             lines.append("No chi-square test: the model is saturated.")
@@ -138,6 +171,11 @@ class GrowthFit:
                 "Chi-square {chi_square:.3f} on {df:.0f} df, p = {p:.4f}  CFI {CFI:.3f}  "
                 "TLI {TLI:.3f}  RMSEA {RMSEA:.3f} [{RMSEA_low:.3f}, {RMSEA_high:.3f}]  "
                 "SRMR {SRMR:.3f}".format_map(fit.to_dict())
+            )
+        if np.isfinite(fit["p_scaled"]):
+            lines.append(
+                "Scaled (MLR) {chi_square_scaled:.3f}, p = {p_scaled:.4f}  CFI {CFI_scaled:.3f}  "
+                "TLI {TLI_scaled:.3f}  RMSEA {RMSEA_scaled:.3f}".format_map(fit.to_dict())
             )
         return lines
 
@@ -150,39 +188,37 @@ def describe(fit: GrowthFit) -> str:
     """Say which model was fitted to whom."""
     curve, persons = fit.curve, f"{fit.n:,} persons"
     if fit.cluster is not None:
-        persons += f" in {len(np.unique(fit.cluster[fit.sample.rows])):,} clusters"
-    if len(fit.panel.dropped):
-        persons += f"; {len(fit.panel.dropped):,} without any outcome were left out"
-    residuals = "one residual variance" + (" a wave" if curve.residuals == "wave" else "")
-    times = curve.when
-    return f"degree {curve.degree} at times {times}, with {residuals}\n{persons}"
+        persons += f" in {fit.survey.n_clusters:,} clusters"
+    gaps = {"without any outcome were left out": len(fit.panel.dropped)}
+    gaps |= {f"more {reason}": count for reason, count in fit.panel.left_out.items()}
+    gaps["scores without a time or a covariate were left out"] = fit.sample.unused
+    persons += "".join(f"; {count:,} {what}" for what, count in gaps.items() if count)
+    return f"{curve.shape}, with {'; '.join(curve.structure)}\n{persons}"
 
 
+@takes(GrowthOptions, Sampling)
 def fit_growth(
     y: Any,
-    times: ArrayLike | None = None,
+    times: Any = None,
     degree: int = GrowthOptions.degree,
     residuals: Any = GrowthOptions.residuals,
     *,
-    cluster: Any = None,
     information: Literal["observed", "expected"] = "observed",
+    **options: Any,
 ) -> GrowthFit:
-    """Fit a polynomial latent growth curve by full-information maximum likelihood.
+    """Fit a latent growth curve by full-information maximum likelihood.
 
-    y: (person, wave), with NaN for missing.
-    times: one time score a wave; by default the waves' numbers or dates, less the first. For dates
-        it may be a unit, such as "months".
-    degree: 1 for a line, 2 for a quadratic, and so on.
-    residuals: one residual variance for each "wave", or one that is "equal" over waves.
-    cluster: a label for each person, such as the school, that `se_robust` allows for.
-    information: the matrix behind `se`. Mplus uses the "observed" one, and so does lavaan,
-        except for complete data.
+    Args:
+        y: (person, wave), with NaN for missing.
+        times: One time score a wave; by default the waves' numbers or dates, less the first. For
+            dates it may be a unit, such as "months". Everyone's own times are (person, wave)
+            values, or the name of a varying column.
+        information: The matrix behind `se`. Mplus uses the "observed" one, and so does lavaan,
+            except for complete data.
     """
     check_choice("information", information, ("observed", "expected"))
-    panel = as_panel(y, "wave")
-    codes = cluster_codes(cluster, panel)
-    sample = prepare(panel, times, degree, residuals)
-    theta, loglik = sample.fit(workspace(sample.curve.model))
-    fit = GrowthFit(panel, sample, theta, loglik, codes, information)
+    panel = sampled(as_panel(y, "wave"), **Sampling.take(options))
+    sample = prepare(panel, times, GrowthOptions(degree=degree, residuals=residuals, **options))
+    fit = GrowthFit(sample, *sample.fit(workspace(sample.curve.model)), information)
     warn(fit.flags)
     return fit

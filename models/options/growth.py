@@ -4,22 +4,37 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...errors import check_count
-from .base import Names, Options
+from .base import Columns, Names, Numbers, Options, Sets, Values
 
 MAX_DEGREE = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class GrowthOptions(Options):
-    """The shape of a growth curve.
+    """The shape of a growth curve, and its structure.
 
     Args:
         degree: 1 for a line, 2 for a quadratic.
         residuals: A residual variance for each wave, or one for all.
+        basis: With latent, the data decide the shape: the slope's loadings are 0 at the first
+            wave, 1 at the last, and free between.
+        knots: The times at which straight pieces join.
+        random: The growth factors that vary between persons; by default all.
+        factors_on: Covariates of the growth factors.
+        outcome_on: Covariates that vary over waves, each with an effect on its own wave's score.
+        fixed: Values for parameters, which are named as in the table of estimates.
+        equal: Sets of parameters that are held equal.
     """
 
     degree: int = 1
     residuals: Literal["wave", "equal"] = "wave"
+    basis: Literal["polynomial", "latent"] = "polynomial"
+    knots: Numbers = None
+    random: Names = True
+    factors_on: Columns = None
+    outcome_on: Columns = None
+    fixed: Values = None
+    equal: Sets = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

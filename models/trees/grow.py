@@ -13,8 +13,10 @@ from ...errors import FitError, InputError, LimitError, check_choice
 from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import workspace
 from ...panels.panel import as_panel
-from ...panels.persons import align, cluster_codes
-from ..growth.curve import MAX_MOMENTS, Sample, prepare
+from ...panels.persons import align
+from ...panels.sampling import sampled
+from ..growth.prepare import prepare
+from ..growth.sample import MAX_MOMENTS, Sample
 from ..growth.fit import GrowthFit
 from ..indices import INDICES
 from ..options import TreeOptions, takes
@@ -136,10 +138,11 @@ def fit_tree(
     """
     how = TreeOptions(degree=degree, residuals=residuals, **options)
     check_choice("prune", how.prune, (None, *INDICES))
-    panel = as_panel(y, "wave")
+    panel = sampled(as_panel(y, "wave"), cluster=cluster)
     coded = [code(*column) for column in align(covariates, panel, "covariates").items()]
-    clusters = cluster_codes(cluster, panel)
-    sample = prepare(panel, times, degree, residuals)
+    sample = prepare(panel, times, how)
+    if sample.own or sample.curve.basis.latent:
+        raise InputError("A tree takes no personal times, latent basis or covariates in the curve.")
     _check_covariates(coded, sample)
     curve, partykit = sample.curve, how.convention == "partykit"
     chosen = None if how.focus is None else focus_positions(how.focus, curve.names)
@@ -149,7 +152,7 @@ def fit_tree(
     usual = max(math.ceil(10 * counted / len(curve.times)), 0 if partykit else counted)
     size = int(how.min_size or usual)
     work = workspace(curve.model)
-    root = GrowthFit(panel, sample, *sample.fit(work), clusters)
+    root = GrowthFit(sample, *sample.fit(work))
     tester = Tester(root, coded, how.ordinal_test, size, chosen, partykit, work)
     tree = Tree(Grower(tester, how.alpha, how.max_depth or math.inf).grow(), size, counted + 1)
     warn(tree.flags)

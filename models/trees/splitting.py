@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.growth.core import Work
 from ...kernels.trees.partition import ROW, SHIFT, fit_sides, run_ends, run_moments
-from ..growth.curve import Sample
+from ..growth.sample import Sample
 from .covariates import Covariate, Split
 from .instability import Whitened
 from .orders import inner_cuts

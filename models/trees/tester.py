@@ -10,7 +10,7 @@ from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import Work
 from ...kernels.simd.components import WIDTH
 from ...kernels.trees.partition import SHIFT, run_ends
-from ..growth.curve import Sample, score_width
+from ..growth.sample import Sample, score_width
 from ..growth.fit import GrowthFit
 from .covariates import Covariate
 from .fit import Result

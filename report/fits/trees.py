@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...models.display import number
-from ...models.growth.curve import FACTORS
+from ...models.growth.basis import FACTORS
 from ...models.trees.fit import Node, Tree
 from ..page import Note, Plot, Section, Table
 from ..style import GREY, series, wrapped

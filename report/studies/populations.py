@@ -8,7 +8,7 @@ import numpy as np
 
 from ...conditions.design import Condition
 from ...models.display import label, number
-from ...models.growth.curve import FACTORS
+from ...models.growth.basis import FACTORS
 from ...models.indices import INDICES, fit_indices
 from ..page import Note, Plot
 from ..style import GREY, WIDTH, series, wrapped

@@ -135,7 +135,8 @@ def test_groups_that_share_a_covariance_climb_to_the_closed_form():
 
     ends = []
     for closed in (True, False):
-        model, theta = sample.curve.model._replace(slots=slots, closed=closed), np.zeros(8)
+        theta = np.r_[sample.curve.model.start, 0, 0]
+        model = sample.curve.model._replace(slots=slots, closed=closed, start=theta.copy())
         loglik = growth.maximise(model, moments, theta, 1e-12, growth.workspace(model))
         ends.append([loglik, *theta])
 
