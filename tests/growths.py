@@ -63,4 +63,6 @@ def densities(y, values, options, added=0.0):
     errors, inverse = np.where(seen, y - mean, 0), np.linalg.inv(covariance)
     distance = np.einsum("ns,nst,nt->n", errors, inverse, errors)
     distance += np.einsum("nt,ntt->n", added * seen, inverse)
-    return -0.5 * (seen.sum(axis=1) * np.log(2 * np.pi) + np.linalg.slogdet(covariance)[1] + distance)
+    return -0.5 * (
+        seen.sum(axis=1) * np.log(2 * np.pi) + np.linalg.slogdet(covariance)[1] + distance
+    )

@@ -15,7 +15,7 @@ Where persons share too little for moments to pay, `persons.py` stands in for th
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numba import types
@@ -23,7 +23,14 @@ from numba.extending import overload
 
 from ..arrays import Bools, Floats, Ints
 from ..jit import INNER_OPTIONS, inner, lean_kernel
-from ..linalg import add_moments, add_weighted_moments, cholesky, invert, log_determinant, solve_arrow
+from ..linalg import (
+    add_moments,
+    add_weighted_moments,
+    cholesky,
+    invert,
+    log_determinant,
+    solve_arrow,
+)
 
 LOG_2PI = math.log(2 * math.pi)
 FLOOR = 1e-10  # a variance given the other waves that is smaller than this has collapsed
@@ -267,7 +274,7 @@ def add_data(model: Model, data: Any, terms: Floats, observed: bool, work: Work)
     raise NotImplementedError("only kernels can call this")
 
 
-@overload(add_data, jit_options=INNER_OPTIONS, strict=False)
+@overload(add_data, jit_options=cast(Any, INNER_OPTIONS), strict=False)
 def _add_moments(model: Any, data: Any, terms: Any, observed: Any, work: Any) -> Any:
     def add(model: Model, data: Floats, terms: Floats, observed: bool, work: Work) -> float:
         deviance = 0.0

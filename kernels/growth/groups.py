@@ -69,4 +69,6 @@ def each_group(
                 continue
             for i in range(size):
                 for j in range(size):
-                    out[group * size + i, j] = np.nan if math.isnan(loglik) else work.information[i, j]
+                    out[group * size + i, j] = (
+                        np.nan if math.isnan(loglik) else work.information[i, j]
+                    )

@@ -7,7 +7,7 @@ of columns, or both.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numba.extending import overload
@@ -240,7 +240,7 @@ def collect(model: Model, persons: Persons, level: int, work: Work) -> None:
 
 
 @inner
-def sweep(model: Model, persons: Persons, terms: Floats, level: int, work: Work) -> float:
+def sweep(model: Model, persons: Persons, terms: Floats, level: Any, work: Work) -> float:
     """Set the log densities, and go on as far as `level`; return the weighted log-likelihood.
 
     It is NaN, like their densities, if any person's covariance is not positive definite. PIVOTS
@@ -299,7 +299,7 @@ def sweep(model: Model, persons: Persons, terms: Floats, level: int, work: Work)
     return loglik
 
 
-@overload(add_data, jit_options=INNER_OPTIONS, strict=False)
+@overload(add_data, jit_options=cast(Any, INNER_OPTIONS), strict=False)
 def _add_persons(model: Any, data: Any, terms: Any, observed: Any, work: Any) -> Any:
     def add(model: Model, data: Persons, terms: Floats, observed: bool, work: Work) -> float:
         return sweep(model, data, terms, OBSERVED if observed else data.layout.scoring, work)

@@ -4,7 +4,7 @@ The E-step takes each person's densities from `personal`, and leaves their poste
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Personal(NamedTuple):
 
 
 @inner
-def swept(measure: Personal, theta: Floats, level: int) -> bool:
+def swept(measure: Personal, theta: Floats, level: Any) -> bool:
     """Return whether every person's covariance is positive definite in every class."""
     model, persons, work = measure.model, measure.persons, measure.work
     growth.expand(model.ties, theta, work.spare[0])
@@ -65,7 +65,7 @@ def _maximise(
     work = measure.work
     if not populated(stats):
         return False
-    growth.evaluate(measure.model, measure.persons, theta, np.bool_(False), work)
+    growth.evaluate(measure.model, measure.persons, theta, False, work)
     if math.isnan(growth.scoring_step(work)):
         return False
     for halving in range(HALVINGS + 1):

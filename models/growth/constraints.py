@@ -80,7 +80,7 @@ class Ties:
         return (terms - self.offset) @ self._inverse.T
 
     @cached_property
-    def _inverse(self) -> Floats:
+    def _inverse(self) -> Any:
         return np.linalg.pinv(self.matrix)
 
     @cached_property

@@ -204,7 +204,7 @@ class Curve:
         return np.flatnonzero(free[self.named])
 
     @cached_property
-    def inverse_jacobian(self) -> Floats:
+    def inverse_jacobian(self) -> Any:
         """(working, free): carries scores over to the `free` reported parameters."""
         return np.linalg.inv(self.jacobian[self.free])
 
@@ -275,7 +275,9 @@ class Curve:
         if times is None:
             return means
         times, order = np.asarray(times, dtype=float), np.argsort(self.times)
-        between = np.array([np.interp(times, self.times[order], order == t) for t in range(len(order))])
+        between = np.array(
+            [np.interp(times, self.times[order], order == t) for t in range(len(order))]
+        )
         if self.basis.latent:
             return np.tensordot(means, between, 1)
         return np.inner(factors, self.basis.loadings(times)) + np.tensordot(effects, between, 1)

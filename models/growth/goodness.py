@@ -79,7 +79,7 @@ def goodness_of_fit(sample: Sample, theta: Floats, loglik: float, scaling: float
 
 
 def _covariates(sample: Sample) -> Floats | None:
-    """Return (term, person) without those that follow from others; None if no model is saturated."""
+    """Return (term, person) less those that follow from others, or None for no saturated model."""
     if sample.own is None:
         return np.empty((0, len(sample)))
     x = np.vstack([sample.own.on_factors, sample.own.on_outcome.reshape(-1, len(sample))])

@@ -80,7 +80,7 @@ class Inputs:
         panel = replace(panel, values=scores[..., None], origin=panel.origin or panel)
         panel = replace(panel, rows=np.arange(len(scores)) if panel.rows is None else panel.rows)
         reason = "have no score with a time and every covariate"
-        return panel.without(np.isnan(scores).all(axis=1), reason), count
+        return panel.without(np.sum(~np.isnan(scores), axis=1) == 0, reason), count
 
     def coded(self, panel: Panel) -> Self:
         """Decide the covariates' terms, from persons who are `usable`."""

@@ -35,7 +35,7 @@ def prepare(panel: Panel, times: Any, options: GrowthOptions, random: bool = Tru
     if random and waves <= len(varying) and not (fixed or equal or inputs.personal):
         raise InputError(
             f"A curve of {basis} is not identified by {waves} wave(s): it takes "
-            f"{len(varying) + 1} to tell residual variance from the variances of the growth factors."
+            f"{len(varying) + 1} to tell residual variance from the growth factors' variances."
         )
     panel, unused = inputs.usable(panel)
     inputs = inputs.coded(panel)
@@ -83,9 +83,21 @@ def prepare(panel: Panel, times: Any, options: GrowthOptions, random: bool = Tru
         start[blocks.means] = np.linalg.lstsq(loadings, y.sum(axis=1) / counts)[0]
     closed = additive and one and seen is None and spanned == q < waves
     model = growth.Model(loadings, observed, pairs, slots, closed, start=start)
-    when = panel.waves.tolist(), times, (float(used.min()), float(used.max())), unit
-    shape = basis, varying, options.residuals, inputs, blocks
-    curve = Curve(*when, *shape, model, origin, scale, additive)
+    curve = Curve(
+        waves=panel.waves.tolist(),
+        times=times,
+        span=(float(used.min()), float(used.max())),
+        unit=unit,
+        basis=basis,
+        random=varying,
+        residuals=options.residuals,
+        inputs=inputs,
+        blocks=blocks,
+        model=model,
+        origin=origin,
+        scale=scale,
+        additive=additive,
+    )
     if constrained:
         curve = curve.constrained(wishes(curve.table, fixed, equal))
     sample = Sample(curve, panel, y, starts, rows, extras, unused)

@@ -66,7 +66,7 @@ class Sample:
     def totals(self) -> Floats:
         """(pattern,): the persons' weight."""
         if len(self.weights):
-            return np.bincount(self.patterns, self.weights, len(self.starts) - 1)
+            return np.bincount(self.patterns, self.weights, len(self.starts) - 1).astype(float)
         return (self.starts[1:] - self.starts[:-1]).astype(float)
 
     @cached_property
@@ -128,7 +128,9 @@ class Sample:
         long = np.quantile(self.seen.sum(axis=1), 0.25) >= LONG_SERIES * q
         rough = long and not n_outcome and not curve.basis.latent
         loadings = (first + n_factor + n_outcome) * curve.personal
-        return persons.Layout(table, loadings, 0, persons.ROUGH if rough else persons.EXPECTED, True)
+        return persons.Layout(
+            table, loadings, 0, persons.ROUGH if rough else persons.EXPECTED, True
+        )
 
     def implied(self, terms: Floats) -> tuple[Floats, Floats]:
         """Return the working (person, wave) means and (person or 1, wave, factor) loadings."""

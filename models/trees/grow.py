@@ -15,9 +15,9 @@ from ...kernels.growth.core import workspace
 from ...panels.panel import as_panel
 from ...panels.persons import align
 from ...panels.sampling import sampled
+from ..growth.fit import GrowthFit
 from ..growth.prepare import prepare
 from ..growth.sample import MAX_MOMENTS, Sample
-from ..growth.fit import GrowthFit
 from ..indices import INDICES
 from ..options import TreeOptions, takes
 from .covariates import Covariate, Split, code

@@ -10,8 +10,8 @@ from ...kernels.arrays import Floats, Ints
 from ...kernels.growth.core import Work
 from ...kernels.simd.components import WIDTH
 from ...kernels.trees.partition import SHIFT, run_ends
-from ..growth.sample import Sample, score_width
 from ..growth.fit import GrowthFit
+from ..growth.sample import Sample, score_width
 from .covariates import Covariate
 from .fit import Result
 from .instability import Whitened, lm_test, maximum_test, whiten

@@ -107,7 +107,13 @@ def test_long_series_with_scattered_gaps_go_person_by_person():
 
 
 def test_a_diary_of_a_year_fits():
-    fit = lc.fit_growth(draw(40, 365, 0.2), "age", outcome_on="stress", equal=[["outcome on stress"]], residuals="equal")
+    fit = lc.fit_growth(
+        draw(40, 365, 0.2),
+        "age",
+        outcome_on="stress",
+        equal=[["outcome on stress"]],
+        residuals="equal",
+    )
     estimates = fit.estimates.loc[["outcome(7) on stress", "residual"]]
     assert (abs(estimates.estimate - [0.2, 0.49]) < 3 * estimates.se).all()
     assert "No chi-square" in repr(fit)

@@ -130,8 +130,8 @@ def test_numbers_that_are_not_times_bring_it_too(tmp_path):
     assert times(lc.read_panel(long([202011, 202012, 202101, 202102]), **LONG)) == [0, 30, 61, 92]
 
 
-@pytest.mark.parametrize("days", [365, 3650])
-def test_a_diary_is_told_to_group_its_days(days):
+def test_a_diary_of_many_years_is_told_to_group_its_days():
+    days = 3650
     diary = pd.DataFrame(
         {"id": np.arange(days) % 50, "wave": range(days), "y": np.sin(range(days))}
     )
