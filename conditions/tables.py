@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from ..errors import InputError
@@ -71,3 +72,31 @@ def _describe(fault: Any, prefix: str, table: type[BaseModel]) -> str:
         case "value_error":
             return f"{key}: {fault['ctx']['error']}".removeprefix(": ")
     return f"{key} is {fault['input']!r:.80}: {fault['msg'][0].lower()}{fault['msg'][1:]}."
+
+
+def width(table: Any) -> int:
+    """Return the length of the first row of numbers."""
+    return width(table[0]) if depth(table) > 1 else np.size(table)
+
+
+def check_shape(name: str, table: Any, shape: tuple[int, ...], need: str) -> None:
+    """Check rows of numbers, which may stand once for each entry of the leading axes."""
+    if 2 < depth(table) <= len(shape):
+        if len(table) != (count := shape[-depth(table)]):
+            each = "wave" if depth(table) == len(shape) else "class"
+            raise InputError(f"{name} has {len(table)} tables, but needs {count}, one a {each}.")
+        for place, inner in enumerate(table):
+            check_shape(f"{name}[{place}]", inner, shape[1 - depth(table) :], need)
+    elif depth(table) != 2 or [len(row) for row in table] != [shape[-1]] * shape[-2]:
+        raise InputError(f"{name} must have {shape[-2]} rows of {shape[-1]}: {need}.")
+
+
+def check_shares(name: str, shares: Any) -> None:
+    if depth(shares) > 1:
+        for place, inner in enumerate(shares):
+            check_shares(f"{name}[{place}]", inner)
+    elif min(shares, default=0) < 0:
+        raise InputError(f"{name} is {shares}, but a share cannot be negative.")
+    elif abs(sum(shares) - 1) > 1e-6:
+        hint = " Rows are the class a person leaves." if name.startswith("transitions") else ""
+        raise InputError(f"{name} sums to {sum(shares):g}, but it must sum to 1.{hint}")

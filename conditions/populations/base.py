@@ -1,6 +1,8 @@
-"""What both populations share: a size, skewed or rounded scores, and missing values."""
+"""What all populations share: skewed or rounded scores, and missing values."""
 
 import re
+from abc import abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -10,17 +12,23 @@ from pydantic import Field
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
-from ..tables import Table, depth
+from ..tables import depth
+from .persons import Persons
+from .sample import Sample
+from .shapes import Cubic, Lognormal, cubic
 
+NO_LIMIT = 1e300  # A study file has no infinity.
+TRIAL_PERSONS, TRIAL_VALUES = 1000, 1_000_000
+PILE_VALUES = 200_000  # of an indicator, in the sample that places a floor or ceiling
 MAX_VALUES = 100_000_000
 
 
-class Population(Table):
+class Population(Persons):
     """At their defaults, the departures from complete normal data draw no random number."""
 
-    n: int = Field(ge=2)
     attrition: float = Field(default=0.0, ge=0, lt=1)  # share of n that leaves at each later wave
     skew: float = Field(default=0.0, ge=-20, le=20)
+    kurtosis: float | None = Field(default=None, ge=-2, le=100)  # excess; see `shape`
     # For each class, the chance that a member leaves for good before the next wave.
     dropout: list[Annotated[float, Field(ge=0, lt=1)]] = Field(default=[])
     # How often each pattern occurs: a word for each wave, with 1 for a value and 0 for none.
@@ -29,8 +37,39 @@ class Population(Table):
     levels: list[float] | list[list[float]] = Field(default=[])
     # A floor and a ceiling; or one such pair for each indicator.
     limits: list[float] | list[list[float]] = Field(default=[])
+    # The shares of each indicator's scores that pile up at its lowest and its highest value.
+    floor: float = Field(default=0.0, ge=0, lt=1)
+    ceiling: float = Field(default=0.0, ge=0, lt=1)
+
+    @property
+    @abstractmethod
+    def true_classes(self) -> int: ...
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator) -> Sample: ...
+
+    @abstractmethod
+    def true_values(self, options: Mapping[str, Any]) -> dict[str, float]:
+        """Return the parameters by name, as an analysis with these options would report them."""
+
+    def trial(self) -> Sample:
+        """Draw a data set that shows the form of all: large enough for that, and uncalibrated."""
+        given = {name: getattr(self, name) for name in type(self).model_fields}
+        given |= {"entropy": None} if "entropy" in given else {}
+        given["cluster_size"], rng = min(self.cluster_size, 2), np.random.default_rng(0)
+        size = self.model_construct(**given | {"n": 4}).sample(rng).y[0].size
+        given["n"] = int(np.clip(TRIAL_VALUES // size, 10, TRIAL_PERSONS))
+        return self.model_construct(**given).sample(rng)
+
+    @property
+    def shape(self) -> Lognormal | Cubic:
+        return Lognormal(self.skew) if self.kurtosis is None else cubic(self.skew, self.kurtosis)
 
     def check_scale(self, indicators: int) -> None:
+        if (self.floor or self.ceiling) and (self.levels or self.limits):
+            raise InputError("floor and ceiling place the limits, so drop levels and limits.")
+        if self.floor + self.ceiling >= 1:
+            raise InputError("floor and ceiling leave no score between them.")
         for name, table in (("levels", self.levels), ("limits", self.limits)):
             if depth(table) > 1 and len(table) != indicators:
                 raise InputError(f"{name} has {len(table)} lists, but needs {indicators} or one.")
@@ -43,13 +82,27 @@ class Population(Table):
     def record(self, scores: Floats) -> None:
         """Clip and round (..., indicator) scores in place, as the scale does."""
         count = scores.shape[-1]
-        scales = zip(_for_each(self.levels, count), _for_each(self.limits, count), strict=True)
+        ends = self._piles[:count] if self.floor or self.ceiling else self.limits
+        scales = zip(_for_each(self.levels, count), _for_each(ends, count), strict=True)
         for d, (levels, limits) in enumerate(scales):
             if limits:
                 scores[..., d] = scores[..., d].clip(limits[0], limits[1])
             if levels:
                 cuts = np.add(levels[1:], levels[:-1]) / 2
                 scores[..., d] = np.take(levels, np.searchsorted(cuts, scores[..., d]))
+
+    @cached_property
+    def _piles(self) -> list[list[float]]:
+        """The limits that `floor` and `ceiling` come to, in the population with nobody missing."""
+        plain: dict[str, Any] = {"floor": 0.0, "ceiling": 0.0, "attrition": 0.0, "n": 100}
+        plain |= {"dropout": [], "patterns": {}, "oversample": [], "cluster_size": 1}
+        rng = np.random.default_rng(0)
+        plain["n"] = PILE_VALUES // self.model_copy(update=plain).sample(rng).y.shape[1]
+        y = self.model_copy(update=plain).sample(rng).y
+        ends = np.quantile(y, [self.floor, 1 - self.ceiling], axis=(0, 1)).T
+        # Rounded, so that a last bit that differs between processors does not reach the data.
+        ends = ends.astype(np.float32).astype(float)
+        return np.where([self.floor, self.ceiling], ends, [-NO_LIMIT, NO_LIMIT]).tolist()
 
     def check_size(self, per_person: int) -> None:
         if self.n * per_person > MAX_VALUES:
@@ -83,25 +136,6 @@ class Population(Table):
         bounds = np.cumsum([self.patterns[name] for name in names])
         absent = [[mark == "0" for mark in "".join(name.split())] for name in names]
         return bounds / bounds[-1], np.array(absent)
-
-    def skewed(self, z: Floats) -> Floats:
-        """Turn standard normal draws into lognormal ones with mean 0, SD 1 and this skewness."""
-        if not self.skew:
-            return z
-        variance = np.log1p(self._variation**2)
-        return np.expm1(np.sign(self.skew) * np.sqrt(variance) * z - variance / 2) / self._variation
-
-    def before_skewing(self, correlation: Any) -> Any:
-        """Return the normal draws' correlation that `skewed` turns into this one; NaN if none."""
-        if not self.skew:
-            return correlation
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.log1p(correlation * self._variation**2) / np.log1p(self._variation**2)
-
-    @property
-    def _variation(self) -> float:
-        """The lognormal's coefficient of variation c, which solves c^3 + 3c = skew."""
-        return float(2 * np.sinh(np.arcsinh(self.skew / 2) / 3))
 
 
 def _for_each(table: Any, indicators: int) -> list[list[float]]:

@@ -9,10 +9,9 @@ from ...kernels.arrays import Floats
 from ...models.gmm.fit import GmmFit
 from ...models.lta.fit import LtaFit
 from ...models.ties import Grid
-from .base import count_patterns
+from .base import NO_LIMIT, count_patterns
 
 Values = dict[str, Any]
-NO_LIMIT = 1e300  # A study file has no infinity.
 
 
 def describe_fit(fit: LtaFit | GmmFit) -> tuple[str, Values, Values]:

@@ -1,12 +1,13 @@
 """The population of a growth study: subgroups with their own curves, and covariates."""
 
+import json
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
-from scipy import special
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
@@ -14,86 +15,12 @@ from ...models.growth.basis import FACTORS
 from ...models.growth.curve import parameter_names
 from ...models.growth.prepare import MAX_WAVES
 from ..tables import Numbers, Table, depth, suggest
+from . import names
 from .base import Population
-
-Level = int | str
-
-
-class Rule(Table):
-    """The values of one covariate that a subgroup has."""
-
-    above: float | Level | None = None
-    at_most: float | Level | None = None
-    among: list[Level] | None = None
-
-
-class Covariate(Table):
-    """Equally likely `levels`, or numbers: uniform from `low` to `high`, or normal with `sd`."""
-
-    kind: Literal["numeric", "ordered", "unordered"] = "numeric"
-    levels: list[Level] = Field(default=[])
-    low: float | None = None
-    high: float | None = None
-    mean: float = 0.0
-    sd: float | None = Field(default=None, gt=0)
-    step: float = Field(default=0.0, ge=0)  # Numbers are multiples of this, unless it is 0.
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        given = self.model_dump(exclude_defaults=True).keys() - {"kind"}
-        if self.kind != "numeric":
-            if given != {"levels"} or len(set(self.levels)) < len(self.levels):
-                raise InputError(f"an {self.kind} covariate takes distinct levels and no more.")
-        elif given - {"step"} not in ({"low", "high"}, {"sd"}, {"mean", "sd"}):
-            raise InputError("a numeric covariate takes either low and high, or sd and a mean.")
-        return self
-
-    def allowed(self, rule: Rule) -> Ints:
-        """Return the positions of the levels that meet a rule."""
-        bounds = [bound for bound in (rule.above, rule.at_most) if bound is not None]
-        if bounds and self.kind == "unordered":
-            raise InputError("unordered levels are chosen with among.")
-        if unknown := [each for each in [*bounds, *(rule.among or [])] if each not in self.levels]:
-            raise InputError(f"{unknown[0]!r} is not one of the levels {self.levels}.")
-        place: dict[Any, int] = {level: j for j, level in enumerate(self.levels)}
-        span = range(place.get(rule.above, -1) + 1, place.get(rule.at_most, len(place) - 1) + 1)
-        return np.array([j for j in span if rule.among is None or self.levels[j] in rule.among])
-
-    def quantiles(self, rule: Rule) -> Floats:
-        """Return the two quantiles between which numbers meet a rule."""
-        if rule.among is not None or str in (type(rule.above), type(rule.at_most)):
-            raise InputError("numbers are chosen with above and at_most, which must be numbers.")
-        bounds = np.array([rule.above, rule.at_most], dtype=float)
-        bounds = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds)
-        if self.step:
-            bounds = (np.floor(bounds / self.step + 1e-9) + 0.5) * self.step
-        if self.sd:
-            return special.ndtr((bounds - self.mean) / self.sd)
-        return np.interp(bounds, self._span, [0, 1])
-
-    @property
-    def _span(self) -> Floats:
-        """Half a step wider at each end, so that the end values are as likely as the rest."""
-        return np.array([self.low, self.high]) + np.array([-0.5, 0.5]) * self.step
-
-    def check(self, rule: Rule) -> None:
-        if self.kind == "numeric":
-            possible = np.diff(self.quantiles(rule))[0] > 0 and (self.sd or np.diff(self._span) > 0)
-        else:
-            possible = len(self.allowed(rule)) > 0
-        if not possible:
-            raise InputError("no value is possible.")
-
-    def draw(self, rules: list[Rule], sizes: Ints, rng: np.random.Generator) -> Any:
-        """Return a column of values, subgroup after subgroup."""
-        if self.kind != "numeric":
-            groups = zip(rules, sizes, strict=True)
-            codes = np.concatenate([rng.choice(self.allowed(rule), size) for rule, size in groups])
-            return pd.Categorical.from_codes(codes, pd.Index(self.levels), self.kind == "ordered")
-        low, high = np.repeat([self.quantiles(rule) for rule in rules], sizes, axis=0).T
-        u = low + (high - low) * rng.random(len(low))
-        x = self.mean + self.sd * special.ndtri(u) if self.sd else np.interp(u, [0, 1], self._span)
-        return (np.rint(x / self.step) * self.step).round(12) + 0.0 if self.step else x
+from .calibration import scale_of_gaps
+from .covariates import Rule
+from .persons import tilted
+from .sample import Sample
 
 
 class Subgroup(Table):
@@ -105,22 +32,19 @@ class Subgroup(Table):
     residual: Numbers | None = None
 
 
-def _columns(waves: int) -> list[str]:
-    return [f"y{wave + 1}" for wave in range(waves)]
-
-
 class GrowthData(NamedTuple):
     y: Floats  # (person, wave)
-    covariates: pd.DataFrame
-    subgroup: Ints  # (person,): 0, 1, 2, ..., ascending
+    covariates: pd.DataFrame  # with any clusters, weights and outcomes
+    subgroup: Ints  # (person,): 0, 1, 2, ...
+
+    @property
+    def sample(self) -> Sample:
+        y, table, subgroup = self
+        columns = {str(name): each.values for name, each in table.items()}
+        return Sample(y[..., None], subgroup[:, None], range(y.shape[1]), ["y"], columns)
 
     def table(self) -> pd.DataFrame:
-        """Give one row to each person."""
-        scores = dict(zip(_columns(self.y.shape[1]), self.y.T, strict=True))
-        ids = np.arange(len(self.y)) + 1
-        return pd.DataFrame(
-            {"id": ids, **scores, **self.covariates, "true_class": self.subgroup + 1}
-        )
+        return self.sample.wide_table()
 
 
 class GrowthPopulation(Population):
@@ -131,9 +55,9 @@ class GrowthPopulation(Population):
     covariance: list[list[float]]  # (factor, factor)
     residual: Numbers  # one variance, or one for each wave
     subgroups: list[Subgroup] = Field(min_length=1)
-    covariates: dict[str, Covariate] = Field(default={})
     effect_size: float = 1.0  # in standard deviations of each factor
     effect_decimals: int | None = None  # The effect, in the outcome's units, is rounded to these.
+    entropy: float | None = Field(default=None, gt=0, lt=1)  # The means part until they reach it.
     shared_draws: bool = False  # Every subgroup reuses the same draws of the factors.
     random_sizes: bool = False  # Each person's subgroup is drawn, so that their sizes vary.
     improper: bool = False  # Only the outcomes' covariance need be positive definite, as in a fit.
@@ -144,15 +68,18 @@ class GrowthPopulation(Population):
         self._check_spread("", self.covariance, self.residual)
         self.check_scale(1)
         self.check_missing(len(self.subgroups), waves, 1)
-        if self.improper and (self.skew or self.shared_draws):
+        if self.improper and (self.shared_draws or (self.skew and self.kurtosis is None)):
             raise InputError("With improper no factors are drawn, so drop skew and shared_draws.")
+        if self.shared_draws and (self.kurtosis is not None or self._in_turn):
+            raise InputError("shared_draws goes with no kurtosis, clusters or class_effects.")
         if self.attrition * (waves - 1) >= 1:
             raise InputError(f"attrition is {self.attrition}, so nobody stays to the last wave.")
         self.check_size(waves + len(self.covariates))
         if not self.random_sizes and not self.sizes.all():
             raise InputError(f"n is {self.n}, which leaves a subgroup empty.")
-        if taken := self.covariates.keys() & {"id", "true_class", *_columns(waves)}:
-            raise InputError(f"{min(taken)} names a column of the data; rename that covariate.")
+        self.check_persons(len(self.subgroups), 1, [f"y{wave + 1}" for wave in range(waves)])
+        if any(each.varying for each in self.covariates.values()):
+            raise InputError("A growth population has no varying covariates.")
         for number, subgroup in enumerate(self.subgroups):
             self._check_subgroup(f"subgroups[{number}]", subgroup)
         return self
@@ -181,9 +108,20 @@ class GrowthPopulation(Population):
         if unknown := subgroup.where.keys() - self.covariates.keys():
             hint = suggest(min(unknown), self.covariates)
             raise InputError(f"{key}.where names {min(unknown)}, which is no covariate. {hint}")
-        for name, covariate in self.covariates.items():
+        if self.kurtosis is not None:
+            normal = self._before_shaping(self._implied(*self._spread(subgroup)))
+            if not np.isfinite(normal).all() or np.linalg.eigvalsh(normal)[0] <= 0:
+                raise InputError(f"In {key}, skew and kurtosis rule out these covariances.")
+        for name, rule in subgroup.where.items():
+            acts = name in self.class_effects or any(
+                name in o.slopes for o in self.outcomes.values()
+            )
+            if acts or self.covariates[name].icc or self.covariate_correlation:
+                raise InputError(
+                    f"{key}.where names {name}, which then takes no effects, icc or correlation."
+                )
             try:
-                covariate.check(subgroup.where.get(name, Rule()))
+                self.covariates[name].check(rule)
             except InputError as error:
                 raise InputError(f"for {name} in {key}, {error}") from None
 
@@ -196,6 +134,21 @@ class GrowthPopulation(Population):
 
     def _implied(self, covariance: Any, residual: Any) -> Floats:
         return self._loadings @ covariance @ self._loadings.T + np.eye(len(self.times)) * residual
+
+    def _before_shaping(self, covariance: Floats) -> Floats:
+        sds = np.sqrt(np.diag(covariance))
+        return self.shape.before(covariance / np.outer(sds, sds))
+
+    @property
+    def _in_turn(self) -> bool:
+        """Whether the covariates are drawn first, and then each person's subgroup."""
+        given = self.class_effects or self.oversample or self.covariate_correlation
+        return bool(given) or self.cluster_size > 1
+
+    @property
+    def _shares(self) -> Floats:
+        weights = np.array([each.weight for each in self.subgroups])
+        return weights / weights.sum()
 
     @property
     def _loadings(self) -> Floats:
@@ -212,7 +165,17 @@ class GrowthPopulation(Population):
         effect = self.effect_size * np.sqrt(np.diag(self.covariance).clip(0))
         if self.effect_decimals is not None:
             effect = effect.round(self.effect_decimals)
-        return np.array([(g.means or self.means) + effect * (g.shift or 0) for g in self.subgroups])
+        means = np.array(
+            [(g.means or self.means) + effect * (g.shift or 0) for g in self.subgroups]
+        )
+        if self.entropy is None:
+            return means
+        covariances = [self._implied(*self._spread(each)).tolist() for each in self.subgroups]
+        model = json.dumps(
+            [(means @ self._loadings.T).tolist(), covariances, self._shares.tolist()]
+        )
+        centre = self._shares @ means
+        return centre + scale_of_gaps(self.entropy, model) * (means - centre)
 
     @cached_property
     def classes(self) -> Ints:
@@ -241,12 +204,30 @@ class GrowthPopulation(Population):
         table["residual"] = np.where(np.ptp(residuals, axis=1) == 0, residuals[:, 0], np.nan)
         return table.reindex(columns=names).to_numpy()
 
+    def true_values(self, options: Mapping[str, Any]) -> dict[str, float]:
+        x = self.census if self.class_effects else {}
+        chances = tilted(self._shares[None], self.class_effects, x)
+        shares = np.bincount(self.classes, chances.mean(axis=0))
+        values = {f"share({k})": share for k, share in enumerate(shares, 1)}
+        heads = [*parameter_names(len(self.means) - 1, "wave", range(len(self.times))), "residual"]
+        table = self.parameters(heads)[np.unique(self.classes, return_index=True)[1]]
+        for head, column in zip(heads, table.T, strict=True):
+            values.update(names.named(head, column[None]) if np.isfinite(column).all() else ())
+        if self.true_classes < len(self.subgroups):
+            return values
+        values.update(self.outcome_values(chances[:, None], options.get("distal_covariates", [])))
+        if not any(each.where for each in self.subgroups):
+            values.update(self.class_slopes(self.true_classes))
+        return values
+
     @property
     def outcome_skew(self) -> float:
         """The outcomes' own skewness within a subgroup, averaged over subgroups and waves.
 
-        It is less than `skew`, since an outcome sums several skewed draws.
+        Without `kurtosis` it is less than `skew`, since an outcome sums several skewed draws.
         """
+        if self.kurtosis is not None:
+            return self.skew
         skews = []
         for covariance, residual in map(self._spread, self.subgroups * bool(self.skew)):
             noise = np.sqrt(np.broadcast_to(residual, len(self.times)))
@@ -258,40 +239,45 @@ class GrowthPopulation(Population):
         """Each subgroup's rule for a covariate."""
         return [subgroup.where.get(name, Rule()) for subgroup in self.subgroups]
 
+    def sample(self, rng: np.random.Generator) -> Sample:
+        return self.draw(rng).sample
+
     def draw(self, rng: np.random.Generator) -> GrowthData:
-        sizes, waves = self.sizes, len(self.times)
-        if self.random_sizes:
-            weights = np.array([each.weight for each in self.subgroups])
-            sizes = rng.multinomial(self.n, weights / weights.sum())
-        subgroup = np.repeat(np.arange(len(sizes)), sizes)
-        y = self._outcomes(sizes, rng)
+        columns = self.draw_covariates(rng) if self._in_turn else dict.fromkeys(self.covariates)
+        if self._in_turn:
+            subgroup = self.draw_first(self._shares, columns, rng)
+        else:
+            sizes = rng.multinomial(self.n, self._shares) if self.random_sizes else self.sizes
+            subgroup = np.repeat(np.arange(len(sizes)), sizes)
+        y = self._scores(subgroup, self.clusters.alike(self.score_icc, rng))
         self.record(y[..., None])
         if self.attrition:
-            leaving = np.rint(self.attrition * self.n * np.arange(waves))
+            leaving = np.rint(self.attrition * self.n * np.arange(len(self.times)))
             y[rng.permutation(self.n)[:, None] < leaving] = np.nan
         self.blank(y, np.broadcast_to(subgroup[:, None], y.shape), rng)
+        sizes = np.bincount(subgroup, minlength=len(self.subgroups))
+        places: Any = subgroup.argsort(kind="stable").argsort() if self._in_turn else slice(None)
         # By name, because the order of a table's keys does not identify a stream.
-        drawn = {
-            name: self.covariates[name].draw(self.rules(name), sizes, rng)
-            for name in sorted(self.covariates)
-        }
-        columns = {name: drawn[name] for name in self.covariates}
+        for name in sorted(self.covariates):
+            if not self._in_turn or any(name in each.where for each in self.subgroups):
+                columns[name] = self.covariates[name].draw(self.rules(name), sizes, rng)[places]
+        columns |= self.draw_outcomes(subgroup[:, None], columns, rng)
         return GrowthData(y, pd.DataFrame(columns, range(self.n), copy=False), subgroup)
 
-    def _outcomes(self, sizes: Ints, rng: np.random.Generator) -> Floats:
-        factors = self.skewed(rng.standard_normal((self.n, len(self.means))))
-        y = self.skewed(rng.standard_normal((self.n, len(self.times))))
-        groups = zip(self.subgroups, self.factor_means, sizes, sizes.cumsum(), strict=True)
-        for subgroup, means, size, end in groups:
-            (covariance, residual), rows = self._spread(subgroup), slice(end - size, end)
-            if self.improper:
-                root = np.linalg.cholesky(self._implied(covariance, residual))
-                y[rows] = self._loadings @ means + y[rows] @ root.T
-                continue
-            own = factors[:size] if self.shared_draws else factors[rows]
-            y[rows] = (means + own @ _root(covariance)) @ self._loadings.T + np.sqrt(residual) * y[
-                rows
-            ]
+    def _scores(self, subgroup: Ints, rng: np.random.Generator) -> Floats:
+        factors, y = (rng.standard_normal((self.n, len(each))) for each in (self.means, self.times))
+        for k, (each, means) in enumerate(zip(self.subgroups, self.factor_means, strict=True)):
+            (covariance, residual), rows = self._spread(each), np.flatnonzero(subgroup == k)
+            implied = self._implied(covariance, residual)
+            if self.kurtosis is not None:
+                z = self.shape(y[rows] @ np.linalg.cholesky(self._before_shaping(implied)).T)
+                y[rows] = self._loadings @ means + z * np.sqrt(np.diag(implied))
+            elif self.improper:
+                y[rows] = self._loadings @ means + y[rows] @ np.linalg.cholesky(implied).T
+            else:
+                own = self.shape(factors[: len(rows)] if self.shared_draws else factors[rows])
+                curves = (means + own @ _root(covariance)) @ self._loadings.T
+                y[rows] = curves + np.sqrt(residual) * self.shape(y[rows])
         return y
 
 

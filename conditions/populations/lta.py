@@ -1,24 +1,30 @@
-"""The population of a latent transition study, and its calibration to an entropy."""
+"""The population of a latent transition study."""
 
 import json
-from functools import cache, cached_property
-from itertools import accumulate
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import accumulate, combinations
 from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
-from scipy.special import ndtri
+from scipy.spatial.distance import pdist
+from scipy.special import ndtr, ndtri
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
-from ...models.lta.estimator import entropy_at
-from ...models.lta.measurement import MAX_CATEGORIES
+from ...models.lta.measurement import MAX_CATEGORIES, MAX_CORRELATED, MAX_INDICATORS
 from ...models.mixture.model import draw_categories
-from ..tables import Numbers, depth
+from ..tables import Numbers, check_shape, check_shares, depth, width
+from . import names
 from .base import Population
+from .calibration import scale_of_sds
+from .persons import tilted
+from .sample import Sample
 
-CALIBRATION_PERSONS = 50_000  # The entropy then has a standard error under .001.
-OF_SCORES = {"sd", "entropy", "correlation", "drift", "categories", "skew", "levels", "limits"}
+SCALES = ("entropy", "separation", "cohens_d")  # Each sets a factor on all the SDs.
+OF_SCORES = {"sd", "correlation", "drift", "categories", "loadings", "skew", "kurtosis", *SCALES}
+OF_SCORES |= {"levels", "limits", "floor", "ceiling"}
 
 
 class LtaPopulation(Population):
@@ -31,31 +37,59 @@ class LtaPopulation(Population):
     sd_slope: float = 0.0  # Each SD is sd - sd_slope * |mean - sd_centre|.
     sd_centre: float = 0.0
     entropy: float | None = Field(default=None, gt=0, lt=1)  # If set, the SDs are scaled to it.
+    separation: float | None = Field(default=None, gt=0)  # Or to this nearest distance, in SDs.
+    cohens_d: float | None = Field(default=None, gt=0)  # Or to this one for each indicator.
+    indicators: int | None = Field(default=None, ge=1, le=MAX_INDICATORS)  # See `_spell_out`.
+    loadings: float | list[float] = 0.0  # of each score on a stable, standard normal trait
+    # On the logit of entering each class: (target,), or (origin, target).
+    transition_effects: dict[str, Numbers] = Field(default={})
     correlation: Numbers = 0.0  # or ([[wave,] class,] indicator, indicator)
     drift: float = 0.0  # Every mean rises by this many SDs at each later wave.
     categories: int = Field(default=0, ge=0, le=MAX_CATEGORIES)  # to cut each score into
     items: list[Numbers] = Field(default=[])  # each ([wave,] class, category)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, given: Any) -> Any:
+        """Write out binary items that have one chance a class, and repeat up to `indicators`."""
+        given, count = dict(given), given.get("indicators")
+        if isinstance(items := given.get("items"), list):
+            given["items"] = [
+                [[round(1 - p, 12), p] for p in item] if _is_chances(item) else item
+                for item in items
+            ]
+        if type(count) is not int or not 0 < count <= MAX_INDICATORS:
+            return given
+        if items and given.get("means"):
+            raise InputError("indicators repeats either means or items, and both are given.")
+        if isinstance(items, list) and items:
+            return given | {"items": (given["items"] * count)[:count]}
+        return given | {
+            k: _recycled(given[k], count) for k in {"means", "sd", "loadings"} & {*given}
+        }
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         classes = self.n_profiles
         if not self.n_scores and not self.items:
             raise InputError("means is missing; give means, items or both.")
-        _check_shares("initial", self.initial)
+        check_shares("initial", self.initial)
         for wave, matrix in enumerate(self.transitions):
             need = "a row and a column for each class"
-            _check_shape(name := f"transitions[{wave}]", matrix, (classes, classes), need)
-            _check_shares(name, matrix)
+            check_shape(name := f"transitions[{wave}]", matrix, (classes, classes), need)
+            check_shares(name, matrix)
         for number, item in enumerate(self.items):
-            shape = self.waves, classes, _width(item)
-            _check_shape(name := f"items[{number}]", item, shape, "a chance for each category")
-            _check_shares(name, item)
+            shape = self.waves, classes, width(item)
+            check_shape(name := f"items[{number}]", item, shape, "a chance for each category")
+            check_shares(name, item)
         if round(self.attrition * self.n * len(self.transitions)) >= self.n:
             raise InputError(
                 f"attrition is {self.attrition}, which leaves nobody at the last wave."
             )
         indicators = self.n_scores + len(self.items)
-        self.check_size(self.waves * indicators)
+        self.check_size(self.waves * indicators + len(self.covariates) + len(self.outcomes))
+        self.check_persons(classes, self.waves, ["wave", *self.names])
+        self._check_transition_effects()
         self.check_missing(classes, self.waves, indicators)
         if self.n_scores:
             self._check_scores()
@@ -63,28 +97,46 @@ class LtaPopulation(Population):
             raise InputError(f"{min(moot)} acts on means, and there are none.")
         return self
 
+    def _check_transition_effects(self) -> None:
+        self.check_effects("transition_effects", self.transition_effects)
+        for name, effects in self.transition_effects.items():
+            if not self.transitions:
+                raise InputError("transition_effects needs transitions.")
+            rows = [effects] * self.n_profiles if depth(effects) == 1 else effects
+            need = "a value for each class that is entered"
+            check_shape(f"transition_effects.{name}", rows, (self.n_profiles,) * 2, need)
+
     def _check_scores(self) -> None:
         shape = self.waves, self.n_profiles, self.n_scores
         need = "a row for each share in initial, a value for each indicator"
-        _check_shape("means", self.means, shape, need)
+        check_shape("means", self.means, shape, need)
         if depth(self.sd):
-            _check_shape("sd", self.sd, shape, "a value for each mean")
+            check_shape("sd", self.sd, shape, "a value for each mean")
         if self._unscaled_sds().min() <= 0:
             raise InputError("sd, less sd_slope * |mean - sd_centre|, must be positive throughout.")
-        if self.entropy and (self.items or self._unscaled_sds().ndim > 2):
-            raise InputError("entropy needs the same means and sd at every wave, and no items.")
+        scales = [name for name in SCALES if getattr(self, name)]
+        if len(scales) > 1:
+            raise InputError(f"{' and '.join(scales)} each scale the SDs; keep one.")
+        if scales and (self.items or self._unscaled_sds().ndim > 2):
+            raise InputError(
+                f"{scales[0]} needs the same means and sd at every wave, and no items."
+            )
+        if scales and not self.entropy and not self._nearest > 0:
+            raise InputError(f"{scales[0]} needs two or more classes, all with their own means.")
+        if np.shape(self.loadings) not in ((), (self.n_scores,)):
+            raise InputError(f"loadings must be one number, or {self.n_scores} as means has.")
         self.check_scale(self.n_scores)
-        if self.categories and (self.levels or self.limits):
+        if self.categories and (self.levels or self.limits or self.floor or self.ceiling):
             raise InputError("categories cuts the scores its own way, so drop levels and limits.")
         if self.categories == 1:
             raise InputError("categories is 1, but it must be 2 or more, or 0 for no cut.")
         if depth(self.correlation):
             need = "a row and a column for each indicator"
-            _check_shape("correlation", self.correlation, (*shape, shape[2]), need)
+            check_shape("correlation", self.correlation, (*shape, shape[2]), need)
         matrices = self._correlations()
         if not np.allclose(matrices, np.where(np.eye(shape[2]), 1, matrices.swapaxes(-1, -2))):
             raise InputError("correlation must be symmetric, with 1 on the diagonal.")
-        normal = self.before_skewing(matrices)
+        normal = self.shape.before(matrices)
         if not np.isfinite(normal).all() or np.linalg.eigvalsh(normal).min() <= 0:
             skew = f" with a skew of {self.skew:g}" if self.skew else ""
             raise InputError(f"correlation is not possible{skew}: it is not positive definite.")
@@ -100,7 +152,7 @@ class LtaPopulation(Population):
     def count_classes(self, waves: int) -> int:
         """Count the profiles that somebody is in over the first waves; identical ones are one."""
         shape, size = (self.waves, self.n_profiles), self.n_scores
-        tables = [np.broadcast_to(each, (*shape, _width(each))) for each in self.items]
+        tables = self._items
         if size:
             correlations = np.broadcast_to(self._correlations(), (*shape, size, size))
             scores = (
@@ -122,20 +174,32 @@ class LtaPopulation(Population):
     @property
     def n_scores(self) -> int:
         """The indicators that `means` describes. The items follow them."""
-        return _width(self.means)
+        return width(self.means)
 
     @property
     def n_continuous(self) -> int:
         return 0 if self.categories else self.n_scores
 
+    @property
+    def names(self) -> list[str]:
+        return [f"y{j + 1}" for j in range(self.n_scores + len(self.items))]
+
+    @property
+    def _nearest(self) -> float:
+        """The distance between the two nearest profiles, in their root mean squared SDs."""
+        spread = np.sqrt(np.mean(self._unscaled_sds() ** 2, axis=0))
+        return float(min(pdist(self.means / spread), default=0))
+
     @cached_property
     def sds(self) -> Floats:
         """The SDs in force, ([wave,] class, indicator). Once computed, they travel to workers."""
         sds = self._unscaled_sds()
+        if distance := self.separation or (self.cohens_d or 0) * self.n_scores**0.5:
+            return sds * float(f"{self._nearest / distance:.10g}")
         if self.entropy is None:
             return sds
         model = json.dumps([self.means, sds.tolist(), self.initial, self.transitions])
-        return sds * _scale_for(self.entropy, model)
+        return sds * scale_of_sds(self.entropy, model)
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
@@ -145,33 +209,119 @@ class LtaPopulation(Population):
 
     def draw(self, rng: np.random.Generator) -> tuple[Floats, Ints]:
         """Return the values (person, wave, indicator), NaN where missing, and the true classes."""
-        paths = _draw_paths(self.n, self.initial, self.transitions, rng)
-        cells, (means, sds) = (np.arange(self.waves), paths), self.moments
-        z = rng.standard_normal((*paths.shape, self.n_scores))
-        if self.correlation:
-            roots = np.linalg.cholesky(self.before_skewing(self._correlations()))
-            roots = np.broadcast_to(roots, (*means.shape, self.n_scores))
-            for wave, k in np.ndindex(roots.shape[:2]):
-                members = paths[:, wave] == k
-                z[members, wave] = z[members, wave] @ roots[wave, k].T
-        y = means[cells] + sds[cells] * self.skewed(z)
-        self.record(y)
-        if self.categories:
-            y[:] = np.searchsorted(*self._cuts(y)) + 1
-        items = [np.broadcast_to(each, (*means.shape[:2], _width(each))) for each in self.items]
-        y = np.dstack([y, *(draw_categories(each[cells], rng) + 1 for each in items)])
+        sample = self.sample(rng)
+        return sample.y, sample.classes
+
+    def sample(self, rng: np.random.Generator) -> Sample:
+        columns = self.draw_covariates(rng, self.waves)
+        paths = self._draw_paths(columns, rng)
+        alike, cells = self.clusters.alike(self.score_icc, rng), (np.arange(self.waves), paths)
+        y = self._draw_scores(paths, alike.standard_normal((*paths.shape, self.n_scores)), rng)
+        y = np.dstack([y, *(draw_categories(each[cells], alike) + 1 for each in self._items)])
         for wave in range(1, self.waves):
             # Persons are exchangeable, so the last rows are a random sample.
             y[self.n - round(self.attrition * self.n * wave) :, wave] = np.nan
         self.blank(y, paths, rng)
-        return y, paths
+        columns |= self.draw_outcomes(paths, columns, rng)
+        return Sample(y, paths, range(1, self.waves + 1), self.names, columns)
 
-    def _cuts(self, y: Floats) -> tuple[Floats, Floats]:
-        """Return normal quantiles, and the scores standardised over all profiles and waves."""
+    def _draw_paths(self, columns: dict[str, Any], rng: np.random.Generator) -> Ints:
+        paths = [self.draw_first(self.initial, columns, rng)]
+        alike, persons = self.clusters.alike(self.class_icc, rng), np.arange(self.n)
+        for matrix in self.transitions:
+            chances = tilted(np.array([matrix]), self.transition_effects, columns)
+            paths.append(draw_categories(chances[persons % len(chances), paths[-1]], alike))
+        return np.column_stack(paths)
+
+    def _draw_scores(self, paths: Ints, z: Floats, rng: np.random.Generator) -> Floats:
+        cells, (means, sds) = (np.arange(self.waves), paths), self.moments
+        if self.correlation:
+            roots = np.linalg.cholesky(self.shape.before(self._correlations()))
+            roots = np.broadcast_to(roots, (*means.shape, self.n_scores))
+            for wave, k in np.ndindex(roots.shape[:2]):
+                members = paths[:, wave] == k
+                z[members, wave] = z[members, wave] @ roots[wave, k].T
+        y = means[cells] + sds[cells] * self.shape(z)
+        if self.loadings:
+            y += rng.standard_normal((self.n, 1, 1)) * self.loadings
+        self.record(y)
+        if self.categories:
+            cuts, centre, spread = self._cuts
+            y[:] = np.searchsorted(cuts, (y - centre) / spread) + 1
+        return y
+
+    @property
+    def _items(self) -> list[Floats]:
+        """Each (wave, class, category)."""
+        shape = self.waves, self.n_profiles
+        return [np.broadcast_to(each, (*shape, width(each))) for each in self.items]
+
+    @property
+    def _cuts(self) -> tuple[Floats, Floats, Floats]:
+        """Normal quantiles, and the scores' means and SDs over all profiles and waves."""
         (means, sds), weights = self.moments, self._shares[..., None] / self.waves
         centre = np.sum(weights * means, axis=(0, 1))
         spread = np.sqrt(np.sum(weights * (sds**2 + (means - centre) ** 2), axis=(0, 1)))
-        return ndtri(np.arange(1, self.categories) / self.categories), (y - centre) / spread
+        return ndtri(np.arange(1, self.categories) / self.categories), centre, spread
+
+    @cached_property
+    def chain(self) -> tuple[Floats, Floats]:
+        """The classes' chances, (census person or 1, wave, class), and the mean transitions."""
+        x = self.census if self.class_effects or self.transition_effects else {}
+        chances, means = [tilted(np.array([self.initial]), self.class_effects, x)], []
+        for matrix in self.transitions:
+            flows = chances[-1][..., None] * tilted(np.array([matrix]), self.transition_effects, x)
+            chances.append(flows.sum(axis=1))
+            total = flows.sum(axis=0)
+            origins = total.sum(axis=1, keepdims=True)
+            moved = (origins > 0) & bool(self.transition_effects)
+            means.append(np.divide(total, origins, out=np.array(matrix, float), where=moved))
+        shape = -1, self.n_profiles, self.n_profiles
+        return np.stack(np.broadcast_arrays(*chances), axis=1), np.reshape(means, shape)
+
+    def true_values(self, options: Mapping[str, Any]) -> dict[str, float]:
+        waves, (chances, transitions) = options.get("waves") or self.waves, self.chain
+        values = {f"initial({k})": p for k, p in enumerate(chances[:, 0].mean(axis=0), 1)}
+        for origin, target in np.ndindex(transitions.shape[1:]) if waves > 1 else ():
+            head = f"transition({origin + 1} to {target + 1})"
+            table = transitions[: waves - 1, origin, target, None]
+            values.update(names.named(head, table, range(2, waves + 1)))
+        for head, table in self._measurement():
+            values.update(names.named(head, table[:waves], range(1, waves + 1)))
+        values.update(self.class_slopes(self.n_profiles))
+        values.update(self._transition_slopes() if waves > 1 else ())
+        return values | dict(self.outcome_values(chances, options.get("distal_covariates", [])))
+
+    def _measurement(self) -> Iterator[tuple[str, Floats]]:
+        """Yield each (wave, class) table of the indicators, before any rounding."""
+        (means, sds), labels, size = self.moments, self.names, self.n_continuous
+        yield from ((f"mean({labels[j]})", means[..., j]) for j in range(size))
+        yield from ((f"var({labels[j]})", sds[..., j] ** 2) for j in range(size))
+        correlations = self._correlations()
+        for a, b in combinations(range(size if size <= MAX_CORRELATED else 0), 2):
+            covariance = correlations[..., a, b] * sds[..., a] * sds[..., b]
+            yield f"cov({labels[a]}, {labels[b]})", covariance
+        for j, loading in enumerate(np.broadcast_to(self.loadings, self.n_scores)[:size]):
+            yield f"loading({labels[j]})", np.array([[loading]])
+        tables = dict(zip(labels[self.n_scores :], self._items, strict=True))
+        if self.categories and not (self.skew or self.kurtosis or self.loadings):
+            cuts, centre, spread = self._cuts
+            below = ndtr((np.outer(spread, cuts) + (centre - means)[..., None]) / sds[..., None])
+            chances = np.diff(below, prepend=0, append=1)
+            tables |= {labels[j]: chances[:, :, j] for j in range(self.n_scores)}
+        for name, table in tables.items():
+            yield from ((f"P({name} = {c + 1})", table[..., c]) for c in range(table.shape[2]))
+
+    def _transition_slopes(self) -> Iterator[tuple[str, float]]:
+        classes = self.n_profiles
+        for name in (name for name, each in self.covariates.items() if each.kind == "numeric"):
+            effects = np.broadcast_to(self.transition_effects.get(name, 0.0), (classes, classes))
+            effects = effects - effects[:, :1]
+            for target, column in enumerate(effects.T[1:], 2):
+                for origin, slope in enumerate(column, 1):
+                    yield names.transition_slope(name, origin, target), slope
+                if np.allclose(column, column[0]):
+                    yield names.transition_slope(name, None, target), column[0]
 
     def _correlations(self) -> Floats:
         if depth(self.correlation):
@@ -182,75 +332,12 @@ class LtaPopulation(Population):
         return np.array(self.sd) - self.sd_slope * np.abs(np.array(self.means) - self.sd_centre)
 
 
-def _draw_paths(n: int, initial: Any, transitions: Any, rng: np.random.Generator) -> Ints:
-    paths = np.zeros((n, len(transitions) + 1), dtype=np.int64)
-    for wave, matrix in enumerate([[initial], *transitions]):
-        # Shares sum to 1 only as closely as they were typed.
-        chances = matrix / np.sum(matrix, axis=1, keepdims=True)
-        paths[:, wave] = draw_categories(chances[paths[:, max(0, wave - 1)]], rng)
-    return paths
+def _recycled(table: Any, count: int) -> Any:
+    """Repeat the entries of the innermost lists until each has so many."""
+    if depth(table) > 1:
+        return [_recycled(inner, count) for inner in table]
+    return (table * count)[:count] if depth(table) else table
 
 
-@cache
-def _scale_for(entropy: float, model: str) -> float:
-    """Solve for the factor on the SDs at which complete data have this entropy."""
-    from scipy.optimize import brentq  # Slow to import, and workers never need it.
-
-    means, sds, initial, transitions = map(np.array, json.loads(model))
-    transitions = transitions.reshape(-1, len(means), len(means))
-    spread = np.ptp(means, axis=0).max()
-    if spread == 0:
-        raise InputError("population.entropy needs at least two classes with different means.")
-    rng = np.random.default_rng(0)  # One sample for every trial makes the curve smooth.
-    paths = _draw_paths(CALIBRATION_PERSONS, initial, transitions, rng)
-    centres = means[paths]
-    noise = sds[paths] * rng.standard_normal(centres.shape)
-
-    @cache
-    def excess(log_scale: float) -> float:
-        scale = np.exp(log_scale)
-        y = centres + scale * noise
-        return entropy_at(y, means, (scale * sds) ** 2, initial, transitions) - entropy
-
-    # Entropy falls as the SDs grow, so step from a plausible scale until the target is passed.
-    near = float(np.log(spread / sds.mean() / 3))
-    step = 0.5 if excess(near) > 0 else -0.5
-    for _ in range(12):
-        if excess(near) * excess(far := near + step) <= 0:
-            break
-        near = far
-    else:
-        raise InputError(
-            f"population.entropy is {entropy}, but these means, shares and transitions "
-            f"come no closer to it than {entropy + excess(near):.3f}."
-        )
-    # Rounded, so that a last bit that differs between processors does not reach the data.
-    return float(f"{np.exp(brentq(excess, near, far, xtol=1e-3)):.4g}")
-
-
-def _width(table: Any) -> int:
-    """Return the length of the first row of numbers."""
-    return _width(table[0]) if depth(table) > 1 else np.size(table)
-
-
-def _check_shape(name: str, table: Any, shape: tuple[int, ...], need: str) -> None:
-    """Check rows of numbers, which may stand once for each entry of the leading axes."""
-    if 2 < depth(table) <= len(shape):
-        if len(table) != (count := shape[-depth(table)]):
-            each = "wave" if depth(table) == len(shape) else "class"
-            raise InputError(f"{name} has {len(table)} tables, but needs {count}, one a {each}.")
-        for place, inner in enumerate(table):
-            _check_shape(f"{name}[{place}]", inner, shape[1 - depth(table) :], need)
-    elif depth(table) != 2 or [len(row) for row in table] != [shape[-1]] * shape[-2]:
-        raise InputError(f"{name} must have {shape[-2]} rows of {shape[-1]}: {need}.")
-
-
-def _check_shares(name: str, shares: Any) -> None:
-    if depth(shares) > 1:
-        for place, inner in enumerate(shares):
-            _check_shares(f"{name}[{place}]", inner)
-    elif min(shares, default=0) < 0:
-        raise InputError(f"{name} is {shares}, but a share cannot be negative.")
-    elif abs(sum(shares) - 1) > 1e-6:
-        hint = " Rows are the class a person leaves." if name.startswith("transitions") else ""
-        raise InputError(f"{name} sums to {sum(shares):g}, but it must sum to 1.{hint}")
+def _is_chances(item: Any) -> bool:
+    return depth(item) == 1 and all(type(each) in (int, float) for each in item)

@@ -39,7 +39,7 @@ class Pool:
     """Groups of conditions: those alike in the factors `by`, or each alone if that is None."""
 
     def __init__(self, cube: xr.Dataset, by: Sequence[str] | None) -> None:
-        factors = factors_of(cube)
+        factors, self.apart = factors_of(cube), by is None
         self._coords = {k: v.variable for k, v in cube.coords.items() if k not in factors}
         if by is None:
             self._sizes = {"condition": cube.sizes["condition"]}

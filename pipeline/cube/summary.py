@@ -17,6 +17,7 @@ from .view import asked, chooses, correct, declared, has_value, judged, view
 LAZY_BYTES = 200_000_000  # of the summarised variables as float64
 CHOICES = ("accuracy", "underfit", "overfit", "undecided")
 DECIDED = ("mean_selected", "calibration")
+SHARE = "selected_share"  # of each candidate
 FAILURES = ("candidate_failed", "replication_failed")
 COUNTS = ("replications", "index_replications", "conditions_pooled", "conditions_lacking")
 MAX_NAMED = 6  # levels in a caution
@@ -32,7 +33,8 @@ def summary(
 
     `accuracy`, `underfit`, `overfit` and `undecided` are shares that sum to 1; `mean_selected`
     and `calibration` are means over the decided replications. The kind's own variables follow,
-    with `_bias` and `_rmse` where it declares a truth. Each has an `_mcse` twin. The summary
+    with `_bias` and `_rmse` where it declares a truth, and Morris, White and Crowther's other
+    measures where it stores standard errors. Each has an `_mcse` twin. The summary
     of a large cube is lazy: select from it, then call `.compute()`.
     """
     result, cautions = summarise(view(cube, where), by)
@@ -108,18 +110,44 @@ def estimate(cube: xr.Dataset, source: str, pool: Pool) -> dict[str, Estimate]:
     """Estimate the measures that rest on one variable: `selected`, `status` or a declared one."""
     if source == "selected" and chooses(cube):
         names, measures = ["done", source, "true_classes", *JUDGING], _choices
+        names += ["n_classes"] * ("n_classes" in cube.dims)
     elif source == "status":
         names, measures = ["done", source], _failures
     else:
         truth = cube[source].attrs.get("truth", "")
         names = ["done", "status", source, truth]
         measures = partial(_own, source, {k: cube[k].attrs for k in (source, truth) if k})
-    found = pool.estimate({name: cube[name].variable for name in names if name in cube}, measures)
-    if squares := found.get(name := f"{source}_rmse"):
-        root = squares.mean**0.5
-        mcse = squares.mcse / (2 * root.where(root > 0, np.inf))  # the delta method
-        found[name] = squares._replace(mean=root, mcse=mcse)
+    variables = {name: cube[name].variable for name in names if name in cube}
+    found, roots = pool.estimate(variables, measures), [f"{source}_rmse"]
+    if stem := with_errors(cube, source):
+        # Each condition's estimates vary about its own mean.
+        own = found if pool.apart else Pool(cube, None).estimate(variables, measures)
+        variables |= {"centre": own[source].mean, "count": own[source].cells}
+        variables["se"] = cube[f"{stem}_se"].variable
+        found |= pool.estimate(variables, partial(_spreads, stem, truth))
+        roots += [f"{stem}_empirical_se", f"{stem}_model_se"]
+    for name in found.keys() & roots:
+        root = found[name].mean ** 0.5
+        mcse = found[name].mcse / (2 * root.where(root > 0, np.inf))  # the delta method
+        found[name] = found[name]._replace(mean=root, mcse=mcse)
     return found
+
+
+def with_errors(cube: xr.Dataset, source: str) -> str:
+    """Return NAME, if this is a NAME_estimate that has a truth and a NAME_se beside it; else ""."""
+    stem = source.removesuffix("_estimate")
+    paired = stem != source and f"{stem}_se" in cube and "truth" in cube[source].attrs
+    return stem if paired else ""
+
+
+def _spreads(stem: str, truth: str, cells: dict[str, Any]) -> Iterator[Measure]:
+    values, true, count = cells[f"{stem}_estimate"], cells[truth], cells["count"]
+    counted = cells["done"] & (cells["status"] != FAILED) & values.notnull()
+    relative = values / true.where(true != 0) - 1
+    yield Measure(f"{stem}_estimate_relative_bias", relative, counted & relative.notnull())
+    squares = (values - cells["centre"]) ** 2 * (count / (count - 1).clip(1))
+    yield Measure(f"{stem}_empirical_se", squares, counted & (count > 1))
+    yield Measure(f"{stem}_model_se", cells["se"] ** 2, counted & cells["se"].notnull())
 
 
 def _failures(cells: dict[str, Any]) -> Iterator[Measure]:
@@ -136,6 +164,8 @@ def _choices(cells: dict[str, Any]) -> Iterator[Measure]:
     yield Measure("undecided", ~decided, counted)
     yield Measure("mean_selected", values, counted & decided)
     yield Measure("calibration", np.sign(excess), scored & decided)
+    if "n_classes" in cells:
+        yield Measure(SHARE, values == cells["n_classes"], counted)
 
 
 def _own(source: str, attrs: dict[str, Any], cells: dict[str, Any]) -> Iterator[Measure]:

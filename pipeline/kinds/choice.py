@@ -29,6 +29,15 @@ CHOICE = SELECTION | {
     "p_value": Variable(
         "p of the test against the next smaller admissible candidate", ("test", "n_classes")
     ),
+    "test_size": Variable(
+        "1 if the test rejects the true number of classes for one more",
+        ("test",),
+        "int8",
+        mean=True,
+    ),
+    "test_power": Variable(
+        "1 if the test rejects one class too few for the true number", ("test",), "int8", mean=True
+    ),
 }
 READERS: dict[str, Callable[[MixtureFit[Any]], float]] = {
     "loglik": lambda fit: fit.loglik,
@@ -83,10 +92,11 @@ class MixtureAnalysis(table_of(Effort)):  # type: ignore[misc]
 
 def compare_candidates(
     estimator: type[Fit],
-    y: Floats,
+    y: Any,
     options: dict[str, Any],
     analysis: MixtureAnalysis,
     rng: np.random.Generator,
+    true: int,
 ) -> tuple[dict[str, Any], dict[int, Fit]]:
     """Run the enumeration that users run; return CHOICE's values, and the admissible fits."""
     classes, found = analysis.classes, Candidates(estimator, analysis.effort, threads=1)
@@ -104,6 +114,9 @@ def compare_candidates(
     result["seconds"] = [found.seconds[k] for k in classes]
     p = [[found.p_value(name, k) for k in classes] for name in analysis.test_names]
     result["p_value"] = np.reshape(p, (-1, len(classes)))
+    for name, k in ("test_size", true + 1), ("test_power", true):
+        own = np.array([found.p_value(test, k) for test in analysis.test_names])
+        result[name] = np.where(np.isnan(own) | (k - 1 not in fits), -1, own <= analysis.alpha)
     result["criterion"], result["selected"] = decide(fits, result["p_value"], analysis)
     failures = [f"{k} classes: {error}" for k, error in found.failures.items()]
     failures += [f"{test} test of {k} classes: {e}" for (test, k), e in found.failed_tests.items()]

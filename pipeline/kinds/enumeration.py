@@ -67,7 +67,9 @@ def analyse(
         own["starts"] = min(analysis.starts, max(FEWEST_STARTS, analysis.budget // size))
         own["finals"] = max(FEWEST_STARTS // 4, analysis.effort.finals_for(own["starts"]))
     estimator, analysis_here = ESTIMATORS[setting.model], analysis.model_copy(update=own)
-    result, fits = compare_candidates(estimator, y, setting.options, analysis_here, rng)
+    result, fits = compare_candidates(
+        estimator, y, setting.options, analysis_here, rng, setting.profiles
+    )
     evidence = {k: Evidence.of(fit)._asdict() for k, fit in fits.items()}
     for name in EVIDENCE:
         result[f"fit_{name}"] = [evidence[k][name] if k in fits else np.nan for k in own["classes"]]

@@ -1,17 +1,21 @@
 """The growth mixture study: are the subgroups found without the covariates' help?"""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ...conditions.populations.growth import GrowthData, GrowthPopulation
+from ...conditions.populations.growth import GrowthPopulation
+from ...conditions.populations.sample import Sample
 from ...errors import InputError
 from ...models.gmm.fit import GmmFit
 from ...models.growth.curve import parameter_names
 from ...models.options import GmmOptions
 from ..kind import Kind, Variable
-from .choice import CHOICE, MixtureAnalysis, compare_candidates, decide
-from .options import keywords, table_of
+from .choice import CHOICE, compare_candidates, decide
+from .estimands import Estimation, estimands, true_values
+from .options import table_of
+from .parameters import PARAMETERS, matched, recover, tabulate
 from .recovery import CLASSIFICATION, CURVES, classification, confusion, match_labels
 
 VARIABLES = {
@@ -36,18 +40,36 @@ VARIABLES = {
         "1 if the fit has a negative variance or the like", ("n_classes",), "int8", mean=True
     ),
     **CURVES,
+    **PARAMETERS,
 }
 
 
-class GmmAnalysis(table_of(GmmOptions, MixtureAnalysis)):  # type: ignore[misc]
+class GmmAnalysis(table_of(GmmOptions, Estimation)):  # type: ignore[misc]
     """Options of `fit_gmm`."""
+
+    estimator: ClassVar[Any] = GmmFit
+    declared: ClassVar[Any] = GmmOptions
+
+    def given(self, population: GrowthPopulation, sample: Sample) -> dict[str, Any]:
+        return super().given(population, sample) | {"times": population.times}
+
+
+def generate(population: GrowthPopulation, rng: np.random.Generator) -> Sample:
+    return population.sample(rng)
 
 
 def analyse(
-    data: GrowthData, population: GrowthPopulation, analysis: GmmAnalysis, rng: np.random.Generator
+    data: Sample, population: GrowthPopulation, analysis: GmmAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
-    options = keywords(analysis, GmmOptions) | {"times": population.times}
-    result, fits = compare_candidates(GmmFit, data.y, options, analysis, rng)
+    data = replace(data, classes=population.classes[data.classes])  # Alike subgroups are one.
+    options, later = analysis.split(analysis.given(population, data))
+    true = population.true_classes
+    result, fits = compare_candidates(GmmFit, data.panel, options, analysis, rng, true)
+    if true in fits:
+        right = matched(fits[true], data)[0]
+        table = tabulate(right, analysis.robust)
+        recovered, failure = recover(right, table, population, analysis, later)
+        result |= recovered | {"failure": f"{result['failure']} {failure}".strip()}
     classes, selected = np.array(analysis.classes), result["selected"]
     without_one = decide({k: fit for k, fit in fits.items() if k > 1}, result["p_value"], analysis)[
         1
@@ -69,8 +91,8 @@ def analyse(
     return result
 
 
-def _recovery(fit: GmmFit, data: GrowthData, population: GrowthPopulation) -> dict[str, Any]:
-    true = population.classes[data.subgroup[fit.model.panel.persons]]
+def _recovery(fit: GmmFit, data: Sample, population: GrowthPopulation) -> dict[str, Any]:
+    true = data.classes[fit.model.panel.persons, 0]
     shape = population.true_classes, fit.n_classes
     counts = confusion(true, fit.classes.to_numpy() - 1, shape)
     estimate = np.full((len(population.subgroups), fit.curves.shape[1]), np.nan)
@@ -80,9 +102,12 @@ def _recovery(fit: GmmFit, data: GrowthData, population: GrowthPopulation) -> di
 
 
 def labels(population: GrowthPopulation, analysis: GmmAnalysis) -> dict[str, Any]:
-    GmmOptions(**keywords(analysis, GmmOptions))  # It checks them.
+    needed = analysis.degree + (1 if analysis.factor_covariance == "none" else 2)
+    if len(population.times) < needed:
+        raise InputError(f"analysis.degree {analysis.degree} needs {needed} times.")
     waves = range(len(population.times))
     return analysis.labels | {
+        "estimand": estimands(population, analysis).names,
         "rank": range(1, max(analysis.classes) + 1),
         "subgroup": range(1, len(population.subgroups) + 1),
         "parameter": parameter_names(analysis.degree, analysis.residuals, waves),
@@ -90,11 +115,9 @@ def labels(population: GrowthPopulation, analysis: GmmAnalysis) -> dict[str, Any
 
 
 def truth(population: GrowthPopulation, analysis: GmmAnalysis) -> dict[str, Any]:
-    needed = analysis.degree + (1 if analysis.factor_covariance == "none" else 2)
-    if len(population.times) < needed:
-        raise InputError(f"analysis.degree {analysis.degree} needs {needed} times.")
     return {
         "true_classes": population.true_classes,
+        "true_value": true_values(population, analysis),
         "true_skew": population.outcome_skew,
         "true_parameter": population.parameters(labels(population, analysis)["parameter"]),
     }
@@ -102,12 +125,12 @@ def truth(population: GrowthPopulation, analysis: GmmAnalysis) -> dict[str, Any]
 
 KIND = Kind(
     "gmm",
-    GrowthPopulation.draw,
+    generate,
     analyse,
     VARIABLES,
     population=GrowthPopulation,
     analysis=GmmAnalysis,
     labels=labels,
     truth=truth,
-    table=GrowthData.table,
+    table=Sample.wide_table,
 )

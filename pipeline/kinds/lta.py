@@ -1,57 +1,68 @@
-"""The latent transition study: which number of profiles does each fit index choose?"""
+"""The latent transition study: how many profiles are chosen, and how well are they estimated?"""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
 from ...conditions.populations.lta import LtaPopulation
-from ...errors import FitError, InputError
-from ...kernels.arrays import Floats, Ints
+from ...conditions.populations.sample import Sample
+from ...errors import InputError
 from ...models.lta.fit import LtaFit
 from ...models.options import LtaOptions
 from ..kind import Kind, Variable
-from .choice import CHOICE, MixtureAnalysis, compare_candidates
-from .lta_recovery import RECOVERY, recover, true_parameters
-from .options import keywords, table_of
+from .choice import CHOICE, compare_candidates
+from .estimands import Estimation, estimands, true_values
+from .lta_recovery import ARRAYS, arrays, true_arrays
+from .options import table_of
+from .parameters import PARAMETERS, matched, recover, tabulate
 
-TRIAL_PERSONS = 500
-Data = tuple[Floats, Ints]  # scores (person, wave, indicator) and true classes (person, wave)
+ACCURACY = Variable(
+    "Share of observed person-waves whose most likely profile is the true one", mean=True
+)
 
 
-class LtaAnalysis(table_of(LtaOptions, MixtureAnalysis, omit=("categorical",))):  # type: ignore[misc]
+class LtaAnalysis(table_of(LtaOptions, Estimation, omit=("categorical",))):  # type: ignore[misc]
     """The waves to analyse; the other keys are options of `fit_lta`."""
+
+    estimator: ClassVar[Any] = LtaFit
+    declared: ClassVar[Any] = LtaOptions
 
     waves: int | None = Field(default=None, ge=1)
     categorical: bool = True  # If false, items and cut scores are fitted as continuous.
 
+    def given(self, population: LtaPopulation, sample: Sample) -> dict[str, Any]:
+        items = sample.indicators[population.n_continuous :] if self.categorical else ()
+        return super().given(population, sample) | {"categorical": items}
+
+    def analysed(self, sample: Sample) -> Sample:
+        return sample.first(self.waves)
+
+    def recoverable(self, population: LtaPopulation) -> Any:
+        """Where profiles coincide or are empty, no fit has the population's parameters."""
+        true = population.count_classes(self.waves or population.waves)
+        return true if true == population.n_profiles else None
+
+
+def generate(population: LtaPopulation, rng: np.random.Generator) -> Sample:
+    return population.sample(rng)
+
 
 def analyse(
-    data: Data, population: LtaPopulation, analysis: LtaAnalysis, rng: np.random.Generator
+    data: Sample, population: LtaPopulation, analysis: LtaAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
-    y, paths = data[0][:, : analysis.waves], data[1][:, : analysis.waves]
-    result, fits = compare_candidates(LtaFit, y, _options(population, analysis), analysis, rng)
-    # Where profiles coincide or are empty, no fit has the population's parameters.
-    distinct = population.count_classes(y.shape[1]) == population.n_profiles
-    right = fits.get(population.n_profiles) if distinct else None
-    return result | (recover(right, y, paths, population) if right else {})
-
-
-def _options(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
-    items = range(population.n_continuous, population.n_scores + len(population.items))
-    return keywords(analysis, LtaOptions) | {"categorical": items if analysis.categorical else ()}
-
-
-def _check_answerable(population: LtaPopulation, analysis: LtaAnalysis, true: int) -> None:
-    """Refuse categorical indicators that form too few patterns for the true model."""
-    if population.n_continuous or true not in analysis.classes:
-        return
-    y = population.model_copy(update={"n": TRIAL_PERSONS}).draw(np.random.default_rng(0))[0]
-    try:
-        LtaFit.specify(y[:, : analysis.waves], **_options(population, analysis)).with_classes(true)
-    except FitError as error:
-        raise InputError(f"The true model cannot be fitted. {error.cause}") from None
+    data = analysis.analysed(data)
+    options, later = analysis.split(analysis.given(population, data))
+    true = population.count_classes(len(data.waves))
+    result, fits = compare_candidates(LtaFit, data.panel, options, analysis, rng, true)
+    if (right := fits.get(analysis.recoverable(population))) is None:
+        return result
+    right, result["classification_accuracy"] = matched(right, data)
+    table = tabulate(right, analysis.robust)
+    recovered, failure = recover(right, table, population, analysis, later)
+    result["failure"] = f"{result['failure']} {failure}".strip()
+    truths = true_arrays(population, len(data.waves))
+    return result | recovered | arrays(right.model.parameters, table, truths, analysis.alpha)
 
 
 def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
@@ -62,6 +73,7 @@ def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
     waves = range(1, (analysis.waves or population.waves) + 1)
     profiles = range(1, population.n_profiles + 1)
     return analysis.labels | {
+        "estimand": estimands(population, analysis).names,
         "wave": waves,
         "to_wave": waves[1:],
         **dict.fromkeys(("profile", "origin", "target"), profiles),
@@ -71,34 +83,23 @@ def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
 
 def truth(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
     waves = analysis.waves or population.waves
-    parameters, true = true_parameters(population, waves), population.count_classes(waves)
-    _check_answerable(population, analysis, true)
+    truths = true_arrays(population, waves)
     return {
-        "true_classes": true,
-        "true_sd": np.sqrt(parameters["variance"][0]),
-        **{f"true_{name}": values for name, values in parameters.items()},
+        "true_classes": population.count_classes(waves),
+        "true_value": true_values(population, analysis),
+        "true_sd": np.sqrt(truths["variance"][0]),
+        **{f"true_{name}": values for name, values in truths.items()},
     }
 
 
-def table(data: Data) -> pd.DataFrame:
-    """Give one row to each person and wave."""
-    y, paths = data
-    person, wave = np.indices(paths.shape).reshape(2, -1) + 1
-    scores = {f"y{j + 1}": y[..., j].ravel() for j in range(y.shape[2])}
-    return pd.DataFrame({"id": person, "wave": wave, **scores, "true_class": paths.ravel() + 1})
-
-
-TRUE_SD = Variable(
-    "SD in the population, at the first wave", ("profile", "indicator"), per_condition=True
-)
 KIND = Kind(
     "lta",
-    LtaPopulation.draw,
+    generate,
     analyse,
-    CHOICE | RECOVERY | {"true_sd": TRUE_SD},
+    CHOICE | {"classification_accuracy": ACCURACY} | PARAMETERS | ARRAYS,
     population=LtaPopulation,
     analysis=LtaAnalysis,
     labels=labels,
     truth=truth,
-    table=table,
+    table=Sample.long_table,
 )

@@ -1,3 +1,4 @@
+from .pipeline.cube.indices import add_index as add_index
 from .models.selection.compare import compare as compare
 from .models.stepwise.distal import fit_distal as fit_distal
 from .models.selection.enumeration import compare_indices as compare_indices

@@ -1,0 +1,195 @@
+"""Every parameter of the fit with the true number of classes, against the population's."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from ...cautions import quietly
+from ...conditions.populations import names
+from ...conditions.populations.base import Population
+from ...conditions.populations.sample import Sample
+from ...errors import FitError, InputError
+from ...kernels.arrays import Bools, Floats, Ints
+from ...models.mixture.fit import MixtureFit
+from ...models.mixture.inference import STEP
+from ...models.mixture.likelihood import Likelihood
+from ...models.sandwich import sandwich
+from ...models.stepwise.distal import fit_distal
+from ...models.stepwise.predictors import fit_predictors
+from ..formula import Formula
+from ..kind import Variable
+from .estimands import ON_CLASSES, Estimation, before_rounding, estimands, true_values
+from .recovery import confusion, match_labels
+
+Fit = TypeVar("Fit", bound=MixtureFit[Any])
+COLUMNS = ["estimate", "se", "low", "high", "p"]
+
+
+def measures(name: str, dims: tuple[str, ...], truth: str) -> dict[str, Variable]:
+    """Declare what is stored of one sort of parameter. `judge` gives the values."""
+    shares = {
+        "coverage": "1 if the 95% interval holds the truth, 0 if not or if there is no interval",
+        "no_interval": "1 if the estimate is on a boundary or has no standard error",
+        "power": "1 if the estimate differs significantly from 0",
+    }
+    return {
+        truth: Variable("Value in the population", dims, per_condition=True),
+        f"{name}_estimate": Variable("Estimate with the true number of classes", dims, truth=truth),
+        f"{name}_se": Variable("Standard error of the estimate", dims, "float32", mean=True),
+        f"{name}_width": Variable("Width of the 95% interval", dims, "float32", mean=True),
+    } | {f"{name}_{k}": Variable(text, dims, "int8", mean=True) for k, text in shares.items()}
+
+
+PARAMETERS = measures("parameter", ("estimand",), "true_value") | {
+    f"parameter_{end}": Variable(f"The {end} end of the 95% interval", ("estimand",), "float32")
+    for end in ("low", "high")
+}
+
+
+def judge(
+    name: str, found: Floats, truth: Floats, probability: Bools | bool, alpha: float
+) -> dict[str, Any]:
+    """Return the variables of `measures`. `found` has COLUMNS along its first axis."""
+    estimate, se, low, high, p = found
+    # An estimate of 0 or 1 has no interval, so coverage means nothing there.
+    moot = np.isnan(truth) | (np.isin(truth, (0, 1)) & probability)
+    values = {
+        "estimate": estimate,
+        "se": se,
+        "width": high - low,
+        "coverage": np.where(moot, -1, (low <= truth) & (truth <= high)),
+        "no_interval": np.isnan(low + high),
+        "power": p <= alpha,
+    }
+    return {f"{name}_{key}": value for key, value in values.items()}
+
+
+def judge_all(table: pd.DataFrame, truth: Floats, probability: Any, alpha: float) -> dict[str, Any]:
+    """Return the variables of PARAMETERS, from a row for each estimand."""
+    ends = {f"parameter_{end}": table[end].to_numpy() for end in ("low", "high")}
+    return judge("parameter", table[COLUMNS].to_numpy().T, truth, probability, alpha) | ends
+
+
+def wald(estimate: Any, se: Any) -> pd.DataFrame:
+    """Return COLUMNS, for estimates that are taken to be normal."""
+    table, reach = pd.DataFrame({"estimate": estimate, "se": se}), ndtri(0.975) * se
+    with np.errstate(all="ignore"):
+        return table.assign(
+            low=estimate - reach, high=estimate + reach, p=2 * ndtr(-abs(estimate / se))
+        )
+
+
+def matched(fit: Fit, sample: Sample) -> tuple[Fit, float]:
+    """Give a fit the true classes' numbers; also return the share of observations that agree."""
+    model, likeliest = fit.model, fit.casewise.posterior.argmax(axis=2)
+    true, seen = sample.classes[model.panel.persons], ~np.isnan(model.panel.values).all(axis=2)
+    seen = np.reshape(seen, (*true.shape, -1)).any(axis=2)  # A curve is one observation.
+    waves, shape = np.arange(true.shape[1]), (fit.n_classes,) * 2
+    counts = np.array([confusion(true[s, t], likeliest[s, t], shape) for t, s in enumerate(seen.T)])
+    order: Ints = np.tile(match_labels(counts.sum(axis=0)), (len(waves), 1))
+    if model.n_sets > 1 and model.n_matrices == len(waves) - 1:  # Each wave has its own labels.
+        order = np.array([match_labels(each) for each in counts])
+    theta = model.adopt(model, fit.theta, order)
+    settled = model.settled(lambda: Likelihood(model).casewise(theta).posterior)
+    accuracy = float(np.mean((order[waves, true] == likeliest)[seen]))
+    return type(fit)(settled, theta, fit.starts), accuracy
+
+
+@quietly()  # What a caution would say is stored, as a missing interval.
+def tabulate(fit: MixtureFit[Any], robust: bool) -> pd.DataFrame:
+    """Return COLUMNS for each row of a model's parameters."""
+    robust = robust and not fit.few_series
+    table = wald(fit.estimates["estimate"], fit.estimates["se_robust" if robust else "se"])
+    return table.assign(**fit.intervals(robust=robust))
+
+
+@quietly()
+def recover(
+    fit: MixtureFit[Any],
+    table: pd.DataFrame,
+    population: Population,
+    analysis: Estimation,
+    later: dict[str, Any],
+) -> tuple[dict[str, Any], str]:
+    """Return PARAMETERS for a fit that is `matched` and its table, and why any step failed."""
+    wanted, rows = estimands(population, analysis), before_rounding(fit.model.parameters)
+    parts, failure = [table.loc[rows].set_axis(rows.index)], ""
+    if wanted.formulas:
+        parts.append(_derived(fit, rows, wanted.formulas, analysis.robust))
+    try:
+        parts += _outcomes(fit, population, analysis) if fit.n_classes > 1 else ()
+        parts += _predictors(fit, later, analysis.method) if later and fit.n_classes > 1 else ()
+    except (FitError, InputError) as error:  # as where a small sample has nobody in one arm
+        failure = f"A later step: {error}"
+    table = pd.concat([part[COLUMNS] for part in parts]).reindex(wanted.names)
+    # The model has no parameter for an answer that nobody gave.
+    table.loc[table.index.str.startswith("P(") & ~table.index.isin(rows.index), "estimate"] = 0.0
+    probability = table.index.isin(wanted.probabilities)
+    return judge_all(table, true_values(population, analysis), probability, analysis.alpha), failure
+
+
+def _derived(
+    fit: MixtureFit[Any], rows: pd.Series, formulas: dict[str, Formula], robust: bool
+) -> pd.DataFrame:
+    """Carry the covariance to functions of the parameters, by the delta method."""
+    model, inference = fit.model, fit.inference
+    sizes = STEP * model.units(fit.theta)[inference.free]
+    steps = np.eye(model.size)[inference.free] * sizes[:, None]
+    reported = model.reported(fit.theta + np.vstack([0 * fit.theta, steps, -steps]))
+    values = pd.DataFrame(reported, columns=model.parameters.index)[rows].set_axis(
+        rows.index, axis=1
+    )
+    needed = [name for formula in formulas.values() for name in formula.names]
+    values = values.reindex(columns=list(dict.fromkeys(needed)))
+    found = np.array([formula(values) for formula in formulas.values()])
+    up, down = np.split(found[:, 1:], 2, axis=1)
+    jacobian, covariance = (up - down) / (2 * sizes), inference.covariance
+    if robust and not fit.few_series:
+        covariance = sandwich(covariance, inference.scores, fit.survey)
+    se = np.sqrt(np.sum(jacobian @ covariance * jacobian, axis=1))
+    held = fit.estimates["boundary"][rows].set_axis(rows.index)
+    se[[held.reindex(each.names, fill_value=True).any() for each in formulas.values()]] = np.nan
+    return wald(found[:, 0], se).set_axis(list(formulas))
+
+
+def _outcomes(
+    fit: MixtureFit[Any], population: Population, analysis: Estimation
+) -> Iterator[pd.DataFrame]:
+    waves = fit.model.panel.waves if fit.casewise.posterior.shape[1] > 1 else None
+    for name in dict.fromkeys(analysis.distal):
+        wave = None if waves is None else waves[(population.outcomes[name].wave or 0) - 1]
+        result = fit_distal(fit, name, covariates=analysis.distal_covariates or None, wave=wave)
+        means = result.means.assign(p=wald(result.means["estimate"], result.means["se"])["p"])
+        yield _renamed(means, names.outcome_mean)
+        yield _renamed(result.pairwise, names.outcome_difference)
+        if result.slopes is not None:
+            yield _renamed(result.slopes, names.outcome_slope)
+
+
+def _predictors(fit: MixtureFit[Any], later: dict[str, Any], method: Any) -> Iterator[pd.DataFrame]:
+    first = next(later[key] for key in ON_CLASSES if key in later)
+    moves = {"transitions_on": [], **{k: v for k, v in later.items() if k not in ON_CLASSES}}
+    if moves["transitions_on"]:
+        moves.setdefault("by_origin", False)  # as in the model
+    result = fit_predictors(fit, first, reference=1, method=method, **moves)
+
+    def first_class(k: int, term: str) -> str:
+        return names.class_slope(term, k)
+
+    def move(wave: Any, origin: Any, target: int, term: str) -> str:
+        name = names.transition_slope(term, None if origin == "all" else origin, target)
+        return name + f" wave {wave}" * (fit.model.n_matrices > 1)
+
+    tables = {first_class: result.odds} | (
+        {move: result.transition_odds} if later.get("transitions_on") else {}
+    )
+    for name, odds in tables.items():
+        with np.errstate(divide="ignore"):
+            yield _renamed(odds.assign(low=np.log(odds["low"]), high=np.log(odds["high"])), name)
+
+
+def _renamed(table: pd.DataFrame, name: Any) -> pd.DataFrame:
+    return table.set_axis([name(*levels) for levels in table.index])
