@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -10,6 +10,21 @@ from ..errors import InputError
 from .options import Switch, Where, parse_where, split
 
 Output = Annotated[Path, Parameter(alias="-o")]
+Index = Annotated[
+    list[str] | None,
+    Parameter(help='A fit index of your own, as in "HQ = -2*loglik + 2*n_parameters*log(log(n))".'),
+]
+
+
+def with_indices(cube: Any, indices: list[str] | None) -> Any:
+    from ..pipeline.cube.indices import add_index
+
+    for index in indices or ():
+        name, sign, formula = index.partition("=")
+        if not sign:
+            raise InputError(f"--index is {index!r}, but it must look like NAME = FORMULA.")
+        cube = add_index(cube, name.strip(), formula.strip())
+    return cube
 
 
 def status(cube: Path, /) -> None:
@@ -21,7 +36,14 @@ def status(cube: Path, /) -> None:
 
 
 def summary(
-    cube: Path, /, *, by: list[str] | None = None, where: Where = None, csv: Switch = False
+    cube: Path,
+    /,
+    *,
+    by: list[str] | None = None,
+    where: Where = None,
+    index: Index = None,
+    parameters: Switch = False,
+    csv: Switch = False,
 ) -> None:
     """Print how often each fit index finds, underfits and overfits the true model.
 
@@ -29,6 +51,8 @@ def summary(
     ----------
     by
         Keep these factors, as in n or n,entropy, and pool the others with equal weights.
+    parameters
+        Print each parameter's bias, standard errors, coverage and power instead.
     csv
         Print the table as CSV, in full precision and with every standard error.
     """
@@ -36,8 +60,11 @@ def summary(
     from ..pipeline.cube.summary import summarise
     from ..pipeline.cube.view import view
 
-    result, cautions = summarise(view(cube, parse_where(where)), by and split(by))
-    print(text.summary_csv(result) if csv else text.summary(result))
+    result, cautions = summarise(
+        view(with_indices(cube, index), parse_where(where)), by and split(by)
+    )
+    shown = text.parameters if parameters else text.summary
+    print(text.summary_csv(result, parameters) if csv else shown(result))
     for caution in cautions:
         print(f"Caution: {caution}", file=sys.stderr if csv else sys.stdout)
 
@@ -123,11 +150,14 @@ def print_outcome(path: Path) -> None:
     """End a run with its summary and its failures."""
     from ..pipeline.cube import text
     from ..pipeline.cube.summary import summarise
-    from ..pipeline.cube.view import view
+    from ..pipeline.cube.view import only_estimates, view
     from ..pipeline.kind import FAILED
 
     result, cautions = summarise(cube := view(path))
+    shown = text.summary(result)
+    if only_estimates(cube) and result["parameter_estimate"].notnull().any():
+        shown = text.parameters(result)
     notes = (f"Caution: {caution}" for caution in cautions)
-    print("\n\n".join(filter(None, [text.summary(result), *notes, text.failures(path)])))
+    print("\n\n".join(filter(None, [shown, *notes, text.failures(path)])))
     if cube["done"].any() and ((cube["status"] == FAILED) | ~cube["done"]).all():
         sys.exit("latentcube: Every replication failed.")

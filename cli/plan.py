@@ -1,6 +1,7 @@
 """`latentcube plan`: which index to trust, and how many persons it takes."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,10 +12,10 @@ from ..errors import InputError
 from .fit.commands import DATA, GMM, LTA, Gmm, Lta
 from .fit.data import Data
 from .fit.flags import keywords
-from .options import Listed, counts, numbers, split
+from .options import Listed, counts, numbers, parse_where, split
 from .run import RUN, Run
 
-app = App(name="plan", help="Find which index to trust for data like yours, and at what N.")
+app = App(name="plan", help="Find the N for a power, or which index to trust for data like yours.")
 
 
 @Parameter(name="*", group=Group("Plan", sort_key=3))
@@ -22,8 +23,12 @@ app = App(name="plan", help="Find which index to trust for data like yours, and 
 class Question:
     accuracy: float = 0.8
     """The share of right choices that you want."""
+    effect: str | None = None
+    """Search for the N that gives this parameter its power, as in "initial(2) on treated"."""
+    power: float = 0.8
+    """The power that you want for the effect."""
     n: Listed = ()
-    """The sizes to try, as 200,400,800. By default a quarter to four times yours."""
+    """The sizes to try, or to search from, as 200,400,800. By default some around yours."""
     classes: str | None = None
     """The candidates, as 2-5. By default from 1 to one more than the truth."""
     tests: Listed = ()
@@ -39,11 +44,12 @@ class Question:
 
     def options(self) -> dict[str, Any]:
         """Return the arguments of `plan_study` that were given."""
-        from ..pipeline.planning.result import check_target
+        from ..pipeline.planning.result import check_targets
 
-        check_target(self.accuracy)
+        check_targets(self.accuracy, self.power)
         options = asdict(self) | {
             "accuracy": None,
+            "power": None,
             "n": numbers("n", self.n),
             "classes": self.classes and list(counts(self.classes)),
             "tests": split(self.tests),
@@ -71,17 +77,20 @@ def from_study(study: str, /, *, question: Question = QUESTION, where_to: Run = 
         study: A population or study file, or a cube to read. For a data file, use a command.
     """
     from ..pipeline.cube.reader import is_cube
-    from ..pipeline.planning.result import Plan
+    from ..pipeline.planning.plan import plan
 
     options = question.options()
     if Path(study).is_file() and Path(study).suffix.lower() != ".toml":
         raise InputError(f"{study} is no .toml file. For data, use plan lta FILE or plan gmm FILE.")
     if not is_cube(study):
         _answer(study, question, where_to, where_to.pool())
-    elif options or where_to != RUN:
-        raise InputError("A cube takes only --accuracy. To extend it, repeat the first command.")
+    elif options.keys() - {"effect"} or where_to != RUN:
+        raise InputError(
+            "A cube takes only --accuracy, --effect and --power.",
+            "To extend it, repeat the first command.",
+        )
     else:
-        print(Plan.of(study, question.accuracy))
+        print(plan(study, accuracy=question.accuracy, effect=question.effect, power=question.power))
 
 
 @app.command
@@ -142,9 +151,17 @@ def _fitted(read: Any, kind: Any, model: Any, assume: str | None, question: Ques
 
 def _answer(source: Any, question: Question, where_to: Run, pool: Any) -> None:
     from ..pipeline.planning.plan import plan_study
+    from ..pipeline.planning.power import search
     from ..pipeline.planning.result import Plan
 
     output = where_to.output or CUBE
-    where_to.start(plan_study(source, output, **question.options()), output, pool)
+    study = plan_study(source, output, **question.options())
+    if question.effect and where_to.mcse:
+        raise InputError("--mcse concerns accuracy. For a more precise N, raise --replications.")
+    if question.effect and not where_to.dry_run:
+        run = partial(where_to.fill, output, pool)
+        print(search(study, question.effect, question.power, parse_where(where_to.where), run))
+        return
+    where_to.start(study, output, pool)
     if not where_to.dry_run:
         print(f"\n{Plan.of(output, question.accuracy)}")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from .cube import Index, with_indices
 from .options import Switch, Where, parse_where, split
 
 
@@ -15,6 +16,7 @@ def report(
     output: Annotated[Path, Parameter(alias="-o")],
     beside: Path | None = None,
     where: Where = None,
+    index: Index = None,
     formats: str = "svg,png,pdf",
     overwrite: Switch = False,
 ) -> None:
@@ -37,7 +39,7 @@ def report(
 
     kinds = check_formats(split([formats]))
     check_folder(output, overwrite)
-    result = cube_report(cube, beside=beside, where=parse_where(where))
+    result = cube_report(with_indices(cube, index), beside=beside, where=parse_where(where))
     page = result.save(output, formats=kinds, overwrite=overwrite)
     cautions = [str(note) for note in result.notes if note.caution]
     print(*cautions, f"Open {page}. The tables and figures are beside it.", sep="\n")

@@ -61,20 +61,24 @@ class Run:
         return Allocation(self.interface) if self.allocation and not self.dry_run else self.workers
 
     def start(self, study: Any, output: Path, pool: Any) -> None:
-        from ..pipeline.run import run_study
-
         if self.dry_run:
             _preview(study, self, output.expanduser(), pool if self.slurm else None)
-            return
+        else:
+            self.fill(output, pool, study, parse_where(self.where))
+            print_outcome(output)
+
+    def fill(self, output: Path, pool: Any, study: Any, where: Any) -> Any:
+        from ..pipeline.run import run_study
+
         # A requeued job has retried them at its first start, and might never get past them.
         requeued = int(os.environ.get("SLURM_RESTART_COUNT") or 0) > 0
         if self.retry_failed and requeued:
             print("This job was requeued, so it retries no failures again.", file=sys.stderr)
-        run_study(
+        return run_study(
             study,
             output,
             replications=self.replications,
-            where=parse_where(self.where),
+            where=where,
             workers=pool,
             mcse=self.mcse,
             time_limit=self.time_limit,
@@ -82,7 +86,6 @@ class Run:
             mix_code=self.mix_code,
             dashboard=not self.no_dashboard,
         )
-        print_outcome(output)
 
 
 RUN = Run()

@@ -18,6 +18,7 @@ import re
 import shlex
 import shutil
 import tomllib
+import typing
 from functools import cache
 from pathlib import Path
 
@@ -210,6 +211,7 @@ def test_the_results_have_the_attributes_that_the_manual_lists():
     for functions, attributes in rows:
         for function in functions:
             result = inspect.signature(getattr(lc, function), eval_str=True).return_annotation
+            result = (typing.get_args(result) or [result])[0]
             fields = [field.name for field in dataclasses.fields(result)]
             assert {name.split("(")[0] for name in attributes} <= {*dir(result), *fields}, function
 

@@ -54,10 +54,11 @@ class Population(Persons):
 
     def trial(self) -> Sample:
         """Draw a data set that shows the form of all: large enough for that, and uncalibrated."""
-        given = {name: getattr(self, name) for name in type(self).model_fields}
+        given: dict[str, Any] = {name: getattr(self, name) for name in type(self).model_fields}
         given |= {"entropy": None} if "entropy" in given else {}
         given["cluster_size"], rng = min(self.cluster_size, 2), np.random.default_rng(0)
-        size = self.model_construct(**given | {"n": 4}).sample(rng).y[0].size
+        given["n"] = 4
+        size = self.model_construct(**given).sample(rng).y[0].size
         given["n"] = int(np.clip(TRIAL_VALUES // size, 10, TRIAL_PERSONS))
         return self.model_construct(**given).sample(rng)
 

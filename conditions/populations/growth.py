@@ -217,7 +217,7 @@ class GrowthPopulation(Population):
             return values
         values.update(self.outcome_values(chances[:, None], options.get("distal_covariates", [])))
         if not any(each.where for each in self.subgroups):
-            values.update(self.class_slopes(self.true_classes))
+            values.update(self.class_logits("share({})", self._shares))
         return values
 
     @property

@@ -9,12 +9,13 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 from scipy.spatial.distance import pdist
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, xlogy
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
 from ...models.lta.measurement import MAX_CATEGORIES, MAX_CORRELATED, MAX_INDICATORS
 from ...models.mixture.model import draw_categories
+from ...models.terms import INTERCEPT
 from ..tables import Numbers, check_shape, check_shares, depth, width
 from . import names
 from .base import Population
@@ -201,6 +202,11 @@ class LtaPopulation(Population):
         model = json.dumps([self.means, sds.tolist(), self.initial, self.transitions])
         return sds * scale_of_sds(self.entropy, model)
 
+    def take_sds(self, stored: Floats) -> None:
+        """Adopt the SDs that a cube holds, which spares the calibration to an entropy."""
+        if self.entropy and self.n_continuous:
+            vars(self)["sds"] = stored[: self.n_profiles, : self.n_scores]
+
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
         """The scores' means and SDs before any cut, both (wave, class, indicator)."""
@@ -288,8 +294,9 @@ class LtaPopulation(Population):
             values.update(names.named(head, table, range(2, waves + 1)))
         for head, table in self._measurement():
             values.update(names.named(head, table[:waves], range(1, waves + 1)))
-        values.update(self.class_slopes(self.n_profiles))
-        values.update(self._transition_slopes() if waves > 1 else ())
+        values.update(self.class_logits("initial({})", self.initial))
+        if waves > 1 and self.covariates:
+            values.update(self._transition_logits(waves, options.get("by_origin", False)))
         return values | dict(self.outcome_values(chances, options.get("distal_covariates", [])))
 
     def _measurement(self) -> Iterator[tuple[str, Floats]]:
@@ -312,16 +319,23 @@ class LtaPopulation(Population):
         for name, table in tables.items():
             yield from ((f"P({name} = {c + 1})", table[..., c]) for c in range(table.shape[2]))
 
-    def _transition_slopes(self) -> Iterator[tuple[str, float]]:
-        classes = self.n_profiles
-        for name in (name for name, each in self.covariates.items() if each.kind == "numeric"):
+    def _transition_logits(self, waves: int, by_origin: bool) -> Iterator[tuple[str, float]]:
+        """They are against staying if each origin has its own slopes, and else against class 1."""
+        classes, matrices = self.n_profiles, xlogy(1, np.array(self.transitions[: waves - 1]))
+        entered = np.isfinite(matrices).any(axis=0)
+        for name in self.numeric:
             effects = np.broadcast_to(self.transition_effects.get(name, 0.0), (classes, classes))
-            effects = effects - effects[:, :1]
-            for target, column in enumerate(effects.T[1:], 2):
-                for origin, slope in enumerate(column, 1):
-                    yield names.transition_slope(name, origin, target), slope
-                if np.allclose(column, column[0]):
-                    yield names.transition_slope(name, None, target), column[0]
+            for origin, row in enumerate(np.where(entered, effects, np.nan) if by_origin else ()):
+                yield from names.logits(f"transition({origin + 1} to {{}})", name, row, origin)
+            if (
+                not by_origin
+                and entered[:, 0].any()
+                and np.allclose(np.diff(np.diff(effects), axis=0), 0)
+            ):
+                yield from names.logits("transition(to {})", name, effects[0], 0)
+        for wave, origin in np.ndindex(matrices.shape[:2]):
+            head, term = f"transition({origin + 1} to {{}})", f"{INTERCEPT} wave {wave + 2}"
+            yield from names.logits(head, term, matrices[wave, origin], origin * by_origin)
 
     def _correlations(self) -> Floats:
         if depth(self.correlation):

@@ -46,14 +46,11 @@ def named(head: str, table: Any, waves: Iterable[Any] = ()) -> Iterator[tuple[st
         yield head + suffix, float(table[wave, k])
 
 
-def class_slope(covariate: str, k: int) -> str:
-    """Name a covariate's effect on the log odds of class k, from 1, against class 1."""
-    return f"slope(class {k} on {covariate})"
-
-
-def transition_slope(covariate: str, origin: Any, target: int) -> str:
-    """The same for entering `target`, against class 1. An origin of None stands for all."""
-    return f"slope({'' if origin is None else f'{origin} '}to {target} on {covariate})"
+def logits(head: str, term: str, values: Any, reference: int) -> Iterator[tuple[str, float]]:
+    """Name a term's log odds of each class against the reference. `head` has {} for the class."""
+    for k, value in enumerate(values):
+        if k != reference and np.isfinite([value, values[reference]]).all():
+            yield f"{head.format(k + 1)} on {term}", float(value - values[reference])
 
 
 def outcome_mean(outcome: str, k: int) -> str:
@@ -65,4 +62,4 @@ def outcome_difference(outcome: str, k: int, other: int) -> str:
 
 
 def outcome_slope(outcome: str, covariate: str) -> str:
-    return f"slope({outcome} on {covariate})"
+    return f"{outcome} on {covariate}"

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
-from scipy.special import ndtr
+from scipy.special import ndtr, xlogy
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
 from ...models.mixture.model import draw_categories
+from ...models.terms import INTERCEPT
 from ..tables import Numbers, Table, depth, suggest
 from . import names
 from .clusters import Clusters
@@ -153,12 +154,14 @@ class Persons(Table):
         outcomes = sorted(self.outcomes.items())
         return {name: each.draw(classes, columns, self.clusters, rng) for name, each in outcomes}
 
-    def class_slopes(self, classes: int) -> Iterator[tuple[str, float]]:
-        for name, covariate in self.covariates.items():
-            if covariate.kind == "numeric":
-                effects = self.class_effects.get(name, [0.0] * classes)
-                for k in range(1, classes):
-                    yield names.class_slope(name, k + 1), effects[k] - effects[0]
+    @property
+    def numeric(self) -> list[str]:
+        return [name for name, each in self.covariates.items() if each.kind == "numeric"]
+
+    def class_logits(self, head: str, shares: Any) -> Iterator[tuple[str, float]]:
+        for name in self.numeric:
+            yield from names.logits(head, name, self.class_effects.get(name, [0] * len(shares)), 0)
+        yield from names.logits(head, INTERCEPT, xlogy(1, shares), 0) if self.covariates else ()
 
     def outcome_values(self, chances: Floats, adjusted: list[str]) -> Iterator[tuple[str, float]]:
         """Yield what an analysis of the outcomes estimates, if it adjusts for these covariates.
@@ -167,13 +170,12 @@ class Persons(Table):
         """
         for name, outcome in self.outcomes.items():
             means, own = outcome.by_class, chances[:, (outcome.wave or 0) - 1]
-            numeric = [key for key in adjusted if self.covariates[key].kind == "numeric"]
-            slopes = np.zeros(len(numeric))
+            slopes = np.zeros(len(adjusted))
             if (
                 outcome.slopes
             ):  # The regression in the census, with a row for each person and class.
                 classes = np.tile(np.eye(len(means)), (CENSUS, 1))
-                x = [self.census[key] - self.census[key].mean() for key in numeric]
+                x = [self.census[key] - self.census[key].mean() for key in adjusted]
                 terms = np.column_stack([classes, *(each.repeat(len(means)) for each in x)])
                 shift = sum(slope * self.census[key] for key, slope in outcome.slopes.items())
                 expected = np.add.outer(shift, means).ravel()
@@ -184,7 +186,7 @@ class Persons(Table):
                 yield names.outcome_mean(name, k), mean
             for k, other in combinations(range(len(means)), 2):
                 yield names.outcome_difference(name, k + 1, other + 1), means[k] - means[other]
-            for key, slope in zip(numeric, slopes, strict=True):
+            for key, slope in zip(adjusted, slopes, strict=True):
                 yield names.outcome_slope(name, key), slope
 
 

@@ -1,5 +1,7 @@
 """A user's own fit index, from what a finished cube holds of each candidate."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -18,6 +20,7 @@ def add_index(cube: CubePath | xr.Dataset, name: str, formula: str) -> xr.Datase
     The formula may use `loglik`, `n_parameters`, `n`, `n_classes` and any other variable by
     candidate, as in "-2 * loglik + 2 * n_parameters * log(log(n))". The files stay as they are.
     """
+    source = cube.encoding.get("source") if isinstance(cube, xr.Dataset) else str(cube)
     cube = view(cube)
     if not {"loglik", "n_parameters", "criterion"} <= {*cube}:
         raise InputError("An index needs each candidate's log-likelihood, and this cube has none.")
@@ -25,7 +28,8 @@ def add_index(cube: CubePath | xr.Dataset, name: str, formula: str) -> xr.Datase
         raise InputError(f"The index cannot be named {name!r}; the cube has {', '.join(held)}.")
     stored = [str(each) for each in cube.data_vars if cube[each].dims == BY_CANDIDATE]
     rule = Formula(formula, [*stored, "n_classes", *["n"] * ("BIC" in held)])
-    values = {each: values_of(cube, each) for each in stored} | {"n_classes": cube["n_classes"]}
+    values: dict[str, Any] = {each: values_of(cube, each) for each in stored}
+    values["n_classes"] = cube["n_classes"]
     if "BIC" in held:  # The persons that the indices counted, whoever was missing.
         penalty = cube["criterion"].sel(fit_index="BIC", drop=True) + 2 * values["loglik"]
         values["n"] = np.exp(penalty / values["n_parameters"]).round()
@@ -41,4 +45,5 @@ def add_index(cube: CubePath | xr.Dataset, name: str, formula: str) -> xr.Datase
         old = cube[variable].variable.compute()
         own = own.reindex_like(cube["loglik"]).variable.astype(old.dtype)
         cube[variable] = old.where(cube["fit_index"].variable != name, own).transpose(*old.dims)
+    cube.encoding["source"] = source  # where the reasons for failures are
     return cube

@@ -1,5 +1,6 @@
 """Summaries of a cube over its replications, each with its Monte Carlo standard error."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from ...conditions.design import label
 from ..kind import ANSWERABLE, CANDIDATE_FAILED, FAILED, JUDGING
 from .pooling import Estimate, Measure, Pool
 from .reader import CubePath, procedures_of
-from .view import asked, chooses, correct, declared, has_value, judged, view
+from .view import asked, chooses, correct, declared, has_value, judged, only_estimates, view
 
 LAZY_BYTES = 200_000_000  # of the summarised variables as float64
 CHOICES = ("accuracy", "underfit", "overfit", "undecided")
@@ -20,6 +21,17 @@ DECIDED = ("mean_selected", "calibration")
 SHARE = "selected_share"  # of each candidate
 FAILURES = ("candidate_failed", "replication_failed")
 COUNTS = ("replications", "index_replications", "conditions_pooled", "conditions_lacking")
+PERFORMANCE = {
+    "mean": "_estimate",
+    "bias": "_estimate_bias",
+    "relative_bias": "_estimate_relative_bias",
+    "empirical_se": "_empirical_se",
+    "model_se": "_model_se",
+    "rmse": "_estimate_rmse",
+    "coverage": "_coverage",
+    "width": "_width",
+    "power": "_power",
+}
 MAX_NAMED = 6  # levels in a caution
 By = str | Sequence[str] | None
 
@@ -84,7 +96,9 @@ def _uneven(result: xr.Dataset) -> Iterator[Caution]:
 
 
 def unanswerable(cube: xr.Dataset, pooled: bool = False) -> Iterator[Caution]:
-    if ANSWERABLE in cube and chooses(cube) and (count := int((cube[ANSWERABLE] == 0).sum())):
+    if ANSWERABLE not in cube or not chooses(cube) or only_estimates(cube):
+        return
+    if count := int((cube[ANSWERABLE] == 0).sum()):
         total = cube.sizes["condition"]
         yield Caution(
             "unanswerable",
@@ -119,7 +133,7 @@ def estimate(cube: xr.Dataset, source: str, pool: Pool) -> dict[str, Estimate]:
         measures = partial(_own, source, {k: cube[k].attrs for k in (source, truth) if k})
     variables = {name: cube[name].variable for name in names if name in cube}
     found, roots = pool.estimate(variables, measures), [f"{source}_rmse"]
-    if stem := with_errors(cube, source):
+    if stem := stem_of(cube, source):
         # Each condition's estimates vary about its own mean.
         own = found if pool.apart else Pool(cube, None).estimate(variables, measures)
         variables |= {"centre": own[source].mean, "count": own[source].cells}
@@ -133,11 +147,28 @@ def estimate(cube: xr.Dataset, source: str, pool: Pool) -> dict[str, Estimate]:
     return found
 
 
-def with_errors(cube: xr.Dataset, source: str) -> str:
+def stem_of(cube: xr.Dataset, source: str) -> str:
     """Return NAME, if this is a NAME_estimate that has a truth and a NAME_se beside it; else ""."""
     stem = source.removesuffix("_estimate")
     paired = stem != source and f"{stem}_se" in cube and "truth" in cube[source].attrs
     return stem if paired else ""
+
+
+def source_of(cube: xr.Dataset, measure: str) -> str:
+    """Return the variable behind a measure."""
+    if measure in FAILURES:
+        return "status"
+    if measure in (*CHOICES, *DECIDED, SHARE) and chooses(cube):
+        return "selected"
+    if measure in cube.data_vars:
+        return measure
+    measure = re.sub("_(empirical|model)_se$", "_estimate", measure)
+    return re.sub("_(relative_bias|bias|rmse)$", "", measure)
+
+
+def performance(stem: str) -> dict[str, str]:
+    """Name the measures of estimates that have standard errors: in short, and in a summary."""
+    return {short: stem + suffix for short, suffix in PERFORMANCE.items()}
 
 
 def _spreads(stem: str, truth: str, cells: dict[str, Any]) -> Iterator[Measure]:

@@ -12,11 +12,12 @@ from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
+from ...errors import InputError
 from ...models.spreadsheet import inert
 from ..kind import CANDIDATE_FAILED, FAILED
 from ..replay import Replay
 from .reader import CubePath, design_of, factors_of, open_cube, read_failures
-from .summary import CHOICES, FAILURES, mixed
+from .summary import CHOICES, FAILURES, PERFORMANCE, mixed, performance
 
 SHOWN = CHOICES + FAILURES
 MAX_ROWS = 40
@@ -35,11 +36,55 @@ def summary(result: xr.Dataset) -> str:
     for name in measures:
         pairs = zip(frame[name], frame[f"{name}_mcse"], strict=True)
         table[name] = [_estimate(*pair, ".3f" if name in SHOWN else ".4g") for pair in pairs]
-    return f"{table.to_string(index=False)}\nMonte Carlo standard errors are in parentheses."
+    text = f"{table.to_string(index=False)}\nMonte Carlo standard errors are in parentheses."
+    return "\n\n".join(filter(None, [text, _tests(result)]))
 
 
-def summary_csv(result: xr.Dataset) -> str:
-    frame = _frame(result)
+def _tests(result: xr.Dataset) -> str:
+    if "test_size" not in result:
+        return ""
+    names = [f"test_{what}{twin}" for what in ("size", "power") for twin in ("", "_mcse")]
+    frame = result[names].compute().to_dataframe([*result["replications"].dims, "test"])
+    frame = frame.reset_index().dropna(subset=names[::2], how="all")
+    table = frame.drop(columns=[*names, "condition", "test"], errors="ignore").assign(
+        test=frame["test"]
+    )
+    for name in names[::2]:
+        pairs = zip(frame[name], frame[f"{name}_mcse"], strict=True)
+        table[name.removeprefix("test_")] = [_estimate(*pair, ".3f") for pair in pairs]
+    return table.to_string(index=False) if len(table) else ""
+
+
+def parameters(result: xr.Dataset) -> str:
+    """Tabulate each parameter's performance, with the largest Monte Carlo error of each measure."""
+    frame = parameters_frame(result)
+    errors = frame.filter(regex="_mcse$").max().dropna()
+    largest = ", ".join(f"{str(name).removesuffix('_mcse')} {x:.2g}" for name, x in errors.items())
+    table = frame.drop(columns=frame.filter(regex="_mcse$").columns)
+    for name in ["truth", *PERFORMANCE]:
+        table[name] = [_estimate(x, np.nan, "z.3f") for x in table[name]]
+    note = f"\nThe largest Monte Carlo standard errors: {largest}." if largest else ""
+    return table.to_string(index=False) + note
+
+
+def parameters_frame(result: xr.Dataset) -> pd.DataFrame:
+    """Give a row to each estimand in each condition."""
+    if "parameter_estimate" not in result:
+        raise InputError(
+            "The cube holds no parameters with their standard errors.",
+            "They need the true number of classes among the candidates.",
+        )
+    columns = {"truth": result["parameter_estimate"] - result["parameter_estimate_bias"]}
+    for short, name in performance("parameter").items():
+        columns |= {short: result[name], f"{short}_mcse": result[f"{name}_mcse"]}
+    frame = xr.Dataset(columns).compute().to_dataframe([*result["replications"].dims, "estimand"])
+    frame = frame.reset_index().drop(columns="condition", errors="ignore").dropna(subset="mean")
+    factors = [name for name in frame if name not in (*columns, "estimand")]
+    return frame[[*factors, "estimand", *columns]]
+
+
+def summary_csv(result: xr.Dataset, parameters: bool = False) -> str:
+    frame = parameters_frame(result) if parameters else _frame(result)
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         frame[name] = frame[name].astype(str).map(inert)
     return frame.to_csv(index=False).rstrip()

@@ -45,6 +45,11 @@ def chooses(cube: xr.Dataset) -> bool:
     return SELECTION.keys() <= {*cube}
 
 
+def only_estimates(cube: xr.Dataset) -> bool:
+    """Whether the study fits the true number of classes alone, for the sake of its parameters."""
+    return "parameter_estimate" in cube and ANSWERABLE in cube and not cube[ANSWERABLE].any()
+
+
 def declared(cube: xr.Dataset) -> list[str]:
     """Name the variables that their kind declared with `mean` or `truth`."""
     return [str(name) for name, each in cube.data_vars.items() if "summary" in each.attrs]

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, xlogy
 
 from ...cautions import quietly
 from ...conditions.populations import names
@@ -85,8 +85,8 @@ def wald(estimate: Any, se: Any) -> pd.DataFrame:
 def matched(fit: Fit, sample: Sample) -> tuple[Fit, float]:
     """Give a fit the true classes' numbers; also return the share of observations that agree."""
     model, likeliest = fit.model, fit.casewise.posterior.argmax(axis=2)
-    true, seen = sample.classes[model.panel.persons], ~np.isnan(model.panel.values).all(axis=2)
-    seen = np.reshape(seen, (*true.shape, -1)).any(axis=2)  # A curve is one observation.
+    true = sample.classes[model.panel.persons]
+    seen: Any = ~np.isnan(model.panel.values).reshape(*true.shape, -1).all(axis=2)
     waves, shape = np.arange(true.shape[1]), (fit.n_classes,) * 2
     counts = np.array([confusion(true[s, t], likeliest[s, t], shape) for t, s in enumerate(seen.T)])
     order: Ints = np.tile(match_labels(counts.sum(axis=0)), (len(waves), 1))
@@ -124,11 +124,21 @@ def recover(
         parts += _predictors(fit, later, analysis.method) if later and fit.n_classes > 1 else ()
     except (FitError, InputError) as error:  # as where a small sample has nobody in one arm
         failure = f"A later step: {error}"
-    table = pd.concat([part[COLUMNS] for part in parts]).reindex(wanted.names)
+    table = pd.concat([part[COLUMNS] for part in parts])
+    absent, table = ~np.isin(wanted.names, table.index), table.reindex(wanted.names)
     # The model has no parameter for an answer that nobody gave.
-    table.loc[table.index.str.startswith("P(") & ~table.index.isin(rows.index), "estimate"] = 0.0
+    table.loc[unanswered := absent & table.index.str.startswith("P("), "estimate"] = 0.0
     probability = table.index.isin(wanted.probabilities)
-    return judge_all(table, true_values(population, analysis), probability, analysis.alpha), failure
+    result = judge_all(table, true_values(population, analysis), probability, analysis.alpha)
+    for name in (
+        "coverage",
+        "no_interval",
+        "power",
+    ):  # Nothing counts against what was not estimated.
+        result[f"parameter_{name}"] = np.where(
+            absent & ~unanswered, -1, result[f"parameter_{name}"]
+        )
+    return result, failure
 
 
 def _derived(
@@ -170,25 +180,23 @@ def _outcomes(
 
 
 def _predictors(fit: MixtureFit[Any], later: dict[str, Any], method: Any) -> Iterator[pd.DataFrame]:
+    """Name the log odds as the one-step model does, whose references are the same."""
     first = next(later[key] for key in ON_CLASSES if key in later)
-    moves = {"transitions_on": [], **{k: v for k, v in later.items() if k not in ON_CLASSES}}
-    if moves["transitions_on"]:
-        moves.setdefault("by_origin", False)  # as in the model
-    result = fit_predictors(fit, first, reference=1, method=method, **moves)
+    moves = later.get("transitions_on") or []
+    by_origin = later.get("by_origin", not moves)
+    result = fit_predictors(fit, first, method=method, transitions_on=moves, by_origin=by_origin)
+    head = "initial" if "initial_on" in later else "share"
 
-    def first_class(k: int, term: str) -> str:
-        return names.class_slope(term, k)
+    def logged(odds: pd.DataFrame) -> pd.DataFrame:
+        return odds.assign(low=xlogy(1, odds["low"]), high=xlogy(1, odds["high"]))
 
     def move(wave: Any, origin: Any, target: int, term: str) -> str:
-        name = names.transition_slope(term, None if origin == "all" else origin, target)
+        name = f"transition({f'{origin} ' * by_origin}to {target}) on {term}"
         return name + f" wave {wave}" * (fit.model.n_matrices > 1)
 
-    tables = {first_class: result.odds} | (
-        {move: result.transition_odds} if later.get("transitions_on") else {}
-    )
-    for name, odds in tables.items():
-        with np.errstate(divide="ignore"):
-            yield _renamed(odds.assign(low=np.log(odds["low"]), high=np.log(odds["high"])), name)
+    yield _renamed(logged(result.odds), lambda k, term: f"{head}({k}) on {term}")
+    if moves:
+        yield _renamed(logged(result.transition_odds), move)
 
 
 def _renamed(table: pd.DataFrame, name: Any) -> pd.DataFrame:

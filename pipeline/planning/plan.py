@@ -16,11 +16,11 @@ from ...models.selection.comparison import Comparison
 from ..cube.reader import CubePath, design_of, is_cube, open_cube
 from ..kind import find_kind
 from ..run import run_study
-from .result import RIVAL, Plan, check_target
+from .power import PowerPlan, search
+from .result import FEWEST, RIVAL, Plan, check_targets
 
 MULTIPLES = (0.25, 0.5, 1, 2, 4)  # of the user's N, tried by default
-FEWEST = 20  # persons in a default size
-REPLICATIONS = 200
+REPLICATIONS, POWER_REPLICATIONS = 200, 400
 FITTED = (
     "The population is the fitted model, and values go missing in the data's patterns, completely "
     "at random. A fit tends to show its classes as more distinct than they are."
@@ -34,6 +34,8 @@ def plan(
     path: CubePath | None = None,
     *,
     accuracy: float = 0.8,
+    effect: str | None = None,
+    power: float = 0.8,
     n: Counts | None = None,
     assume: Counts | None = None,
     replications: int | None = None,
@@ -43,14 +45,18 @@ def plan(
     client: Any = None,
     progress: bool = True,
     **analysis: Any,
-) -> Plan:
+) -> Plan | PowerPlan:
     """Simulate from a population over a range of N, and count how often each index is right.
+
+    With `effect`, search for the N at which that estimate is significant often enough.
 
     Args:
         source: a fit of `fit_lta` or `fit_gmm`, a list of rival fits, a result of `compare`, or a
             study as `run_study` takes it. A cube, given without `path`, is only read.
         path: the cube to fill or resume.
         accuracy: the share of right choices that is wanted.
+        effect: the name of a parameter, or a formula of such names in braces.
+        power: the share of significant estimates of the effect that is wanted.
         n: the sizes to try. By default a study's own, or a quarter to four times the data's.
         assume: the numbers of classes of a comparison to take as the truth, each in turn. By
             default the suggested one.
@@ -59,15 +65,19 @@ def plan(
 
     The other arguments are those of `run_study`.
     """
-    check_target(accuracy)
+    check_targets(accuracy, power)
     if path is None:
         if not is_cube(source):
             raise InputError('Name a cube for the results, as in lc.plan(fit, "plan.zarr").')
-        return Plan.of(source, accuracy)
-    study = plan_study(source, path, n=n, assume=assume, seed=seed, **analysis)
-    options = {"workers": workers, "client": client, "progress": progress}
-    return Plan.of(
-        run_study(study, path, replications=replications, where=where, **options), accuracy
+        return PowerPlan.of(source, effect, power) if effect else Plan.of(source, accuracy)
+    study = plan_study(source, path, n=n, assume=assume, seed=seed, effect=effect, **analysis)
+    options = {"replications": replications, "workers": workers, "client": client}
+
+    def run(study: Source, where: Any) -> Any:
+        return run_study(study, path, where=where, progress=progress, **options)
+
+    return (
+        search(study, effect, power, where, run) if effect else Plan.of(run(study, where), accuracy)
     )
 
 
@@ -78,9 +88,10 @@ def plan_study(
     n: Counts | None = None,
     assume: Counts | None = None,
     seed: int | None = None,
+    effect: str | None = None,
     **analysis: Any,
 ) -> dict[str, Any]:
-    """Return the ordinary study that `plan` runs into the cube at `path`."""
+    """Return the ordinary study that `plan` runs into the cube at `path`, or starts from."""
     if isinstance(source, Comparison):
         counts = _listed(assumed(source) if assume is None else assume)
         for count in counts:
@@ -94,7 +105,7 @@ def plan_study(
         analysis["tests"] = _listed(analysis["tests"])
     sizes = None if n is None else _listed(n)
     if isinstance(source, str | os.PathLike | Mapping):
-        study = _from_study(source, sizes, analysis)
+        study = _from_study(source, sizes, analysis, effect)
     else:
         study = _from_fits(source if isinstance(source, Sequence) else [source], sizes, analysis)
         if path is not None and is_cube(path):
@@ -164,37 +175,55 @@ def _alike(a: Any, b: Any) -> bool:
     return np.allclose(a, b, rtol=1e-3, atol=1e-5 * np.abs(b).max(initial=0))
 
 
-def _from_study(source: Source, sizes: list[int] | None, analysis: Any) -> dict[str, Any]:
+def _from_study(
+    source: Source, sizes: list[int] | None, analysis: Any, effect: str | None
+) -> dict[str, Any]:
     try:
         design = read_design(source)
         study = design.model_dump()
         study["analysis"] |= analysis
-        factors, own = study["factors"], design.population.get("n")
+        factors, own = study["factors"], study["population"].get("n")
         if both := analysis.keys() & {key.removeprefix("analysis.") for key in factors}:
             raise InputError(f"{min(both)} is a factor of the study; change it there.")
         if sizes or not any("n" in each for each in [factors, *design.conditions]):
             if not (sizes or isinstance(own, int)):
                 raise InputError("A plan needs sizes: give n, in the population or as a factor.")
-            factors["n"] = sizes or _around(own)
+            factors["n"] = sizes or ([own] if effect else _around(own))
         kind = find_kind(design.kind)
+        if effect:
+            if "derived" not in kind.analysis.model_fields or "n" not in factors:
+                raise InputError(
+                    "A plan for power needs the kind lta or gmm, and n in no conditions."
+                )
+            if "replications" not in design.model_fields_set:
+                study["replications"] = POWER_REPLICATIONS
+            study["analysis"] |= _derived(effect, study["analysis"])
+            # Only the true model is needed, whatever else the study compares.
+            for key in {"classes", "tests"} - analysis.keys():
+                study["analysis"].pop(key, None)
         if "classes" in kind.analysis.model_fields:
             if "starts" not in design.analysis and "starts" not in factors:
                 study["analysis"].setdefault("max_starts", _most_starts(study["analysis"]))
-            _settle_candidates(study, kind.tables)
+            _settle_candidates(study, kind.tables, rivals=not effect)
     except InputError as error:
         raise error if isinstance(source, Mapping) else error.about(source) from None
     return study
 
 
-def _settle_candidates(study: dict[str, Any], tables: Any) -> None:
+def _derived(effect: str, analysis: dict[str, Any]) -> dict[str, Any]:
+    """A formula is estimated under its own text."""
+    return {"derived": analysis.get("derived", {}) | {effect: effect}} if "{" in effect else {}
+
+
+def _settle_candidates(study: dict[str, Any], tables: Any, rivals: bool) -> None:
     """Supply the candidates that a mere population lacks, and check that they hold the truth."""
     trial = Design(**study | {"analysis": {"classes": [MAX_CLASSES + 1]} | study["analysis"]})
     conditions = trial.cross(tables)
     for each in conditions:
         if each.analysis.classes == [MAX_CLASSES + 1]:
-            most = max(other.population.true_classes for other in conditions)
-            study["analysis"]["classes"] = list(range(1, most + 2))
-        else:
+            true = sorted({other.population.true_classes for other in conditions})
+            study["analysis"]["classes"] = list(range(1, true[-1] + 2)) if rivals else true
+        elif rivals:
             _check_candidates(each.analysis.classes, each.population.true_classes)
 
 

@@ -15,6 +15,7 @@ from ..cube.summary import summary
 from ..cube.view import chooses, declared, view
 
 RIVAL = "assumed"  # the factor whose levels are the fits
+FEWEST = 20  # persons in a size that the user did not name
 LOSSES = {
     "candidate_failed": "lacked a candidate, which can hide overfit",
     "replication_failed": "failed, and count as wrong",
@@ -50,11 +51,7 @@ class Plan:
         table = table[table["accuracy"].notna()].sort_values(["true_classes", "n"])
         if table.empty:
             raise InputError("A plan needs candidates that hold the true number and a rival.")
-        right = (table["accuracy"] * table["replications"]).round()
-        wrong = table["replications"] - right
-        # Clopper and Pearson's interval. scipy.stats would take longer to import than all else.
-        table["low"] = betaincinv(right, wrong + 1, 0.025).fillna(0)
-        table["high"] = betaincinv(right + 1, wrong, 0.975).fillna(1)
+        table["low"], table["high"] = exact_interval(table["accuracy"], table["replications"])
         keys = [*(name for name in factors if name != "n"), "fit_index", "n"]
         columns = [*names[:3], "low", "high", *names[3:]]
         return cls(table.set_index(keys)[columns], target, design_of(cube).description)
@@ -124,6 +121,16 @@ class Plan:
         return "\n".join(lines)
 
 
-def check_target(accuracy: float) -> None:
-    if not 0 < accuracy < 1:
-        raise InputError(f"accuracy is {accuracy!r}, but it must lie between 0 and 1, as 0.8 does.")
+def exact_interval(share: pd.Series, count: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Clopper and Pearson's 95%. scipy.stats would take longer to import than all else."""
+    hits = (share * count).round()
+    low, high = betaincinv(hits, count - hits + 1, 0.025), betaincinv(hits + 1, count - hits, 0.975)
+    return low.fillna(0), high.fillna(1)
+
+
+def check_targets(accuracy: float, power: float) -> None:
+    for name, value, least in ("accuracy", accuracy, 0), ("power", power, 0.2):
+        if not least < value < 1:
+            raise InputError(
+                f"{name} is {value!r}, but it must lie between {least} and 1, as 0.8 does."
+            )

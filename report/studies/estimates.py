@@ -1,6 +1,7 @@
 """A cube's summaries as tables, laid out by whatever factors and dimensions it has."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,7 @@ import xarray as xr
 from ...models.display import label, number
 from ...pipeline.cube.pooling import Estimate, Pool
 from ...pipeline.cube.reader import factors_of
-from ...pipeline.cube.summary import CHOICES, DECIDED, FAILURES, estimate
-from ...pipeline.cube.view import chooses
+from ...pipeline.cube.summary import SHARE, estimate, source_of
 from ...pipeline.kind import CELL
 from ..page import Table
 
@@ -41,6 +41,12 @@ class Estimates:
             self.x = [name for name in varying if len(self.levels([main, name])) == levels[main]]
         self.others = [name for name in varying if name not in self.x]
 
+    @cached_property
+    def options(self) -> list[str]:
+        """The factors that vary on the same data sets, and so belong to the analysis."""
+        counts = self.conditions.groupby(self.cube["stream"].to_numpy()).nunique().max()
+        return [name for name in self.factors if counts[name] > 1]
+
     def is_numeric(self, factor: str) -> bool:
         return self.conditions[factor].dtype.kind in "if"
 
@@ -61,9 +67,7 @@ class Estimates:
 
     def kept(self, limit: int) -> list[str]:
         """Return the `others` to keep apart in at most `limit` groups; options are pooled first."""
-        kept, streams = list(self.others), self.cube["stream"].to_numpy()
-        shapes_data = self.conditions.groupby(streams).nunique().max() <= 1
-        kept.sort(key=lambda name: not shapes_data[name])
+        kept = sorted(self.others, key=self.options.__contains__)
         while len(self.levels(kept)) > limit:
             kept.pop()
         return [name for name in self.others if name in kept]
@@ -71,7 +75,7 @@ class Estimates:
     def tidy(self, *measures: str, kept: list[str] | None = None) -> pd.DataFrame:
         """Give a row to each estimate of one variable's measures, pooling the others not kept."""
         by = None if kept in (None, self.others) else (*(kept or ()), *self.x)
-        pool, source = Pool(self.cube, by), self._source(measures[0])
+        pool, source = Pool(self.cube, by), source_of(self.cube, measures[0])
         if (source, by) not in self._found:
             self._found[source, by] = estimate(self.cube, source, pool)
         found, columns = self._found[source, by], dict[str, Any]()
@@ -96,8 +100,8 @@ class Estimates:
         return bool((held < combination.groupby(line).transform("nunique")).any())
 
     def dims(self, measure: str) -> list[str]:
-        source = self._source(measure)
-        dims = self.cube[source].dims
+        source = source_of(self.cube, measure)
+        dims = self.cube[source].dims + ("n_classes",) * (measure == SHARE)
         if measure != source and (truth := self.cube[source].attrs.get("truth")):
             dims += self.cube[truth].dims
         return [str(dim) for dim in dict.fromkeys(dims) if dim not in CELL]
@@ -140,14 +144,6 @@ class Estimates:
         if across in (["fit_index"], ["parameter"]):  # These labels speak for themselves.
             titles = [label(each) for each in heads[across[0]]]
         return pd.DataFrame(body, index, titles)
-
-    def _source(self, measure: str) -> str:
-        """Return the variable behind a measure."""
-        if measure in FAILURES:
-            return "status"
-        if measure in CHOICES + DECIDED and chooses(self.cube):
-            return "selected"
-        return measure if measure in self.cube.data_vars else measure.rpartition("_")[0]
 
 
 def derived(values: xr.DataArray, meaning: str) -> xr.DataArray:

@@ -43,7 +43,7 @@ def growth(conditions: list[Condition]) -> Iterator[Plot]:
 
     caption = "The subgroups' expected trajectories."
     yield from _plot("trajectories", caption, _trajectories, conditions, curves)
-    title, first = _distinct(conditions, curves)[0]
+    title, first = distinct(conditions, curves)[0]
     if any(subgroup.where for subgroup in first.subgroups):
         caption = "The true tree, with each subgroup's factor means"
         caption += f" at {spoken('; '.join(title))}." if title else "."
@@ -64,13 +64,13 @@ def _plot(
 ) -> Iterator[Plot]:
     if not conditions:
         return
-    panels = _distinct(conditions, key)
+    panels = distinct(conditions, key)
     if len(panels) > MAX_PANELS:
         caption += f" These are the first {MAX_PANELS} of {len(panels)} populations."
     yield Plot(name, caption, partial(draw, panels=panels[:MAX_PANELS]))
 
 
-def _distinct(conditions: list[Condition], key: Callable[[Any], Any]) -> Panels:
+def distinct(conditions: list[Condition], key: Callable[[Any], Any]) -> Panels:
     """Give a panel to each value of `key`, titled by the levels at which it holds."""
     groups: dict[str, list[Condition]] = {}
     for each in conditions:

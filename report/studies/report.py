@@ -1,6 +1,7 @@
-"""The report of a study: what was run, what each index chose, and what went wrong."""
+"""The report of a study: its aims, data, estimands, methods and performance (ADEMP)."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,16 +15,20 @@ from ...conditions.design import read_design
 from ...errors import InputError
 from ...models.display import label
 from ...pipeline.cube.reader import REASONS, CubePath, design_of, read_reasons
-from ...pipeline.cube.summary import mixed, unanswerable
-from ...pipeline.cube.view import chooses, declared
+from ...pipeline.cube.summary import SHARE, mixed, unanswerable
+from ...pipeline.cube.view import chooses, declared, only_estimates
 from ...pipeline.kind import CANDIDATE_FAILED, FAILED
 from ...pipeline.planning.result import CAVEAT, RIVAL
 from ..page import Note, Plot, Report, Section, Table
 from . import advice
 from . import plots as study_plots
+from .aims import aims
+from .design import MEASURES, methods, settings, true_values
 from .estimates import Estimates, spoken
+from .loops import nested_loop
 from .overall import recovery
 from .pairing import DIFFERENCE, STUDY, pair
+from .parameters import focal, parameters, tabulate
 from .populations import POPULATIONS
 from .source import built_in_kind, narrowed, prepared, resolved
 
@@ -33,6 +38,7 @@ MEANINGS = {
     "underfit": "Underfit: the share of replications that chose too few.",
     "overfit": "Overfit: the share of replications that chose too many.",
     "undecided": "The share of replications in which the index made no choice.",
+    SHARE: "The share of replications in which each index chose each number of classes.",
     "mean_selected": "The mean number chosen, over the decided replications.",
     "calibration": "Calibration: the mean of -1 for too few, 0 for right and +1 for too many.",
     "candidate_failed": "The share of replications that lacked a candidate. The indices chose "
@@ -40,6 +46,8 @@ MEANINGS = {
     "replication_failed": "The share of replications that ended in an error.",
 }
 DIAGNOSTICS = ("unreplicated", "converged", "improper")
+TESTS = ("test_size", "test_power")
+IN_PARAMETERS = re.compile("^parameter_|_(se|width|power)$")  # That one table shows these.
 MAX_FIGURES = 6  # of the kind's own variables
 MAX_MEANS = 5000  # More means than this stay in their file, where bias is shown.
 
@@ -62,15 +70,41 @@ def cube_report(
         raise InputError("No replication is done yet, so there is nothing to report.")
     design, estimates = design_of(cube), Estimates(cube)
     kind = built_in_kind(cube)
-    conditions = resolved(cube, kind) if kind and kind.name in POPULATIONS else []
+    conditions = resolved(cube, kind) if kind else []
+    drawn = conditions if design.kind in POPULATIONS else []
     order = list(kind.variables) if kind else []
     names = sorted(declared(cube), key=lambda name: ([*order, name].index(name), name))
-    measured = [name for name in names if name not in DIAGNOSTICS]
+    shown = TESTS + DIAGNOSTICS
+    measured = [n for n in names if n not in shown and not (kind and IN_PARAMETERS.search(n))]
     overall = list(recovery(cube))
+    performance = tabulate(estimates) if kind and "parameter_estimate" in cube else pd.DataFrame()
+    by_parameter = list(parameters(estimates, performance)) if len(performance) else []
+    results: dict[str, Any] = {
+        "Choosing the number": _choice(estimates)
+        if chooses(cube) and not only_estimates(cube)
+        else (),
+        "Parameters": by_parameter,
+    }
+    if by_parameter and focal(estimates, performance)[1]:
+        results = dict(reversed(results.items()))
     parts: dict[str, Any] = {
-        "Design": _overview(estimates),
-        "Population": POPULATIONS[design.kind](conditions) if conditions else (),
-        "Choosing the number": _choice(estimates) if chooses(cube) else (),
+        "Aims and findings": [
+            *[Note(design.description)] * bool(design.description),
+            *aims(estimates, performance),
+            *_cautions(cube),
+        ],
+        "Data-generating mechanisms": [
+            *_mechanisms(estimates),
+            *settings(cube, conditions, "population"),
+            *true_values(cube, drawn),
+            *(POPULATIONS[design.kind](drawn) if drawn else ()),
+        ],
+        "Methods": [
+            *(methods(design.kind, conditions) if conditions else ()),
+            *settings(cube, conditions, "analysis"),
+        ],
+        "Estimands and performance measures": _measures(cube, bool(by_parameter)),
+        **results,
         "Recovery": overall,
         "Estimates": _variables(estimates, measured, 3 if overall else MAX_FIGURES),
         "On the same data sets": () if other is None else _beside(pair(cube, other)),
@@ -91,13 +125,8 @@ def cube_report(
     return Report(f"Monte Carlo study: {design.name}", sections, about, json=False)
 
 
-def _overview(estimates: Estimates) -> Items:
-    cube, design = estimates.cube, design_of(estimates.cube)
+def _cautions(cube: xr.Dataset) -> Items:
     done = cube["done"]
-    if design.description:
-        yield Note(design.description)
-    count = cube.sizes["condition"]
-    yield Note(f"{int(done.sum()):,} replications in {count:,} condition{'s' * (count != 1)}.")
     if not done.all():
         each = done.sum("replication")
         yield Note(
@@ -116,13 +145,33 @@ def _overview(estimates: Estimates) -> Items:
             "best log-likelihood. The last section says where.",
             caution=True,
         )
-    if design.population in (read_design(name).population for name in ("lta", "lta-robustness")):
-        yield Note("The paper does not print its population; this one is reconstructed.")
+
+
+def _measures(cube: xr.Dataset, of_parameters: bool) -> Items:
+    if chooses(cube) and not only_estimates(cube):
+        yield Note(
+            "One estimand is the number of classes. A rule's accuracy is the share of replications "
+            "in which it chose the true number. It underfits with too few, and overfits with too "
+            "many."
+        )
+    if of_parameters:
+        yield Note(f"Each parameter of the fitted model is an estimand. {MEASURES}")
     yield Note(
         "Monte Carlo standard errors stand in parentheses. R counts the replications behind a "
         "row; an estimate that rests on fewer has its own count in brackets. A share of 0 or 1 "
         "has an estimated error of 0, but may be off by up to 3 / R."
     )
+
+
+def _mechanisms(estimates: Estimates) -> Items:
+    cube, design = estimates.cube, design_of(estimates.cube)
+    count = cube.sizes["condition"]
+    text = f"{int(cube['done'].sum()):,} replications in {count:,} condition{'s' * (count != 1)}."
+    if estimates.options:
+        text += " Conditions that differ only in their analysis saw the same data sets."
+    yield Note(text)
+    if design.population in (read_design(name).population for name in ("lta", "lta-robustness")):
+        yield Note("The paper does not print its population; this one is reconstructed.")
     levels = [", ".join(map(label, estimates.levels([name])[name])) for name in estimates.factors]
     factors = pd.DataFrame({"factor": estimates.factors, "levels": levels})
     yield Table("factors", "The factors and their levels.", factors, view=factors)
@@ -133,6 +182,9 @@ def _choice(estimates: Estimates) -> Items:
     yield from lines(estimates, "accuracy", MEANINGS["accuracy"], "Accuracy", 12, True, 0.5)
     yield replace(table("accuracy", MEANINGS["accuracy"]), reach="text")
     yield from _if_any(estimates, "undecided", "candidate_failed")
+    if "n_classes" in estimates.cube.dims:
+        yield table(SHARE, MEANINGS[SHARE])
+    yield from _variables(estimates, [name for name in TESTS if name in estimates.cube], figures=2)
     if estimates.tidy("accuracy").empty:
         yield replace(table("mean_selected", MEANINGS["mean_selected"]), reach="text")
         return
@@ -145,6 +197,12 @@ def _choice(estimates: Estimates) -> Items:
     ):
         yield advice.sizes(estimates.cube)
         yield Note(CAVEAT, caution=True)
+    if estimates.others and estimates.dims("accuracy") == ["fit_index"]:
+        caption, frame = (
+            "The accuracy of each index in every condition.",
+            estimates.tidy("accuracy"),
+        )
+        yield from nested_loop(estimates, frame, {"accuracy": None}, "accuracy_loops", caption)
     panels = 3 if len(estimates.levels(estimates.others)) <= 3 else 1
     yield from lines(
         estimates, "calibration", MEANINGS["calibration"], "Calibration", panels, mark=0
@@ -167,7 +225,7 @@ def _variables(estimates: Estimates, names: list[str], figures: int) -> Items:
             measures |= {f"{name}_bias": "bias", f"{name}_rmse": "RMSE"}
         for measure, what in measures.items():
             title = spoken(name)[:1].upper() + spoken(name)[1:]
-            caption = f"{title} ({what} over replications). {attrs.get('long_name') or title}."
+            caption = _caption(title, what, attrs.get("long_name") or title)
             if figures > 0 and (what != "mean" or len(measures) == 1):
                 axis = title if what == "mean" else f"{title} ({what})"
                 zero = 0 if what == "bias" else None
@@ -177,6 +235,17 @@ def _variables(estimates: Estimates, names: list[str], figures: int) -> Items:
             table = estimates.table(measure, caption)
             redundant = measure == name and len(measures) > 1 and len(table.frame) > MAX_MEANS
             yield replace(table, reach="file", view=None) if redundant else table
+
+
+def _caption(title: str, what: str, meaning: str) -> str:
+    if what == "mean" and (event := re.fullmatch("1 if (.*?)(, (else 0|0 if .*))?", meaning)):
+        return f"{title}: the share of replications in which {event[1]}."
+    sentences = {
+        "mean": "averaged over the replications",
+        "bias": "on average, less the true value (its bias)",
+        "RMSE": "and its root mean squared error about the true value",
+    }
+    return f"{title}, {sentences[what]}. {meaning}."
 
 
 def _beside(joined: xr.Dataset) -> Items:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import latentcube as lc
 from latentcube.conditions.populations.lta import LtaPopulation
 from latentcube.pipeline.execution.block import Recipe
-from latentcube.pipeline.kinds.lta_recovery import recover, true_parameters
+from latentcube.pipeline.kinds.lta import KIND, LtaAnalysis
 from latentcube.pipeline.study import load_study
 
 # The estimator orders classes by the first mean, so it calls these 3, 1 and 2.
@@ -44,13 +44,12 @@ def test_estimates_come_in_the_true_order(options):
 
 def test_labels_may_switch_between_waves_without_invariance():
     population = LtaPopulation(**POPULATION)
-    y, paths = population.draw(np.random.default_rng(0))
-    y[:, 1, 0] = 8 - y[:, 1, 0]
-    y[:, 1, 1] = 8 - y[:, 1, 1]
-    result = recover(lc.fit_lta(y, 3, invariant=False, **SEARCH), y, paths, population)
-    truth = true_parameters(population, 3)
-    assert_allclose(result["transition_estimate"], truth["transition"], atol=0.08)
-    assert_allclose(result["mean_estimate"][1], 8 - truth["mean"][1], atol=0.25)
+    analysis = LtaAnalysis(classes=[3], invariant=False, **SEARCH)
+    data = population.sample(rng := np.random.default_rng(0))
+    data.y[:, 1] = 8 - data.y[:, 1]
+    result, truth = KIND.analyse(data, population, analysis, rng), KIND.truth(population, analysis)
+    assert_allclose(result["transition_estimate"], truth["true_transition"], atol=0.08)
+    assert_allclose(result["mean_estimate"][1], 8 - truth["true_mean"][1], atol=0.25)
     assert result["classification_accuracy"] > 0.99
 
 
@@ -88,9 +87,9 @@ def test_a_study_runs_the_enumeration_of_compare():
         }
     )
     population, analysis = study.conditions[0].population, study.conditions[0].analysis
-    data = population.draw(np.random.default_rng(0))
+    data = population.sample(np.random.default_rng(0))
     stored = study.kind.analyse(data, population, analysis, np.random.default_rng(1))
-    result = lc.compare(data[0], [2, 3], **SEARCH)
+    result = lc.compare(data.y, [2, 3], **SEARCH)
     assert_allclose(stored["loglik"], result.table.loglik, rtol=1e-9)
     assert stored["selected"].tolist() == [*result.choices.values(), result.suggested]
 

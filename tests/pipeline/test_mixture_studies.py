@@ -43,7 +43,7 @@ def test_far_apart_subgroups_are_recovered():
     options = {"starts": 40, "finals": 10, "tests": ["BIC+LMR", "BLRT"], "draws": 19}
     analysis = study.conditions[0].analysis.model_copy(update=options)
     rng = np.random.default_rng(0)
-    result = study.kind.analyse(population.draw(rng), population, analysis, rng)
+    result = study.kind.analyse(population.sample(rng), population, analysis, rng)
     truth = study.kind.truth(population, analysis)["true_parameter"]
 
     bic = INDICES.index("BIC")

@@ -125,7 +125,7 @@ def test_a_large_draw_gives_a_growth_mixture_back(options):
     study = load_study(plan_study(fit, n=400, **SEARCH))
     (condition,), rng = study.conditions, np.random.default_rng(0)
     population = condition.population
-    result = study.kind.analyse(population.draw(rng), population, condition.analysis, rng)
+    result = study.kind.analyse(population.sample(rng), population, condition.analysis, rng)
     assert result["selected"][1] >= 2
     assert_allclose(study.truths[0]["true_parameter"], fit.curves)
 
