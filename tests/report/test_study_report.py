@@ -71,7 +71,8 @@ def test_a_partial_cube_gives_the_counted_shares(cube):
     bias = report.tables["estimate_bias"].set_index(["n", "option"])
     (view,) = (
         item.view.reset_index("R")
-        for item in report.sections[1].items
+        for section in report.sections
+        for item in section.items
         if getattr(item, "view", None) is not None and item.name == "accuracy"
     )
     for place in range(8):
