@@ -6,11 +6,13 @@ import numpy as np
 from pydantic import Field, create_model, model_validator
 from scipy.spatial.distance import pdist
 
+from ...errors import InputError
 from ...kernels.arrays import Floats
 from ...models.options import MAX_CLASSES
 from ..tables import Table, validate
 from .growth import GrowthPopulation
 from .lta import LtaPopulation
+from .persons import Icc
 from .ranges import Among, Drawn, Range
 
 LIKERT = (1.0, 5.0)
@@ -41,6 +43,12 @@ class Setting(Table):
     correlation: float = Field(default=0.0, ge=0, lt=0.9)
     missing: float = Field(default=0.0, ge=0, lt=1)  # the share of values, at random
     dropout: float = Field(default=0.0, ge=0, lt=1)  # the chance of leaving before each later wave
+    cluster_size: int = Field(default=1, ge=1)
+    class_icc: Icc = 0.0
+    score_icc: Icc = 0.0
+    trait: float = Field(
+        default=0.0, ge=0
+    )  # In an LTA, each score's loading on a stable trait, in SDs.
 
     @property
     def options(self) -> dict[str, Any]:
@@ -91,6 +99,7 @@ class Setting(Table):
             transitions=np.resize(matrices, (self.waves - 1, k, k)).tolist(),
             correlation=self.correlation,
             categories=self.categories,
+            loadings=(self.trait * scale).tolist() if self.trait else 0.0,
         )
 
     def _curves(self, shares: Floats, rng: np.random.Generator) -> GrowthPopulation:
@@ -125,7 +134,8 @@ class Setting(Table):
     @property
     def _departures(self) -> dict[str, Any]:
         # A population has at least two persons, and `draw` keeps those that are asked for.
-        return {"n": max(2, self.n), "skew": self.skew, "dropout": [self.dropout] * self.profiles}
+        shared = self.model_dump(include={"skew", "cluster_size", "class_icc", "score_icc"})
+        return shared | {"n": max(2, self.n), "dropout": [self.dropout] * self.profiles}
 
     def _layout(self, size: int, rng: np.random.Generator) -> Floats:
         """Return (class, size) points whose nearest two lie `separation` apart."""
@@ -150,13 +160,21 @@ class RandomPopulation(create_model("Ranges", __base__=Table, **_KEYS)):  # type
     @model_validator(mode="after")
     def _check(self) -> Self:
         for name, value in self:
-            for extreme in value.extremes if isinstance(value, Range | Among) else [value]:
+            for extreme in _extremes(value):
                 validate(Setting, {name: extreme})
+        if (self.most("class_icc") or self.most("score_icc")) and self.least("cluster_size") == 1:
+            raise InputError("An intraclass correlation needs clusters; give cluster_size.")
+        if self.least("cluster_size") > 1 and self.most("cluster_size") >= self.least("n"):
+            raise InputError("cluster_size must be less than n.")
+        if self.most("trait") and self.least("model") == "gmm":
+            raise InputError("trait is for the model lta; a growth mixture has its intercept.")
         return self
 
     def most(self, name: str) -> Any:
-        value = dict(self)[name]
-        return max(value.extremes) if isinstance(value, Range | Among) else value
+        return max(_extremes(dict(self)[name]))
+
+    def least(self, name: str) -> Any:
+        return min(_extremes(dict(self)[name]))
 
     def draw(self, rng: np.random.Generator) -> Sample:
         values = {
@@ -167,3 +185,7 @@ class RandomPopulation(create_model("Ranges", __base__=Table, **_KEYS)):  # type
         }
         setting = Setting(**values)
         return Sample(setting.draw(rng), setting)
+
+
+def _extremes(value: Any) -> list[Any]:
+    return value.extremes if isinstance(value, Range | Among) else [value]

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from ...conditions.populations.clusters import Clusters
 from ...conditions.populations.random import RandomPopulation, Sample
+from ...errors import InputError
 from ...models.selection.compare import ESTIMATORS
 from ...models.selection.evidence import Evidence
 from ..kind import Kind, Variable
@@ -49,6 +51,8 @@ class EnumerationAnalysis(MixtureAnalysis):
     classes: list[int] = Field(default=[])
     beyond: int = Field(default=2, ge=1)
     budget: int | None = Field(default=None, ge=1)  # starts x person-waves, at most
+    cluster: bool = True  # whether the tests and the rule are told of the population's clusters
+    random_intercept: bool = False
 
     def candidates(self, true: int) -> list[int]:
         return sorted(set(self.classes)) or list(range(1, true + self.beyond + 1))
@@ -67,9 +71,10 @@ def analyse(
         own["starts"] = min(analysis.starts, max(FEWEST_STARTS, analysis.budget // size))
         own["finals"] = max(FEWEST_STARTS // 4, analysis.effort.finals_for(own["starts"]))
     estimator, analysis_here = ESTIMATORS[setting.model], analysis.model_copy(update=own)
-    result, fits = compare_candidates(
-        estimator, y, setting.options, analysis_here, rng, setting.profiles
-    )
+    options = setting.options | ({"random_intercept": True} if analysis.random_intercept else {})
+    if analysis.cluster and setting.cluster_size > 1:
+        options["cluster"] = Clusters(setting.n, setting.cluster_size).codes
+    result, fits = compare_candidates(estimator, y, options, analysis_here, rng, setting.profiles)
     evidence = {k: Evidence.of(fit)._asdict() for k, fit in fits.items()}
     for name in EVIDENCE:
         result[f"fit_{name}"] = [evidence[k][name] if k in fits else np.nan for k in own["classes"]]
@@ -88,6 +93,10 @@ def analyse(
 
 
 def labels(population: RandomPopulation, analysis: EnumerationAnalysis) -> dict[str, Any]:
+    if analysis.random_intercept and (
+        population.least("model") == "gmm" or population.least("waves") < 2
+    ):
+        raise InputError("analysis.random_intercept needs the model lta, and two or more waves.")
     return analysis.labels | {"n_classes": analysis.candidates(population.most("profiles"))}
 
 

@@ -52,12 +52,17 @@ class Curve:
         return int(np.ceil(n / self.unit - 1e-9)) * self.unit
 
     @property
+    def _shift(self) -> float:
+        """The standard errors by which the truth must lie from zero."""
+        return float(ndtri(1 - self.alpha / 2) + ndtri(self.target))
+
+    @property
     def rough(self) -> float:
         """Scale the standard error at the most telling size, as it falls with the root of N."""
         known = self.table.dropna(subset="se")
         if known.empty:
             return 4.0 * self.table.index.max()
-        wanted = abs(self.truth) / (ndtri(1 - self.alpha / 2) + ndtri(self.target))
+        wanted = abs(self.truth) / self._shift
         ratios = (known["se"] / wanted) ** 2
         return float((known.index * ratios).iloc[np.argmin(abs(np.log(ratios)))])
 
@@ -67,7 +72,8 @@ class Curve:
         if len(near) < 2:
             return None
         sizes = around * np.geomspace(1 / 4, 4, 1201)
-        slopes = np.geomspace(0.1, 30, 300)[:, None, None]
+        # A normal estimate has this slope; the fit may take from a third to three times as much.
+        slopes = self._shift * np.geomspace(1 / 3, 3, 100)[:, None, None]
         z = ndtri(self.target) + slopes * (np.sqrt(near.index.to_numpy() / sizes[:, None]) - 1)
         hits = (near["power"] * near["replications"]).to_numpy()
         profile = np.max(
