@@ -91,7 +91,7 @@ def flags_of(options: type[Options], group: Group) -> Any:
             kind = Annotated[bool, Parameter(negative=f"--{off}")] if default else Switch
         if read is not None:
             default = () if kind is Listed else None
-        about = {"read": read, "type": each.type, "default": each.default}
+        about = {"read": read, "type": each.type, "usual": each.default}
         kind = Annotated[kind, Parameter(help=text)]
         declared.append((each.name, kind, field(default=default, metadata=about)))
     flags = make_dataclass(options.__name__, declared, frozen=True, kw_only=True)
@@ -117,7 +117,7 @@ def keywords(flags: Any) -> dict[str, Any]:
                 raise InputError(f"Choose either --{each.name} or --no-{each.name}.")
             value = False
         elif value == each.default:
-            value = each.metadata["default"]
+            value = each.metadata["usual"]
         elif read is not None:
             value = read(each.name.replace("_", "-"), value)
         values[each.name] = value
