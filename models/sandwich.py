@@ -13,7 +13,7 @@ FEW_CLUSTERS = 30
 def inverse_information(information: Floats, singular: float = 1e-12) -> Floats:
     """Return the ML covariance of the estimates: all NaN unless they are at a strict maximum."""
     diagonal = np.diag(information)
-    if np.isfinite(information).all() and (diagonal > 0).all():
+    if len(diagonal) and np.isfinite(information).all() and (diagonal > 0).all():
         unit = np.outer(diagonal**-0.5, diagonal**-0.5)  # The verdict must not depend on units.
         values, vectors = np.linalg.eigh(information * unit)
         if values[0] > singular:

@@ -73,7 +73,7 @@ class Grid:
             codes[columns] = np.where(inside, place, -1)
         return codes
 
-    def blurred(self, scores: Floats) -> tuple[Floats, float]:
+    def blurred(self, scores: Floats, weights: Floats | None = None) -> tuple[Floats, float]:
         """Spread each level evenly over its width, for a model that has no exact interval form.
 
         The mean log density over that width, plus the log of the width, stands for the log
@@ -81,7 +81,8 @@ class Grid:
         """
         codes = self.codes(scores)
         added = np.where(codes < 0, 0.0, self.widths[codes] ** 2 / 12)
-        return added, float(np.log(self.widths[codes[codes >= 0]]).sum())
+        logs = np.where(codes < 0, 0.0, np.log(self.widths)[codes])
+        return added, float((logs if weights is None else weights @ logs).sum())
 
     def moments(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """Return the mean and variance of the scores that a normal variable is rounded to."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..cautions import Caution
 from ..errors import InputError, LimitError
 from ..kernels.arrays import Floats
 from .panel import Panel
@@ -13,6 +14,7 @@ from .persons import cluster_codes, label_codes, one_column
 from .survey import Survey
 
 MAX_COUNTED_VALUES = 200_000_000  # persons x waves x indicators
+WEIGHTLESS = "have a weight of zero"
 
 
 def sampled(
@@ -41,7 +43,7 @@ def sampled(
     design: dict[str, Any] = {}
     if weights is not None:
         amounts = _amounts(weights, panel, "weights")
-        panel, amounts = panel.without(amounts == 0, "have a weight of zero"), amounts[amounts > 0]
+        panel, amounts = panel.without(amounts == 0, WEIGHTLESS), amounts[amounts > 0]
         design["weights"] = amounts / amounts.mean()
     if strata is not None:
         design["strata"] = label_codes(strata, panel, "strata")
@@ -51,6 +53,13 @@ def sampled(
     if survey.strata is not None:
         survey = _nested(survey)
     return replace(panel, survey=survey) if design else panel
+
+
+def left_out_cautions(panel: Panel) -> list[Caution]:
+    return [
+        Caution("left_out", f"{count:,} persons {why}, and are left out.", why != WEIGHTLESS)
+        for why, count in panel.left_out.items()
+    ]
 
 
 def _nested(survey: Survey) -> Survey:

@@ -43,7 +43,7 @@ class Survey:
         """Kish's factor, by which unequal weights raise variances and likelihood ratios."""
         return 1.0 if self.weights is None else float(np.mean(self.weights**2))
 
-    def weighted(self, values: Floats) -> Floats:
+    def weighted(self, values: Any) -> Floats:
         """Multiply (person, ...) values by the weights."""
         return values if self.weights is None else (values.T * self.weights).T
 

@@ -9,7 +9,7 @@ from scipy.special import softmax, xlogy
 
 from ...errors import InputError
 from ...models.lta.estimator import entropy_at
-from ...models.mixture.model import draw_categories
+from ...models.mixture.prior import draw_categories
 
 PERSONS = 50_000  # The entropy then has a standard error under .001.
 

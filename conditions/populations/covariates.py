@@ -9,7 +9,7 @@ from scipy import special
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
-from ...models.mixture.model import draw_categories
+from ...models.mixture.prior import draw_categories
 from ..tables import Table
 from .clusters import Clusters
 

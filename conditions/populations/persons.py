@@ -11,7 +11,7 @@ from scipy.special import ndtr, xlogy
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
-from ...models.mixture.model import draw_categories
+from ...models.mixture.prior import draw_categories
 from ...models.terms import INTERCEPT
 from ..tables import Numbers, Table, depth, suggest
 from . import names

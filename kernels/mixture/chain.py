@@ -22,7 +22,6 @@ from ..simd.lanes import (
     LANES,
     accumulate,
     drain,
-    exp2,
     full,
     load,
     log2,
@@ -32,6 +31,7 @@ from ..simd.lanes import (
     total,
 )
 from ..simd.rows import add_scaled, clear, dot, scale
+from .space import advance, collect, count_moves, prepare, retreat
 
 LN2 = math.log(2)
 DRAIN_EVERY = 128  # tiles; longer single-precision sums would lose digits that the search needs
@@ -55,23 +55,19 @@ class Tiles(NamedTuple):
     loose_features: Floats  # (observation, padded feature)
 
 
-class Chain(NamedTuple):
-    """The parameters that a pass reads, and the sums that it fills."""
+class Emission(NamedTuple):
+    """The coefficients that a pass reads, and the sums that it fills."""
 
     coef: Floats  # (group, class, padded feature)
-    prob: Floats  # (row, class): the initial probabilities, then each transition matrix
     stats: Floats  # like coef: the features, summed with posterior weights
-    slope: Floats  # like prob: the derivative of the log-likelihood by each entry
 
 
 class Scratch(NamedTuple):
     """Working memory for one thread, at the precision of the tiles."""
 
     coef: NDArray[Any]  # (slot, class, feature): less the reference class's, to base 2
-    prob: NDArray[Any]  # (row, class)
     stats: NDArray[Any]  # (slot, class, feature, FOLDED)
-    slope: NDArray[Any]  # (row, class, FOLDED)
-    evidence: NDArray[Any]  # (wave, class, lane): p(this and later waves | class), from wave 1 on
+    evidence: NDArray[Any]  # (wave, class, lane)
     posterior: NDArray[Any]  # (wave, class, lane)
     loglik: NDArray[Any]  # (tile, lane): each person's, to base 2; empty in single precision
     level_coef: NDArray[Any]  # (slot, SIDE classes, (1 + level) * SIDE): to base 2
@@ -79,6 +75,7 @@ class Scratch(NamedTuple):
     by_class: NDArray[Any]  # (SIDE, lane): on the way to or from those two
     reference: Ints  # (slot,): the class whose density is known from the totals, if any
     base: Floats  # (slot, padded feature): its coefficients
+    space: Any  # see `space.py`
 
 
 @tiny
@@ -144,7 +141,7 @@ def count_levels(codes: Any, tables: Any, by_class: Any, shares: Any) -> None:
 
 @lean_kernel
 def sweep(
-    tiles: Tiles, chain: Chain, scratch: Scratch, first: int, last: int, scored: bool
+    tiles: Tiles, emission: Emission, scratch: Scratch, first: int, last: int, scored: bool
 ) -> float:
     """Add these tiles to the sums in `scratch`; return their log-likelihood, less the reference's.
 
@@ -153,14 +150,14 @@ def sweep(
     outliers nor long series underflow.
     """
     short_loops()
-    features, prob, exact = tiles.features, scratch.prob, len(scratch.loglik) > 0
+    features, space, exact = tiles.features, scratch.space, len(scratch.loglik) > 0
     evidence, posterior = scratch.evidence, scratch.posterior
-    n_waves, n_classes, n_features = features.shape[1], prob.shape[1], features.shape[2]
-    last_matrix = len(prob) - n_classes  # Stationary transitions have only this one.
-    zero, one = full(prob, 0.0), full(prob, 1.0)
+    n_waves, n_classes, n_features = features.shape[1], evidence.shape[1], features.shape[2]
+    zero, one = full(evidence, 0.0), full(evidence, 1.0)
     coded, result = tiles.codes.shape[2] > 0, 0.0
     for tile in range(first, last):
         person, loglik, product, rescale = zero, zero, one, one
+        unlogged = 0
         for wave in range(n_waves):
             top, cell = densities(tiles, scratch, tile, wave), tile * n_waves + wave
             if coded or tiles.loose_from[cell] < tiles.loose_from[cell + 1]:
@@ -168,72 +165,44 @@ def sweep(
                     tables = scratch.level_coef[tiles.slot[tile, wave]]
                     add_levels(tiles.codes[tile, wave], tables, scratch.by_class, evidence[wave])
                 for i in range(tiles.loose_from[cell], tiles.loose_from[cell + 1]):
-                    lane, coef = tiles.loose[i, 0], chain.coef[tiles.loose[i, 1]]
+                    lane, coef = tiles.loose[i, 0], emission.coef[tiles.loose[i, 1]]
                     for k in range(n_classes):
                         evidence[wave, k, lane] = dot(tiles.loose_features[i], coef[k]) / LN2
                 top = load(evidence, (wave, 0))
                 for k in range(1, n_classes):
                     top = maximum(top, load(evidence, (wave, k)))
-            row = min(1 + (wave - 1) * n_classes, last_matrix)
-            mass = zero
-            for k in range(n_classes):
-                emission = exp2(load(evidence, (wave, k)) - top)
-                if wave == 0:
-                    reach = spread(prob, (0, k))
-                else:
-                    emission *= rescale
-                    store(evidence, (wave, k), emission)
-                    reach = zero
-                    for origin in range(n_classes):
-                        reach += load(posterior, (wave - 1, origin)) * spread(
-                            prob, (row + origin, k)
-                        )
-                joint = reach * emission
-                store(posterior, (wave, k), joint)
-                mass += joint
+            mass = advance(space, evidence, posterior, tile, wave, top, rescale)
             rescale = one / mass
             if not scored:
                 continue
             loglik += top
             product *= mass
-            if wave % 3 == 2 or wave == n_waves - 1:  # Three masses cannot underflow together.
+            unlogged += 1
+            if unlogged == space.waves_per_log or wave == n_waves - 1:
                 loglik += log2(product)
                 result += total(loglik * load(tiles.weight, (tile,)))
                 if exact:
                     person += loglik
-                loglik, product = zero, one
+                loglik, product, unlogged = zero, one, 0
         if exact:
             store(scratch.loglik, (tile,), person)
 
         rescale *= load(tiles.weight, (tile,))
         for wave in range(n_waves - 1, -1, -1):
             slot, cell = tiles.slot[tile, wave], tile * n_waves + wave
-            row = min(1 + wave * n_classes, last_matrix)
             keep = exact or coded or tiles.loose_from[cell] < tiles.loose_from[cell + 1]
             for k in range(n_classes):
-                joint = load(posterior, (wave, k))
-                if wave == n_waves - 1:
-                    future = rescale
-                else:
-                    future = zero
-                    for target in range(n_classes):
-                        ahead = load(evidence, (wave + 1, target))
-                        future += ahead * spread(prob, (row + k, target))
-                        accumulate(scratch.slope, (row + k, target), joint, ahead)
-                share = joint * future
+                share = retreat(space, evidence, posterior, wave, k, rescale)
                 if keep:
                     store(posterior, (wave, k), share)
                 for f in range(n_features):
                     accumulate(scratch.stats, (slot, k, f), share, load(features, (tile, wave, f)))
-                if wave == 0:
-                    accumulate(scratch.slope, (0, k), share, one)
-                else:
-                    store(evidence, (wave, k), load(evidence, (wave, k)) * future)
+            count_moves(space, tile, wave)
             if coded:
                 tables = scratch.level_stats[slot]
                 count_levels(tiles.codes[tile, wave], tables, scratch.by_class, posterior[wave])
             for i in range(tiles.loose_from[cell], tiles.loose_from[cell + 1]):
-                lane, stats = tiles.loose[i, 0], chain.stats[tiles.loose[i, 1]]
+                lane, stats = tiles.loose[i, 0], emission.stats[tiles.loose[i, 1]]
                 for k in range(n_classes):
                     part = posterior[wave, k, lane]
                     add_scaled(stats[k], stats[k], part, tiles.loose_features[i])
@@ -252,18 +221,18 @@ def plainest(row: Floats, coef: Floats) -> int:
 
 
 @inner
-def expect(tiles: Tiles, chain: Chain, scratch: Scratch, scored: bool) -> float:
-    """Fill `chain.stats`, add to `chain.slope`, and if `scored` return the log-likelihood."""
+def expect(tiles: Tiles, emission: Emission, scratch: Scratch, scored: bool) -> float:
+    """Fill `emission.stats`, add to the space's sums, and if `scored` return the log-likelihood."""
     short_loops()
     n_slots, n_classes, n_features = scratch.coef.shape
     loglik, last = 0.0, len(tiles.weight)
     levels = range(np.uint64(1), np.uint64(scratch.level_coef.shape[2] // SIDE))
     side, before = np.uint64(SIDE), np.uint64(n_features - 1)
-    for group in range(len(chain.stats)):
+    for group in range(len(emission.stats)):
         for k in range(n_classes):
-            clear(chain.stats[group, k])
+            clear(emission.stats[group, k])
     for slot in range(n_slots):
-        coef, base = chain.coef[tiles.groups[slot]], scratch.base[slot]
+        coef, base = emission.coef[tiles.groups[slot]], scratch.base[slot]
         if len(scratch.loglik):  # Each person's log-likelihood takes every class's density.
             scratch.reference[slot] = n_classes
         else:
@@ -276,12 +245,10 @@ def expect(tiles: Tiles, chain: Chain, scratch: Scratch, scored: bool) -> float:
             table = scratch.level_coef[slot, k // SIDE, k % SIDE :]
             for level in levels:
                 table[level * side] = coef[k, before + level] / LN2
-    for row in range(len(chain.prob)):
-        for k in range(n_classes):
-            scratch.prob[row, k] = chain.prob[row, k]
+    prepare(scratch.space)
 
     for start in range(0, last, DRAIN_EVERY):
-        loglik += sweep(tiles, chain, scratch, start, min(start + DRAIN_EVERY, last), scored)
+        loglik += sweep(tiles, emission, scratch, start, min(start + DRAIN_EVERY, last), scored)
         # A parameter's rounding error is the same for every person, so it would add up to more
         # than the last steps of a climb gain. The sums give its effect, which is taken back.
         for slot in range(n_slots):
@@ -289,22 +256,16 @@ def expect(tiles: Tiles, chain: Chain, scratch: Scratch, scored: bool) -> float:
             for k in range(n_classes):
                 for f in range(n_features):
                     value = drain(scratch.stats, (slot, k, f))
-                    chain.stats[group, k, f] += value
+                    emission.stats[group, k, f] += value
                     used = scratch.base[slot, f] + scratch.coef[slot, k, f] * LN2
-                    loglik += value * (chain.coef[group, k, f] - used)
+                    loglik += value * (emission.coef[group, k, f] - used)
                 table = scratch.level_coef[slot, k // SIDE, k % SIDE :]
                 counts = scratch.level_stats[slot, k // SIDE, k % SIDE :]
                 for level in levels:
                     value, counts[level * side] = counts[level * side], 0.0
-                    chain.stats[group, k, before + level] += value
+                    emission.stats[group, k, before + level] += value
                     loglik += value * (
-                        chain.coef[group, k, before + level] - table[level * side] * LN2
+                        emission.coef[group, k, before + level] - table[level * side] * LN2
                     )
-        for row in range(len(chain.prob)):
-            for k in range(n_classes):
-                value = drain(scratch.slope, (row, k))
-                if row == 0:  # It holds counts.
-                    value /= scratch.prob[0, k]
-                chain.slope[row, k] += value
-                loglik += value * (chain.prob[row, k] - scratch.prob[row, k])
+        loglik += collect(scratch.space)
     return loglik

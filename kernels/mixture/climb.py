@@ -1,19 +1,20 @@
 """From starting values to an optimum: EM, then quasi-Newton steps that EM preconditions.
 
 A parameter vector holds the roots (see `simplex.py`) of the chain's probabilities, row by row,
-and then the measurement model's parameters, its own roots first. `Chain.prob` must be a view of
-the start of `Trail.values`, and `Chain.slope` of the start of the trial's gradient.
+then the measurement model's parameters, its own roots first, and last the slopes of covariates.
+The state space holds views of `Trail.values` and of the trial.
 """
 
 import math
 from typing import Any, NamedTuple
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..jit import inlined, inner, lean_kernel, short_loops, tiny
 from ..simd.rows import add_scaled, clear, dot, scale
 from . import simplex
-from .chain import Chain, Scratch, Tiles, expect
+from .chain import Emission, Scratch, Tiles, expect
 from .measure import COLLAPSED, NARROW, coefficients, maximise
+from .space import restrict
 
 DEGENERATE, UNFINISHED, CONVERGED = -1, 0, 1
 MEMORY = 20  # past steps that shape the next
@@ -42,6 +43,8 @@ class Trail(NamedTuple):
     values: Floats  # (parameter,), not padded: the trial, with probabilities in place of roots
     scales: Floats  # (set of probabilities,)
     bounds: Ints  # (set of probabilities + 1,)
+    pinned: Bools  # (root,)
+    measured: tuple[int, int]  # where the measurement model's parameters begin and end
 
 
 class Schedule(NamedTuple):
@@ -98,24 +101,26 @@ def reopen(here: Floats, n_roots: int, out: Floats) -> bool:
 
 @inlined
 def evaluate(
-    measure: Any, data: Data, chain: Chain, trail: Trail, exact: bool, scored: bool
+    measure: Any, data: Data, emission: Emission, trail: Trail, exact: bool, scored: bool
 ) -> tuple[float, int]:
     """Complete the trial; return its log-likelihood, -inf if inadmissible, and its width."""
     theta, step, gradient = trail.trial[THETA], trail.trial[STEP], trail.trial[GRADIENT]
-    values, own = trail.values, slice(chain.prob.size, len(trail.values))
-    simplex.from_roots(theta, trail.bounds, values, trail.scales)
-    width = coefficients(measure, values[own], chain.coef)
+    values, own = trail.values, slice(trail.measured[0], trail.measured[1])
+    if not simplex.from_roots(theta, trail.bounds, trail.pinned, values, trail.scales):
+        return -math.inf, COLLAPSED
+    width = coefficients(measure, values[own], emission.coef)
     if width == COLLAPSED:
         return -math.inf, width
     clear(step)
     clear(gradient)
     if exact or width == NARROW:
-        loglik = expect(data.exact, chain, data.exact_scratch, scored)
+        loglik = expect(data.exact, emission, data.exact_scratch, scored)
     else:
-        loglik = expect(data.rough, chain, data.rough_scratch, scored)
-    if not maximise(measure, values[own], chain.stats, step[own], gradient[own]):
+        loglik = expect(data.rough, emission, data.rough_scratch, scored)
+    if not maximise(measure, values[own], emission.stats, step[own], gradient[own]):
         return -math.inf, width
-    simplex.to_roots(theta, trail.bounds, values, trail.scales, step, gradient)
+    simplex.to_roots(theta, trail.bounds, trail.pinned, values, trail.scales, step, gradient)
+    restrict(data.exact_scratch.space, step, gradient)
     return loglik if math.isfinite(loglik) else -math.inf, width
 
 
@@ -123,7 +128,7 @@ def evaluate(
 def climb(
     measure: Any,
     data: Data,
-    chain: Chain,
+    emission: Emission,
     trail: Trail,
     schedule: Schedule,
     thetas: Floats,
@@ -132,7 +137,7 @@ def climb(
 ) -> None:
     """Move each row of `thetas` uphill; give its log-likelihood, and (outcome, passes, width).
 
-    `chain` is left at the last point tried, and `trail.here` at the last one accepted.
+    `emission` is left at the last point tried, and `trail.here` at the last one accepted.
     """
     short_loops()
     here, trial, direction = trail.here, trail.trial, trail.direction
@@ -150,7 +155,7 @@ def climb(
             passes += 1
             # Plain EM needs no log-likelihood until its last pass.
             scored = passes >= schedule.em_passes
-            value, trial_width = evaluate(measure, data, chain, trail, schedule.exact, scored)
+            value, trial_width = evaluate(measure, data, emission, trail, schedule.exact, scored)
             if plain and value == -math.inf:
                 loglik, outcome = value, DEGENERATE
                 break

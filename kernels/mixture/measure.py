@@ -3,6 +3,9 @@
 A model is a NamedTuple that implements these two functions; see `items.py` for one. Its
 `theta` is its own part of the parameters, with probabilities in place of their roots. `Joint`
 makes one model of several families of indicators.
+
+With a random intercept, the *trait*, the E-step's classes are each of the model's classes at each
+of the trait's nodes, with the node changing slowest. Without one there is one node, at zero.
 """
 
 import inspect
@@ -12,7 +15,7 @@ from typing import Any, NamedTuple, cast
 from numba.extending import overload
 
 from ..arrays import Floats
-from ..jit import INNER_OPTIONS, Function
+from ..jit import INNER_OPTIONS, Function, tiny
 
 COLLAPSED, NARROW, WIDE = range(3)
 # Variances, as shares of the sample's. Under the first, single precision no longer holds a class's
@@ -30,12 +33,20 @@ def maximise(measure: Any, theta: Floats, stats: Floats, step: Floats, gradient:
     """Fill in the M-step's change to `theta` and the log-likelihood's gradient at `theta`.
 
     Both arrive as zeros, right after `coefficients` at the same `theta`. A probability needs
-    only its derivative. Return false if a class has emptied.
+    only its derivative, as `simplex.to_roots` takes it. Return false if a class has emptied.
     """
     raise NotImplementedError("only kernels can call this")
 
 
-def implements(generic: Callable[..., Any], measure: type) -> Callable[[Function], Function]:
+@tiny
+def loading_step(gradient: float, information: float) -> float:
+    """Newton's step, kept short, since far from the optimum a logit or a logarithm overshoots."""
+    return max(-0.5, min(0.5, gradient / (abs(information) + 1e-9)))
+
+
+def implements(
+    generic: Callable[..., Any], measure: type, **options: Any
+) -> Callable[[Function], Function]:
     """Choose this function by the type of its first argument, when the caller is compiled.
 
     Passing the function itself to the search would keep numba from caching it.
@@ -46,7 +57,7 @@ def implements(generic: Callable[..., Any], measure: type) -> Callable[[Function
             return function if kinds[0].instance_class is measure else None
 
         choose.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
-        overload(generic, jit_options=cast(Any, INNER_OPTIONS), strict=False)(choose)
+        overload(generic, jit_options=cast(Any, INNER_OPTIONS | options), strict=False)(choose)
         return function
 
     return register

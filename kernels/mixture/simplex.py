@@ -3,50 +3,78 @@
 Any step in the roots gives valid probabilities, and a probability of zero, which is common, is
 an ordinary smooth optimum. On the logit scale it would lie at infinity.
 
-A parameter vector begins with such sets; `bounds` gives where each starts, and the last ends.
+A parameter vector begins with such sets; `bounds` gives where each starts, and the last ends. A
+*pinned* probability is its root's square as it stands, so that it can be fixed, or tied to one in
+another set. The others in its set share what is left.
 """
 
 import math
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..jit import inner, short_loops
 
 TINY = 1e-12  # No path is impossible, so a forward step always has some mass to divide by.
 
 
 @inner
-def from_roots(theta: Floats, bounds: Ints, out: Floats, scales: Floats) -> None:
-    """Copy `theta` to `out`, with probabilities in place of roots; keep each set's scale."""
+def from_roots(theta: Floats, bounds: Ints, pinned: Bools, out: Floats, scales: Floats) -> bool:
+    """Copy `theta` to `out`, with probabilities in place of roots; keep each set's scale.
+
+    Return false if pinned probabilities leave nothing.
+    """
     short_loops()
     for i in range(np.uint64(bounds[-1]), np.uint64(len(out))):
         out[i] = theta[i]
     for which in range(len(scales)):
-        norm = 0.0
+        norm, rest = 0.0, 1.0
         for i in span(bounds, which):
-            out[i] = theta[i] * theta[i] + TINY
-            norm += out[i]
-        scale = scales[which] = 1 / norm
+            square = out[i] = theta[i] * theta[i] + TINY
+            if pinned[i]:
+                rest -= square
+            else:
+                norm += square
+        if rest <= 0:
+            return False
+        scale = scales[which] = rest / norm
         for i in span(bounds, which):
-            out[i] *= scale
+            if not pinned[i]:
+                out[i] *= scale
+    return True
 
 
 @inner
 def to_roots(
-    theta: Floats, bounds: Ints, prob: Floats, scales: Floats, step: Floats, gradient: Floats
+    theta: Floats,
+    bounds: Ints,
+    pinned: Bools,
+    prob: Floats,
+    scales: Floats,
+    step: Floats,
+    gradient: Floats,
 ) -> None:
-    """Turn derivatives by the probabilities into the roots' gradient, and give their EM step."""
+    """Turn derivatives by the probabilities into the roots' gradient, and give their EM step.
+
+    A derivative arrives as `gradient` less `step`: the observed count and the expected one, each
+    over the probability. Where a probability enters as it is, the second can be left at zero.
+    """
     short_loops()
     for which in range(len(scales)):
-        count = 1e-300
+        count = level = rest = 0.0
         for i in span(bounds, which):
             count += prob[i] * gradient[i]
+            if not pinned[i]:
+                level += prob[i] * (gradient[i] - step[i])
+                rest += prob[i]
+        level /= rest
         for i in span(bounds, which):
-            step[i] = gradient[i] / count
-            gradient[i] = 2 * theta[i] * (gradient[i] - count) * scales[which]
+            excess = gradient[i] - step[i] - level
+            weight = count / rest if pinned[i] else step[i] + max(level, 0.0)
+            step[i] = 1 + excess / (weight + 1e-300)
+            gradient[i] = 2 * theta[i] * excess * (1.0 if pinned[i] else scales[which])
     for i in range(bounds[-1]):
-        step[i] = theta[i] * (math.sqrt(step[i]) - 1)
+        step[i] = theta[i] * (math.sqrt(abs(step[i])) - 1)
 
 
 @inner

@@ -14,8 +14,8 @@ from ...kernels.mixture import normal
 from ...kernels.mixture.trajectories import Pooled, Separate
 from ...kernels.simd.rows import padded
 from ...panels.panel import Panel
-from ..mixture.model import Mixture, Normals, normalised, start_shrinkage
-from ..mixture.parameters import SHARED, Parameter
+from ..mixture.model import Mixture, Normals, start_shrinkage
+from ..mixture.parameters import SHARED, Parameter, normalised
 from ..mixture.tiles import Packed
 from ..options import GmmOptions
 from ..ties import Grid
@@ -171,7 +171,8 @@ class GmmModel(Mixture):
         return self.adopt(self, theta, np.argsort(intercepts)[None])
 
     def adopt(self, source: Self, theta: Floats, classes: Ints) -> Floats:
-        roots = self.adopt_chain(source, theta, classes)
+        roots = np.empty(self.n_classes)
+        self.prior.adopt(source.prior, theta, classes, roots)
         return self._from_curves(roots, source.curves(theta)[classes[0]])
 
     def reported(self, theta: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Latent transition analysis: the public function."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from ...cautions import warn
 from ...panels.panel import as_panel
-from ..mixture.fit import path_entropy
 from ..mixture.likelihood import Likelihood
 from ..options import Effort, LtaOptions, Sampling, takes
 from .fit import LtaFit
@@ -18,7 +18,7 @@ from .model import LtaModel
 @takes(LtaOptions, Sampling)
 def fit_lta(
     y: Any,
-    n_classes: int,
+    n_classes: int | Sequence[int],
     *,
     starts: int = Effort.starts,
     finals: int = Effort.finals,
@@ -33,6 +33,7 @@ def fit_lta(
     Args:
         y: (person, wave, indicator), with NaN for missing. A table is one wave of indicators,
             which makes this a latent profile or latent class analysis.
+        n_classes: One number, or one for each wave, which then has its own measurement.
         starts: Random starts, each run for 10 EM iterations.
         finals: How many of the best of those run to convergence.
         threads: All cores by default. The result is the same with any number.
@@ -52,7 +53,7 @@ def entropy_at(
     options = LtaOptions(rounded=False)
     model = LtaModel(Measurement.of(as_panel(y, "indicator"), options), np.size(initial), options)
     theta, scores = np.empty(model.size), model.scores
-    theta[: model.chain_size] = np.sqrt(np.r_[initial, np.ravel(transitions)])
-    centres, spreads = model.tables(theta, scores)
+    theta[: model.prior.n_roots] = np.sqrt(np.r_[initial, np.ravel(transitions)])
+    centres, spreads, _ = model.tables(theta, scores)
     centres[:], spreads[:] = (means - scores.centre) / scores.scale, variances / scores.scale**2
-    return path_entropy(*Likelihood(model).casewise(theta), model.chain(theta)[1])
+    return Likelihood(model).casewise(theta).entropy(model.prior.sizes, model.panel.survey)

@@ -1,23 +1,28 @@
 """A fitted latent transition model, in the data's units and with its labels."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ...cautions import Caution
+from ...errors import InputError
 from ...kernels.arrays import Floats
 from ...panels.panel import as_panel
 from ...panels.sampling import sampled
+from ..mixture.casewise import LatticeCasewise
 from ..mixture.fit import MixtureFit
 from ..mixture.parameters import SHARED
+from ..mixture.prior import SECOND_ORDER
 from ..mixture.residuals import bivariate_residuals
 from ..options import LtaOptions, Sampling
 from ..ties import HEAPED_LEVELS
+from .family import at_stages, over_trait
 from .measurement import Measurement
-from .model import LtaModel
+from .model import FINEST, LtaModel
+from .order import standard_order
 
 SHOWN_TRANSITIONS = 6
 SMALL_CLASS = 0.1
@@ -33,14 +38,51 @@ class LtaFit(MixtureFit[LtaModel]):
         how = LtaOptions(**options)
         return LtaModel(Measurement.of(panel, how), 1, how)
 
-    def _by_class(self, values: Floats, *dims: str, **labels: Any) -> xr.DataArray:
-        """Label (wave or 1, class or 1, ...), keeping the waves only if they differ."""
-        names = self.model.scores.names
-        labels |= {"indicator": names, "other_indicator": names}
+    @classmethod
+    def prepare(cls, y: Any, classes: list[Any], options: dict[str, Any]) -> LtaModel:
+        by_wave = [
+            list(each) for each in classes if np.iterable(each) and not isinstance(each, str)
+        ]
+        if not by_wave:
+            return super().prepare(y, classes, options)
+        used = LtaOptions(**{k: v for k, v in options.items() if k in vars(LtaOptions())}).given()
+        for name in used & {"transitions", "stayers"} or ["invariant"] * bool(
+            np.any(options.get("invariant"))
+        ):
+            settings: dict[str, Any] = {name: options[name]}
+            cause = (
+                f"With classes for each wave, each has its own measurement and moves, so ${name}"
+            )
+            raise InputError(f"{cause} cannot be used.", **settings)
+        counts = [count for each in classes for count in (each if np.iterable(each) else [each])]
+        model = super().prepare(y, counts, options | {"invariant": False})
+        for each in by_wave:
+            if len(each) != len(model.panel.waves):
+                raise InputError(f"There are {len(model.panel.waves)} waves, but classes {each}.")
+        return model
+
+    def _by_stage(self, values: Floats, *dims: str, **labels: Any) -> xr.DataArray:
+        """Label (stage or fewer, class or 1, ...), keeping waves and groups only if they differ."""
+        model, n_groups = self.model, self.model.measurement.n_groups
+        labels = dict.fromkeys(["indicator", "other_indicator"], model.scores.names) | labels
         values = np.repeat(values, self.n_classes // values.shape[1], axis=1)
-        if len(values) == 1:
-            return self._labelled(values[0], "class", *dims, **labels)
-        return self._labelled(values, "wave", "class", *dims, **labels)
+        values[~model.present[: len(values)]] = np.nan
+        values = values.reshape(len(values) // n_groups, n_groups, *values.shape[1:])
+        return self._squeezed(values.swapaxes(0, 1), ["group", "wave"], "class", *dims, **labels)
+
+    def _squeezed(
+        self, values: Floats, optional: list[str], *dims: str, **labels: Any
+    ) -> xr.DataArray:
+        """Label an array, and drop those of its leading, `optional` axes that have one entry."""
+        prior, lengths = self.model.prior, dict(zip(optional, values.shape, strict=False))
+        labels |= {
+            "group": list(prior.conditions.group_labels),
+            "chain": list(map(str, prior.chain_labels)) if prior.stayers else prior.chain_labels,
+        }
+        values = values[tuple(slice(None) if n > 1 else 0 for n in lengths.values())]
+        return self._labelled(
+            values, *(dim for dim, n in lengths.items() if n > 1), *dims, **labels
+        )
 
     def _moments(self, *, latent: bool) -> tuple[Floats, Floats]:
         scores = self.model.scores
@@ -48,50 +90,118 @@ class LtaFit(MixtureFit[LtaModel]):
         means, spreads = scores.latent(tables) if latent else scores.recorded(tables)
         return means, scores.matrices(spreads)
 
+    def _with_counts(self, values: Floats) -> xr.DataArray:
+        """Label the scores' values, beside the counts' rates: each is a mean and a variance."""
+        model, counts = self.model, self.model.measurement.counts
+        if not counts.indicators:
+            return self._by_stage(values, "indicator")
+        rates = over_trait(counts.expected(model.tables(self.theta, counts)))
+        n_stages, places = max(len(rates), len(values)), model.scores.indicators + counts.indicators
+        values = np.repeat(at_stages(values, n_stages), self.n_classes // values.shape[1], axis=1)
+        both = np.dstack([values, at_stages(rates, n_stages)])[..., np.argsort(places)]
+        return self._by_stage(both, "indicator", indicator=model.panel.indicators[sorted(places)])
+
     @property
     def means(self) -> xr.DataArray:
-        """([wave,] class, indicator), for the continuous indicators, as they are recorded."""
-        return self._by_class(self._moments(latent=False)[0], "indicator")
+        """([group,] [wave,] class, indicator), for scores as they are recorded, and counts."""
+        return self._with_counts(self._moments(latent=False)[0])
 
     @property
     def variances(self) -> xr.DataArray:
-        """([wave,] class, indicator)."""
-        return self._by_class(self._moments(latent=False)[1].diagonal(0, 2, 3), "indicator")
+        """Like `means`. What a random intercept explains is left out."""
+        return self._with_counts(self._moments(latent=False)[1].diagonal(0, 2, 3))
 
     @property
     def covariances(self) -> xr.DataArray:
-        """([wave,] class, indicator, other_indicator)."""
-        return self._by_class(self._moments(latent=False)[1], "indicator", "other_indicator")
+        """([group,] [wave,] class, indicator, other_indicator)."""
+        return self._by_stage(self._moments(latent=False)[1], "indicator", "other_indicator")
 
     @property
     def latent_means(self) -> xr.DataArray:
         """Like `means`, for the normal variables before they are rounded to tied scores."""
-        return self._by_class(self._moments(latent=True)[0], "indicator")
+        return self._by_stage(self._moments(latent=True)[0], "indicator")
 
     @property
     def latent_variances(self) -> xr.DataArray:
         """Like `variances`, for the normal variables before they are rounded to tied scores."""
-        return self._by_class(self._moments(latent=True)[1].diagonal(0, 2, 3), "indicator")
+        return self._by_stage(self._moments(latent=True)[1].diagonal(0, 2, 3), "indicator")
 
     @property
     def probabilities(self) -> dict[Any, xr.DataArray]:
-        """Each categorical indicator's response probabilities, ([wave,] class, category)."""
+        """Each categorical indicator's probabilities, ([group,] [wave,] class, category)."""
         items = self.model.items
         return {
-            items.names[item]: self._by_class(table, "category", category=items.categories(item))
-            for item, table in enumerate(self.model.responses(self.theta))
+            items.names[item]: self._by_stage(table, "category", category=items.categories(item))
+            for item, table in enumerate(items.responses(self.model.tables(self.theta, items)))
         }
 
     @property
+    def loadings(self) -> xr.DataArray:
+        """([group,] indicator): on the random intercept, in scores, logits or log rates."""
+        model = self.model
+        self._require(model.sharing.n_traits, "random_intercept")
+        values = np.empty((model.sharing.n_traits, len(model.panel.indicators)))
+        for family in model.blocks:
+            own = model.tables(self.theta, family)[-1][:, 0]
+            values[:, family.indicators] = own * family.loading_unit
+        return self._squeezed(values, ["group"], "indicator", indicator=model.panel.indicators)
+
+    @property
+    def trait(self) -> xr.DataArray:
+        """(person,): the posterior mean of the random intercept."""
+        self._require(self.model.sharing.n_traits, "random_intercept")
+        return self._labelled(cast(LatticeCasewise, self.casewise).trait, "person")
+
+    @property
     def initial(self) -> xr.DataArray:
-        """(class,): the probabilities at the first wave."""
-        return self._labelled(self.model.chain(self.theta)[0], "class")
+        """([group,] [chain,] class) at the first wave. Covariates are averaged over."""
+        initial = self.model.prior.marginal(self.theta, pooled=False)[0]
+        return self._squeezed(self._existing(initial, 0), ["group", "chain"], "class")
 
     @property
     def transitions(self) -> xr.DataArray:
-        """(wave, origin, target): the chance of each class at that wave, given the one before."""
-        matrices, waves = self.model.chain(self.theta)[1], self.model.panel.waves[1:]
-        return self._labelled(matrices, "wave", "origin", "target", wave=waves)
+        """([group,] [chain,] wave, origin, target), labelled by the wave that is entered.
+
+        Covariates, and classes two waves back, are averaged over the persons in each origin.
+        """
+        matrices, waves = (
+            self.model.prior.marginal(self.theta, pooled=False)[1],
+            self.model.panel.waves,
+        )
+        if self.model.prior.unequal:
+            present = np.arange(self.n_classes) < self.model.prior.sizes[:, None]
+            matrices = np.where(present[:-1, :, None] & present[1:, None], matrices, np.nan)
+        dims = "wave", "origin", "target"
+        return self._squeezed(matrices, ["group", "chain"], *dims, wave=waves[1:])
+
+    def _existing(self, values: Floats, wave: int) -> Floats:
+        return np.where(np.arange(self.n_classes) < self.model.prior.sizes[wave], values, np.nan)
+
+    @property
+    def second_order(self) -> xr.DataArray:
+        """([group,] [chain,] wave, before, origin, target): given the classes at two waves."""
+        prior, waves = self.model.prior, self.model.panel.waves
+        self._require(prior.second_order, "order")
+        tables = prior.tables(prior.probabilities(self.theta))[SECOND_ORDER]
+        tables = tables[:, [prior.place(wave)[1] for wave in range(2, len(waves))]].swapaxes(1, 2)
+        dims = "wave", "before", "origin", "target"
+        return self._squeezed(tables, ["group", "chain"], *dims, wave=waves[2:])
+
+    @property
+    def chain_shares(self) -> xr.DataArray:
+        """([group,] chain): the latent types of persons, such as movers and stayers."""
+        self._require(self.model.prior.n_chains > 1, "chains or stayers")
+        return self._squeezed(self.model.prior.chain_shares(self.theta), ["group"], "chain")
+
+    @property
+    def chain_posterior(self) -> xr.DataArray:
+        """(person, chain)."""
+        self._require(self.model.prior.n_chains > 1, "chains or stayers")
+        return self._squeezed(cast(LatticeCasewise, self.casewise).chains, [], "person", "chain")
+
+    def _require(self, has: Any, option: str) -> None:
+        if not has:
+            raise AttributeError(f"Only a model with {option} has this.")
 
     @property
     def posterior(self) -> xr.DataArray:
@@ -101,16 +211,24 @@ class LtaFit(MixtureFit[LtaModel]):
     @property
     def shares(self) -> xr.DataArray:
         """(wave, class): the mean posterior."""
-        return self.posterior.mean("person")
+        return self._labelled(self.class_shares, "wave", "class")
 
     @cached_property
     def bivariate_residuals(self) -> pd.DataFrame:
-        model, items = self.model, self.model.items.indicators
-        values = np.dstack([model.standardised(), model.panel.values[..., items]])
-        widths = [(0, 0), (0, 0), (0, len(items)), (0, len(items))]
-        implied = np.pad(model.normals(self.theta).covariances, widths)
-        names = model.panel.indicators[model.scores.indicators + items]
-        return bivariate_residuals(values, names, self.casewise.posterior, implied)
+        model, scores = self.model, self.model.scores.indicators
+        expected = model.expected(self.theta)
+        deviations = expected - over_trait(expected)[..., None, :]
+        products = deviations[..., None] * deviations[..., None, :]
+        size = len(model.panel.indicators)
+        implied = at_stages(over_trait(products.reshape(*products.shape[:3], -1)), model.n_stages)
+        implied = implied.reshape(model.n_stages, self.n_classes, size, size)
+        implied[:, :, np.array(scores, int)[:, None], scores] += model.normals(
+            self.theta
+        ).covariances
+        posterior = self.survey.weighted(self.casewise.posterior)
+        return bivariate_residuals(
+            model.numbers(), model.panel.indicators, posterior, implied, model.stages
+        )
 
     @property
     def remarks(self) -> list[str]:
@@ -121,12 +239,32 @@ class LtaFit(MixtureFit[LtaModel]):
         )
 
     @property
+    def quick_flags(self) -> list[Caution]:
+        flags, model = super().quick_flags, self.model
+        if model.names_classes and not model.keeps_order:
+            order = standard_order(model, self.theta)
+            if (order != np.arange(self.n_classes)).any():
+                text = (
+                    "The constraints fit best with the classes out of their usual order, so see "
+                    "that they bind the classes you meant. The option keep_order holds that order."
+                )
+                flags.append(Caution("class_order", text, serious=True))
+        if model.fineness == FINEST:
+            text = (
+                "The random intercept all but decides some indicator, so its integral, and with it "
+                "the log-likelihood, may be inexact."
+            )
+            flags.append(Caution("inexact_integral", text, serious=True))
+        return flags
+
+    @property
     def flags(self) -> list[Caution]:
-        flags, waves = super().flags, self.model.panel.waves
-        for wave, k in (
-            self.model.parameters[self.vacant][["wave", "k"]].drop_duplicates().to_numpy()
-        ):
+        flags, waves, prior = super().flags, self.model.panel.waves, self.model.prior
+        vacant = self.model.parameters[self.vacant][["wave", "k", "group", "chain"]]
+        for wave, k, group, chain in vacant.drop_duplicates().to_numpy().tolist():
             when = "before the last wave" if wave == SHARED else f"at wave {waves[wave]}"
+            when += f" in group {prior.conditions.group_labels[group]}" * (group != SHARED)
+            when += f" of chain {prior.chain_labels[chain]}" * (chain != SHARED)
             text = f"Nobody is in class {k + 1} {when}, so the transitions out of it are arbitrary."
             flags.append(Caution("vacant_class", text))
         return flags + self._one_answer
@@ -139,7 +277,7 @@ class LtaFit(MixtureFit[LtaModel]):
     def _one_answer(self) -> list[Caution]:
         """Point out a class that sits on one level. A large one at a floor or ceiling is usual."""
         flags, scores, posterior = [], self.model.scores, self.casewise.posterior
-        small = posterior.mean(axis=(0, 1)) < SMALL_CLASS
+        small = self.class_shares.mean(axis=0) < SMALL_CLASS
         for d in np.flatnonzero(scores.bounded).tolist():
             grid = scores.grids[d]
             codes = grid.codes(self.model.panel.values[..., scores.indicators[d]])
@@ -159,47 +297,41 @@ class LtaFit(MixtureFit[LtaModel]):
     @cached_property
     def paths(self) -> xr.DataArray:
         """(person, wave): each person's most likely sequence of classes (Viterbi)."""
-        posterior, evidence = self.casewise
-        n, n_waves, n_classes = posterior.shape
-        best = posterior[:, 0]
-        origins = np.zeros((n_waves, n, n_classes), np.int8)
-        for wave, matrix in enumerate(self.model.chain(self.theta)[1], 1):
-            leave = best / (evidence[:, wave] @ matrix.T)
-            best = np.empty((n, n_classes))
-            for target in range(n_classes):
-                routes = leave * matrix[:, target]
-                origins[wave, :, target], best[:, target] = (
-                    routes.argmax(axis=1),
-                    routes.max(axis=1),
-                )
-            best *= evidence[:, wave]
-            best /= best.max(axis=1, keepdims=True)
-        path = np.empty((n, n_waves), np.int64)
-        path[:, -1] = best.argmax(axis=1)
-        for wave in range(n_waves - 1, 0, -1):
-            path[:, wave - 1] = origins[wave, np.arange(n), path[:, wave]]
-        return self._labelled(path + 1, "person", "wave")
+        return self._labelled(self.casewise.paths() + 1, "person", "wave")
 
     @property
     def analysis(self) -> str:
         if len(self.model.panel.waves) > 1:
-            return "Latent transition analysis"
+            trait = self.model.sharing.n_traits
+            return f"{'Random-intercept latent' if trait else 'Latent'} transition analysis"
         return f"Latent {'profile' if self.model.scores.indicators else 'class'} analysis"
 
     @property
     def title(self) -> str:
-        return f"{self.analysis}: {self.n_classes} classes, {len(self.model.panel.waves)} waves"
+        prior = self.model.prior
+        classes = ", ".join(map(str, prior.sizes)) if prior.unequal else self.n_classes
+        return f"{self.analysis}: {classes} classes, {len(prior.sizes)} waves"
 
     def _tables(self) -> dict[str, xr.DataArray]:
         model, n_waves = self.model, len(self.model.panel.waves)
-        tables = {"Initial probabilities": self.initial}
-        if model.scores.indicators:
+        tables = {"Chains": self.chain_shares} if model.prior.n_chains > 1 else {}
+        tables["Initial probabilities"] = self.initial
+        if model.scores.indicators or model.measurement.counts.indicators:
             tables |= {"Means": self.means, "Variances": self.variances}
         if model.measurement.correlated:
             tables["Covariances"] = self.covariances
         tables |= {f"Probabilities of {name}": p for name, p in self.probabilities.items()}
+        if model.sharing.n_traits:
+            tables["Loadings"] = self.loadings
         if n_waves > 1 and self.n_classes > 1:
-            shown = self.transitions[: min(model.n_matrices, SHOWN_TRANSITIONS)]
-            stationary = model.options.transitions == "stationary"
-            tables["Transitions"] = shown.isel(wave=0, drop=True) if stationary else shown
+            tables["Transitions"] = self._first_waves(self.transitions)
+        if model.prior.second_order:
+            tables["Transitions, given two waves"] = self._first_waves(self.second_order)
         return tables
+
+    def _first_waves(self, table: xr.DataArray) -> xr.DataArray:
+        prior = self.model.prior
+        averaged = prior.n_slopes or (prior.second_order and "before" not in table.dims)
+        if self.model.options.transitions == "stationary" and not averaged:
+            return table.isel(wave=0, drop=True)
+        return table.isel(wave=slice(SHOWN_TRANSITIONS))

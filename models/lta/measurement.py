@@ -7,20 +7,22 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ...errors import InputError, LimitError, check_choice, check_count
-from ...kernels.arrays import Floats, Ints
+from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.simd.lanes import LANES
 from ...panels.panel import Panel
+from ..mixture.conditions import Conditions, Covariates
 from ..mixture.tiles import MAX_FEATURES, NO_GROUP, Packed, distinct_rows, pack
 from ..options import LtaOptions
 from ..ties import find_grid
 from ..wild import wild_cells
+from .checks import check_combination, check_covarying, check_observed
+from .counts import Counts
 from .family import Family, Place
 from .items import Items
 from .scores import CovaryingScores, IndependentScores
 
 MAX_WAVES = 100_000
 MAX_INDICATORS = 200
-MAX_CORRELATED = 40
 MAX_CATEGORIES = 20
 
 
@@ -31,24 +33,55 @@ class Tiled(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    panel: Panel
+    conditions: Conditions
+    n_groups: int  # with parameters of their own, or 1
+    n_sets: int
     n_stages: int
     items: Items
     scores: IndependentScores | CovaryingScores
+    counts: Counts
     undeclared: list[Any]  # the items that are categorical only because they have two values
+    invariant: Bools  # (indicator,): over waves
+    group_invariant: Bools
 
     @classmethod
     def of(cls, panel: Panel, options: LtaOptions) -> Self:
         """Check the data, and decide from them how each indicator is modelled."""
         check_count("The number of waves", len(panel.waves), high=MAX_WAVES)
         check_count("The number of indicators", len(panel.indicators), high=MAX_INDICATORS)
-        names = panel.indicators.tolist()
+        check_combination(panel, options)
+        conditions = Conditions(
+            panel,
+            len(panel.waves),
+            Covariates("initial_on", options.initial_on),
+            Covariates("transitions_on", options.transitions_on, later=True),
+            options.groups,
+        ).resolved()
+        panel, names = conditions.panel, panel.indicators.tolist()
         categorical = [*_chosen("categorical", options.categorical, names), *panel.categories]
         rounded = _chosen("rounded", options.rounded, names)
-        _check_observed(panel, options, categorical)
+        counted = _chosen("counts", options.counts, names)
+        for name in set(counted) & set(categorical):
+            raise InputError(f"{name!r} cannot be both categorical and a count.", option="counts")
+        invariant, group_invariant = (
+            np.array([name in _chosen(option, value, names) for name in names])
+            for option, value in (
+                ("invariant", options.invariant),
+                ("group_invariant", options.group_invariant),
+            )
+        )
+        by_wave = np.array([name not in categorical + counted for name in names])
+        check_observed(
+            conditions,
+            options,
+            ~invariant | (by_wave & (options.variances == "wave")),
+            ~group_invariant,
+        )
         levels, continuous, grids = {}, list[int](), {}
         for d, name in enumerate(names):
             column, grid = panel.values[..., d], None
+            if name in counted:
+                continue
             if name not in categorical and (options.rounded is None or name in rounded):
                 grid = find_grid(column, name, force=name in rounded)
             # Two levels cannot identify a mean and a variance.
@@ -60,21 +93,49 @@ class Measurement:
             continuous.append(d)
         correlated = options.covariances and len(continuous) > 1
         if correlated:
-            _check_covarying(panel, continuous)
-        scores = (CovaryingScores if correlated else IndependentScores)(panel, continuous, grids)
-        by_wave = options.variances == "wave" or not options.invariant
-        items = Items(panel, list(levels), list(levels.values()))
+            check_covarying(panel, continuous)
+        n_groups = 1 if group_invariant.all() else len(conditions.group_labels)
+        n_sets = n_groups * (1 if invariant.all() else len(panel.waves))
+        n_stages = n_groups * len(panel.waves) if options.variances == "wave" else n_sets
+        items = Items(panel, list(levels), n_groups, list(levels.values()))
+        scores = (CovaryingScores if correlated else IndependentScores)(
+            panel, continuous, n_groups, grids
+        )
+        counts = Counts(panel, [d for d, name in enumerate(names) if name in counted], n_groups)
         undeclared = [name for name in items.names.tolist() if name not in categorical]
-        return cls(panel, len(panel.waves) if by_wave else 1, items, scores, undeclared)
+        sizes, sharing = (n_groups, n_sets, n_stages), (invariant, group_invariant)
+        return cls(conditions, *sizes, items, scores, counts, undeclared, *sharing)
 
     def on(self, panel: Panel) -> Self:
-        """Return the same families, with the same levels, on other data."""
-        items, scores = replace(self.items, panel=panel), replace(self.scores, panel=panel)
-        return replace(self, panel=panel, items=items, scores=scores)
+        """Return the same families, with the same levels and units, on other data."""
+        return replace(
+            self,
+            conditions=self.conditions.on(panel),
+            items=self.items.on(panel),
+            scores=self.scores.on(panel),
+            counts=self.counts.on(panel),
+        )
+
+    @property
+    def panel(self) -> Panel:
+        return self.conditions.panel
 
     @property
     def families(self) -> list[Family]:
-        return [self.items, self.scores]
+        return [self.items, self.scores, *[self.counts] * bool(self.counts.indicators)]
+
+    @property
+    def stages(self) -> Ints:
+        """(person, wave)."""
+        waves, group = np.arange(len(self.panel.waves)), self.conditions.group[:, None]
+        return (waves * self.n_groups + group % self.n_groups) % self.n_stages
+
+    @cached_property
+    def shared_direction(self) -> Floats:
+        """(indicator,): 1 or -1, as each goes with what the persons' means have in common."""
+        z = self.panel.values - np.nanmean(self.panel.values, axis=(0, 1))
+        means = np.nan_to_num(z / np.nanstd(z, axis=(0, 1))).mean(axis=1)
+        return np.where(np.linalg.eigh(means.T @ means)[1][:, -1] < 0, -1.0, 1.0)
 
     @property
     def correlated(self) -> bool:
@@ -92,7 +153,8 @@ class Measurement:
     @cached_property
     def tiled(self) -> Tiled:
         """Make and tile the features. This is the step that takes memory."""
-        values, row_of = self.panel.values, None
+        values, row_of, conditions = self.panel.values, None, self.conditions
+        rows: Any = slice(None)
         width = 1 + sum(family.n_features for family in self.families)
         if (cells := max(len(values), LANES) * values.shape[1] * width) > MAX_FEATURES:
             raise LimitError(
@@ -100,7 +162,7 @@ class Measurement:
                 f"{cells:,}, and the limit is {MAX_FEATURES:,}."
             )
         if self.discrete:
-            rows, row_of = distinct_rows(values)
+            rows, row_of = distinct_rows(np.c_[values.reshape(len(values), -1), conditions.key])
             values = values[rows]
         present: Any = ~np.isnan(values).all(axis=2)
         blocks, codes, firsts, n_levels = [present[..., None]], [], [], 0
@@ -110,7 +172,7 @@ class Measurement:
             for own, count in family.levels(values):
                 codes.append(np.where(own < 0, -1, own + n_levels))
                 n_levels += count
-        group = np.where(present, np.arange(values.shape[1]) % self.n_stages, NO_GROUP)
+        group = np.where(present, self.stages[rows], NO_GROUP)
         stage_of, observed = np.arange(self.n_stages), None
         if self.correlated:
             seen = ~np.isnan(values[..., self.scores.indicators])[present]
@@ -122,7 +184,15 @@ class Measurement:
             observed = seen[first][pattern]
         features = np.concatenate(blocks, axis=2, dtype=float)
         levels = np.dstack(codes) if codes else None
-        packed = pack(features, group, row_of, levels, n_levels, self.panel.survey.weights)
+        packed = pack(
+            features,
+            group,
+            row_of,
+            levels,
+            n_levels,
+            self.panel.survey.weights,
+            conditions.group[rows],
+        )
         return Tiled(
             packed, [Place(a, features.shape[2] + b, stage_of, observed) for a, b in firsts]
         )
@@ -149,47 +219,3 @@ def _categories(column: Floats, name: Any) -> Floats:
             categorical=...,
         )
     return levels
-
-
-def _check_observed(panel: Panel, options: LtaOptions, categorical: list[Any]) -> None:
-    counts = np.sum(~np.isnan(panel.values), axis=0)  # (wave, indicator)
-    # fmin and fmax pass over NaN.
-    low, high = np.fmin.reduce(panel.values), np.fmax.reduce(panel.values)
-    for d, name in enumerate(panel.indicators.tolist()):
-        if not counts[:, d].any():
-            raise InputError(f"Indicator {name!r} has no values.")
-        if (value := np.nanmin(low[:, d])) == np.nanmax(high[:, d]):
-            raise InputError(f"Indicator {name!r} is constant: every value is {value:g}.")
-        by_wave = not options.invariant or (options.variances == "wave" and name not in categorical)
-        if by_wave and not counts[:, d].all():
-            raise InputError(
-                f"Indicator {name!r} has no values at wave {panel.waves[counts[:, d].argmin()]}, "
-                "so its parameters cannot be free over waves."
-            )
-    if options.transitions == "free" and not counts.any(axis=1).all():
-        raise InputError(
-            f"Nobody has a value at wave {panel.waves[counts.sum(axis=1).argmin()]}, so its "
-            "transitions cannot be estimated.",
-            "Leave it out, or use $transitions.",
-            transitions="stationary",
-        )
-
-
-def _check_covarying(panel: Panel, indicators: list[int]) -> None:
-    check_count("The number of indicators with covariances", len(indicators), high=MAX_CORRELATED)
-    scores, names = panel.values[..., indicators].reshape(-1, len(indicators)), panel.indicators
-    seen, names = ~np.isnan(scores), names[indicators]
-    if not (together := seen.T @ seen).all():
-        apart = names[np.argwhere(~together)[0]].tolist()
-        raise InputError(f"Indicators {apart} are never observed together: no covariance.")
-    complete = scores[seen.all(axis=1)]
-    if len(complete) > 2 * len(indicators) and np.ptp(complete, axis=0).all():
-        values, vectors = np.linalg.eigh(np.corrcoef(complete.T))
-        if values[0] < 1e-11:
-            *parts, last = names[abs(vectors[:, 0]) > 1e-4].tolist()
-            raise InputError(
-                f"Indicator {last!r} is a weighted sum of {', '.join(map(repr, parts))}, so "
-                "their covariance matrix is singular.",
-                "Leave one of them out, or drop $covariances.",
-                covariances=True,
-            )

@@ -12,17 +12,27 @@ from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.growth import core as growth
 from ...kernels.mixture import normal
 from ...kernels.mixture.correlated import Correlated
-from ...kernels.mixture.independent import Independent
+from ...kernels.mixture.independent import LOADINGS, MEANS, VARIANCES, Independent
 from ...kernels.mixture.intervals import HIGH, OPEN
 from ...kernels.simd.lanes import LANES, aligned_zeros
 from ..mixture.model import start_shrinkage
 from ..mixture.parameters import DERIVED, Parameter
 from ..ties import Grid
-from .family import Family, Place, Shape, Sharing
-
-FEATURE_LEVELS = (
-    8  # Up to so many levels an indicator, features of their own are quicker than codes.
+from .family import (
+    Family,
+    Latent,
+    Place,
+    Setting,
+    Shape,
+    Sharing,
+    at_stages,
+    over_trait,
+    own_shifts,
+    shifts,
 )
+
+# Up to so many levels an indicator, features of their own are quicker than codes.
+FEATURE_LEVELS = 8
 
 
 @dataclass(eq=False)
@@ -34,12 +44,24 @@ class Scores(Family):
     def __post_init__(self) -> None:
         scores = self.rounded(self.panel.values[..., self.indicators])
         seen = ~np.isnan(scores)
-        self.counts = seen.sum(axis=(0, 1))
-        self.centre = np.where(seen, scores, 0).sum(axis=(0, 1)) / self.counts
+        counts = seen.sum(axis=(0, 1))
+        self.centre = np.where(seen, scores, 0).sum(axis=(0, 1)) / counts
         scores = np.where(seen, scores - self.centre, 0)
-        # A bootstrap draw of a tied score can be constant.
-        self.scale = np.sqrt(np.einsum("ntd,ntd->d", scores, scores) / self.counts)
+        self.scale = np.sqrt(np.einsum("ntd,ntd->d", scores, scores) / counts)
         self.scale[self.scale == 0] = 1.0
+
+    @property
+    def surplus(self) -> Any:
+        """What theta's variances hold beyond the reported ones, in the data's units."""
+        return 0.0
+
+    @property
+    def loading_unit(self) -> Any:
+        return self.scale
+
+    def set_scales(self, origins: list[Floats], units: list[Floats], squared: list[Any]) -> None:
+        origins[0][:], origins[1][:] = self.centre, -self.surplus * np.equal(*self.pairs)
+        units[0][:], units[1][:] = self.scale, np.prod(self.scale[np.array(self.pairs)], axis=0)
 
     @property
     def pairs(self) -> tuple[Ints, Ints]:
@@ -62,7 +84,7 @@ class Scores(Family):
         """Turn draws of the normal variables into scores, in place."""
         return self.rounded(draws)
 
-    def standardised(self, values: Floats) -> Floats:
+    def numbers(self, values: Floats) -> Floats:
         return (self.rounded(values[..., self.indicators]) - self.centre) / self.scale
 
     def shapes(self, sharing: Sharing) -> list[Shape]:
@@ -72,7 +94,7 @@ class Scores(Family):
         ]
 
     def draw(self, tables: list[Floats], seeds: Floats, rng: np.random.Generator) -> None:
-        (means, spreads), (rows, columns) = tables, self.pairs
+        (means, spreads, _), (rows, columns) = tables, self.pairs
         centres = (seeds[..., self.indicators] - self.centre) / self.scale
         for d in np.flatnonzero(
             self.bounded
@@ -94,26 +116,31 @@ class Scores(Family):
 
     def latent(self, tables: list[Floats]) -> list[Floats]:
         """Return the means and spreads of the variables behind the scores, in the data's units."""
-        (means, spreads), (rows, columns) = tables, self.pairs
+        (means, spreads, _), (rows, columns) = tables, self.pairs
         return [means * self.scale + self.centre, spreads * self.scale[rows] * self.scale[columns]]
 
     def recorded(self, tables: list[Floats]) -> list[Floats]:
         """Return the means and spreads of the scores as they are recorded."""
         return self.latent(tables)
 
-    def emit(self, tables: list[Floats], classes: Ints, rng: np.random.Generator) -> Floats:
-        (means, spreads), waves = self.latent(tables), np.arange(classes.shape[1])
-        scores = means[waves % len(means), classes]
+    def emit(self, tables: list[Floats], latent: Latent, rng: np.random.Generator) -> Floats:
+        (means, spreads), (classes, stages, _) = self.latent(tables), latent
+        scores = means[stages % len(means), classes] + own_shifts(tables, latent) * self.scale
         values, vectors = np.linalg.eigh(self.matrices(spreads) / np.outer(self.scale, self.scale))
         roots = vectors * np.sqrt(values.clip(0))[..., None, :] @ vectors.swapaxes(-1, -2)
         for stage, k in np.ndindex(roots.shape[:2]):
-            members = (waves % len(roots) == stage) & (classes % roots.shape[1] == k)
+            members = (stages == stage) & (classes % roots.shape[1] == k)
             noise = rng.standard_normal(scores[members].shape)
             scores[members] += noise @ roots[stage, k] * self.scale
         return self.record(scores)
 
-    def centres(self, tables: list[Floats]) -> Floats:
-        return ((self.recorded(tables)[0] - self.centre) / self.scale)[: len(tables[0])]
+    def by_node(self, tables: list[Floats]) -> list[Floats]:
+        """Return the (stage or set, class, node, entry) means and spreads as they are recorded."""
+        means, spreads = (each[..., None, :] for each in self.recorded(tables))
+        return [means + shifts(tables) * self.scale, spreads]
+
+    def expected(self, tables: list[Floats]) -> Floats:
+        return ((self.by_node(tables)[0] - self.centre) / self.scale)[: len(tables[0])]
 
     def reported(self, tables: list[Floats]) -> list[Floats]:
         return self.recorded(tables)
@@ -126,17 +153,17 @@ class Scores(Family):
     ) -> Iterator[Parameter]:
         """Describe tables of slots for these indicators and pairs, of which some are `latent`."""
         names, indicators = self.names, self.indicators
-        for wave, k, suffix, fields in self.cells(means.shape):
-            for d, slot in zip(places, means[wave, k], strict=True):
+        for stage, k, fields in self.cells(means.shape):
+            for d, slot in zip(places, means[stage, k], strict=True):
                 kind = "latent mean" if d in latent else "mean"
-                name = f"{kind}({names[d]}){suffix}"
+                name = f"{kind}({names[d]})"
                 yield Parameter(name, kind, slot, indicator=indicators[d], **fields)
-        for wave, k, suffix, fields in self.cells(spreads.shape):
-            for a, b, slot in zip(*pairs, spreads[wave, k], strict=True):
+        for stage, k, fields in self.cells(spreads.shape):
+            for a, b, slot in zip(*pairs, spreads[stage, k], strict=True):
                 prefix = "latent " if a in latent else ""
                 name = f"{prefix}var({names[a]})" if a == b else f"cov({names[b]}, {names[a]})"
                 kind = f"{prefix}variance" if a == b else "covariance"
-                yield Parameter(name + suffix, kind, slot, indicator=indicators[a], **fields)
+                yield Parameter(name, kind, slot, indicator=indicators[a], **fields)
 
 
 class IndependentScores(Scores):
@@ -171,7 +198,7 @@ class IndependentScores(Scores):
 
     @cached_property
     def offset(self) -> float:
-        return -float(self.has_density.sum(axis=(0, 1)) @ np.log(self.scale))
+        return -float(self.panel.survey.weighted(self.has_density).sum((0, 1)) @ np.log(self.scale))
 
     @property
     def covariance(self) -> Floats:
@@ -183,7 +210,7 @@ class IndependentScores(Scores):
         )
         if self.bounded.all():  # Only then may `values` be a part of the panel's.
             return blocks
-        z = np.where(self.has_density, self.standardised(values), 0)[..., ~self.bounded]
+        z = np.where(self.has_density, self.numbers(values), 0)[..., ~self.bounded]
         return [*blocks, z, z * z, self.has_density[..., self.own_mask]]
 
     def levels(self, values: Floats) -> list[tuple[Ints, int]]:
@@ -195,7 +222,7 @@ class IndependentScores(Scores):
             (grid.codes(values[..., self.indicators[d]]), len(grid.values)) for d, grid in grids
         ]
 
-    def kernel(self, sharing: Sharing, place: Place) -> Any:
+    def kernel(self, sharing: Sharing, place: Place, setting: Setting) -> Any:
         size, dense, own = len(self.indicators), ~self.bounded, self.own_mask
         sizes = [len(self.grids[d].values) if d in self.grids else 0 for d in range(size)]
         levels = (place.first_level if self.coded else place.first) + np.cumsum([0, *sizes])
@@ -207,19 +234,31 @@ class IndependentScores(Scores):
         value = first + dense.cumsum() - 1
         mask = np.where(own, first + 2 * dense.sum() + own.cumsum() - 1, 0)
         columns = np.where(dense[:, None], np.column_stack([mask, value, value + dense.sum()]), -1)
-        n_cells = sharing.n_stages * sharing.n_classes * sum(sizes)
+        n_cells = sharing.n_stages * sharing.n_classes * len(setting.nodes) * sum(sizes)
         cells = aligned_zeros((5, -(-n_cells // LANES), LANES), float)
         cells[HIGH] = 1.0  # The padding must be an interval too.
+        stages, n_means = np.arange(sharing.n_stages)[:, None], sharing.n_sets * sharing.n_classes
+        n_rows = n_means + sharing.n_stages * sharing.n_spreads
+        starts = np.empty((sharing.n_stages, sharing.n_classes, 3), np.int64)
+        starts[..., MEANS] = (
+            stages % sharing.n_sets * sharing.n_classes + np.arange(sharing.n_classes)
+        ) * size
+        starts[..., VARIANCES] = (n_means + sharing.spread_of) * size
+        starts[..., LOADINGS] = (
+            (n_rows + stages % sharing.n_traits) * size if sharing.n_traits else -1
+        )
         return Independent(
-            sharing.n_sets,
-            sharing.spread_of,
+            n_means * size,
+            starts,
+            setting.nodes,
+            not setting.constrained,
             columns,
             levels,
             ends,
             cells,
             flat_cells=cells.reshape(5, -1),
             sums=np.zeros((sharing.n_stages, sharing.n_classes, size, 2)),
-            counts=np.zeros(sum(np.prod(shape) for shape in self.shapes(sharing))),
+            counts=np.zeros((n_rows + sharing.n_traits) * size),
         )
 
     def record(self, draws: Floats) -> Floats:
@@ -227,14 +266,20 @@ class IndependentScores(Scores):
             draws[..., d] = grid.record(draws[..., d])
         return draws
 
-    def recorded(self, tables: list[Floats]) -> list[Floats]:
+    def by_node(self, tables: list[Floats]) -> list[Floats]:
         """With ties these differ by class and stage wherever either latent table does."""
+        means, variances = self.latent(tables)
         if not self.grids:
-            return self.latent(tables)
-        means, variances = map(np.array, np.broadcast_arrays(*self.latent(tables)))
+            return super().by_node(tables)
+        means, loadings = at_stages(means, variances.shape[-3]), tables[-1]
+        means = means[..., None, :] + shifts([means, loadings]) * self.scale
+        means, variances = map(np.array, np.broadcast_arrays(means, variances[..., None, :]))
         for d, grid in self.grids.items():
             means[..., d], variances[..., d] = grid.moments(means[..., d], variances[..., d])
         return [means, variances]
+
+    def recorded(self, tables: list[Floats]) -> list[Floats]:
+        return list(map(over_trait, self.by_node(tables))) if self.grids else self.latent(tables)
 
     def reported(self, tables: list[Floats]) -> list[Floats]:
         tied = list(self.grids)
@@ -242,7 +287,7 @@ class IndependentScores(Scores):
 
     def parameters(self, slots: list[Any]) -> Iterator[Parameter]:
         tied = list(self.grids)
-        derived = np.full(np.broadcast(*slots).shape, DERIVED)[..., tied]
+        derived = np.full((len(slots[1]), slots[0].shape[1], len(tied)), DERIVED)
         yield from self._rows(derived, derived, tied, (tied, tied), [])
         yield from self._rows(slots[0], slots[1], range(len(self.indicators)), self.pairs, tied)
 
@@ -252,23 +297,30 @@ class CovaryingScores(Scores):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.offset = -float(self.counts @ np.log(self.scale))
         self.rounding = np.zeros(len(self.indicators))
         self.added: Floats = np.zeros((1, 1, len(self.indicators)))  # see `settled`
         for d, grid in self.grids.items():
-            self.offset += grid.blurred(self.panel.values[..., self.indicators[d]])[1]
             self.rounding[d] = grid.rounding
+        z = self.numbers(self.panel.values).reshape(-1, len(self.indicators))
+        z = np.nan_to_num(z) / np.sqrt(np.sum(~np.isnan(z), axis=0))
+        self.covariance = z.T @ z  # the sample's, in standard units, with zeros for missing values
 
-    def settled(self, sharing: Sharing, posterior: Floats) -> Self:
+    @cached_property
+    def offset(self) -> float:
+        scores, weights = self.panel.values[..., self.indicators], self.panel.survey.weights
+        counts = self.panel.survey.weighted(~np.isnan(scores)).sum(axis=(0, 1))
+        logs = (grid.blurred(scores[..., d], weights)[1] for d, grid in self.grids.items())
+        return float(sum(logs) - counts @ np.log(self.scale))
+
+    def settled(self, sharing: Sharing, stages: Ints, posterior: Floats) -> Self:
         """Return a copy that knows the mean variance that blurring added to each spread."""
         family = copy(self)
         family.added = np.zeros((sharing.n_stages, sharing.n_spreads, len(self.indicators)))
         for d, grid in self.grids.items():
             scores = self.panel.values[..., self.indicators[d]]
-            sums = np.einsum(
-                "snt,ntk->stk", [grid.blurred(scores)[0], ~np.isnan(scores)], posterior
-            )
-            added, count = sums.reshape(2, -1, sharing.n_stages, sharing.n_classes).sum(axis=1)
+            added, count = sums = np.zeros((2, sharing.n_stages, sharing.n_classes))
+            for out, each in zip(sums, [grid.blurred(scores)[0], ~np.isnan(scores)], strict=True):
+                np.add.at(out, stages, self.panel.survey.weighted(each[..., None] * posterior))
             if sharing.n_spreads == 1:
                 added, count = added.sum(axis=1, keepdims=True), count.sum(axis=1, keepdims=True)
             family.added[..., d] = added / count.clip(1e-300)
@@ -283,21 +335,15 @@ class CovaryingScores(Scores):
     def n_features(self) -> int:
         return len(self.indicators) + len(self.pairs[0])
 
-    @cached_property
-    def covariance(self) -> Floats:
-        """The sample's, in standard units, with zeros for missing values."""
-        z = np.nan_to_num(self.standardised(self.panel.values)).reshape(-1, len(self.indicators))
-        return z.T @ z / np.sqrt(np.outer(self.counts, self.counts))
-
     def features(self, values: Floats) -> list[Any]:
-        z, (rows, columns) = np.nan_to_num(self.standardised(values)), self.pairs
+        z, (rows, columns) = np.nan_to_num(self.numbers(values)), self.pairs
         products, squares = z[..., rows] * z[..., columns], np.flatnonzero(rows == columns)
         for d, grid in self.grids.items():
             added = grid.blurred(values[..., self.indicators[d]])[0]
             products[..., squares[d]] += added / self.scale[d] ** 2
         return [z, products]
 
-    def kernel(self, sharing: Sharing, place: Place) -> Any:
+    def kernel(self, sharing: Sharing, place: Place, setting: Setting) -> Any:
         size, n_stages = len(self.indicators), sharing.n_stages
         no_pairs, no_slots = np.zeros((0, 2), np.int64), np.zeros((1, 1), np.int64)
         complete = np.ones((1, size), dtype=bool)
@@ -315,6 +361,10 @@ class CovaryingScores(Scores):
             residuals=np.zeros((n_stages, size)),
             information=np.zeros((size, size)),
         )
+
+    @property
+    def surplus(self) -> Any:
+        return self.added[..., self.pairs[0]]
 
     def latent(self, tables: list[Floats]) -> list[Floats]:
         return self._less(tables, self.added + self.rounding)

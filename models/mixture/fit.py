@@ -4,16 +4,17 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import xlogy
+from scipy.special import stdtr, stdtrit
 
 from ...cautions import Caution, warn
 from ...errors import LimitError, check_count
 from ...kernels.arrays import Bools, Floats, Ints
+from ...panels.sampling import left_out_cautions
 from ...panels.survey import Survey
 from ..display import notebook, rounded
 from ..indices import fit_indices
@@ -21,10 +22,11 @@ from ..options import MAX_CLASSES, Effort
 from ..sandwich import few_clusters
 from ..ties import describe_ties
 from ..wild import wild_cautions
-from .inference import VACANT, Inference, infer, intervals, persons_behind, tabulate
-from .likelihood import Casewise, Likelihood
+from .casewise import Casewise
+from .inference import VACANT, Inference, derivatives, infer, intervals, persons_behind, tabulate
+from .likelihood import Likelihood
 from .model import Mixture
-from .search import Starts, check_threads, search
+from .search import POLISH, Starts, allowed_error, check_threads, search
 from .soundness import copies
 
 Model = TypeVar("Model", bound=Mixture)
@@ -38,24 +40,6 @@ UNIDENTIFIED = Caution(
     "neighbouring waves.",
     serious=True,
 )
-
-
-def path_entropy(posterior: Floats, evidence: Floats, transitions: Floats) -> float:
-    """Return 1 - H / (n log K^T), where H sums the entropy of each person's whole path.
-
-    Given the data the path is still a Markov chain, with step probabilities proportional to
-    transition times evidence, so the chain rule gives H without listing the K^T paths.
-    """
-    n, n_waves, n_classes = posterior.shape
-    if n_classes == 1:
-        return float("nan")
-    total = -xlogy(posterior[:, 0], posterior[:, 0]).sum()
-    for wave, matrix in enumerate(transitions, 1):
-        ahead = evidence[:, wave]
-        mass = ahead @ matrix.T
-        logs = ahead @ xlogy(matrix, matrix).T + xlogy(ahead, ahead) @ matrix.T
-        total += np.sum(posterior[:, wave - 1] * (np.log(mass) - logs / mass))
-    return float(1 - total / (n * n_waves * np.log(n_classes)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,10 +56,17 @@ class MixtureFit(ABC, Generic[Model]):
         """Check the data and the options, and return their model with one class."""
 
     @classmethod
+    def prepare(cls, y: Any, classes: list[Any], options: dict[str, Any]) -> Model:
+        """Check the numbers of classes that will be fitted too, and `specify`."""
+        for count in classes:
+            check_count("n_classes", count, high=MAX_CLASSES)
+        return cls.specify(y, **options)
+
+    @classmethod
     def of(
         cls,
         y: Any,
-        n_classes: int,
+        n_classes: Any,
         options: dict[str, Any],
         starts: int,
         finals: int,
@@ -83,10 +74,9 @@ class MixtureFit(ABC, Generic[Model]):
         threads: int | None,
     ) -> Self:
         """Check a user's arguments, and fit."""
-        check_count("n_classes", n_classes, high=MAX_CLASSES)
         Effort(starts=starts, finals=finals)
         check_threads(threads)
-        model = cls.specify(y, **options).with_classes(int(n_classes))
+        model = cls.prepare(y, [n_classes], options).with_classes(np.asarray(n_classes).tolist())
         return cls.search(model, starts, finals, seed, threads)
 
     @classmethod
@@ -94,6 +84,10 @@ class MixtureFit(ABC, Generic[Model]):
         """Fit a model; the arguments are those of `search.search`."""
         theta, starts = search(model, *arguments)
         theta = model.ordered(theta)
+        if model.finer() is not None:
+            model = cast(
+                Model, Likelihood(model).accurate(theta, allowed_error(model, POLISH)).model
+            )
         settled = model.settled(lambda: Likelihood(model).casewise(theta).posterior)
         return cls(settled, theta, starts)
 
@@ -157,6 +151,8 @@ class MixtureFit(ABC, Generic[Model]):
                 f"With so few series, the indices count {self.sample_size:,} observations, and "
                 "there are no robust standard errors: intervals use the ordinary ones."
             )
+        if not self.survey.simple and self.survey.features != "clusters":
+            remarks.append(f"Standard errors and tests allow for the {self.survey.features}.")
         return [remark for remark in remarks if remark]
 
     @cached_property
@@ -166,12 +162,19 @@ class MixtureFit(ABC, Generic[Model]):
     @cached_property
     def entropy(self) -> float:
         """Relative entropy of whole paths, as Mplus reports it; NaN for one class."""
-        return path_entropy(*self.casewise, self.model.chain(self.theta)[1])
+        return self.casewise.entropy(self.model.prior.sizes, self.survey)
+
+    @cached_property
+    def class_shares(self) -> Floats:
+        """(wave, class): the mean posterior, with any weights."""
+        return self.survey.weighted(self.casewise.posterior).mean(axis=0)
 
     @property
     def smallest_class(self) -> float:
-        """The smallest class's expected share of persons, averaged over waves."""
-        return float(self.casewise.posterior.mean(axis=(0, 1)).min())
+        """The smallest class's expected share, averaged over waves that have the same classes."""
+        if (prior := self.model.prior).unequal:
+            return float(self.class_shares[np.arange(self.n_classes) < prior.sizes[:, None]].min())
+        return float(self.class_shares.mean(axis=0).min())
 
     @cached_property
     def inference(self) -> Inference:
@@ -197,6 +200,8 @@ class MixtureFit(ABC, Generic[Model]):
         """Each parameter with its ML and sandwich standard error; none if held on a boundary."""
         warn([] if self.inference.identified else [UNIDENTIFIED])
         table = tabulate(self.model, self.theta, self.inference)
+        if self.survey.weights is not None:  # A weighted likelihood's curvature is no precision.
+            table["se"] = table["se_robust"]
         # The sandwich takes its spread from the persons' scores, which for one person is zero.
         return table.assign(se_robust=np.nan) if self.few_series else table
 
@@ -205,9 +210,33 @@ class MixtureFit(ABC, Generic[Model]):
         robust = robust and not self.few_series
         return intervals(self.estimates, self.model.parameters["kind"], self._behind, level, robust)
 
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The sampling covariance of `estimates`, which `intervals` rest on."""
+        jacobian, inference = derivatives(self.model, self.theta, self.inference), self.inference
+        own = inference.covariance if self.few_series else inference.robust(self.survey)
+        names = self.model.parameters.index
+        return pd.DataFrame(jacobian @ own @ jacobian.T, names, names)
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """Each covariate's slope in logits, with its odds ratio, a 95% interval for that, and p."""
+        rows = self.model.parameters[self.model.parameters["kind"] == "slope"]
+        table = self.estimates.loc[rows.index]
+        slope, se = table["estimate"], table["se" if self.few_series else "se_robust"]
+        df = self.survey.degrees_of_freedom
+        with np.errstate(over="ignore"):
+            odds = np.exp(
+                slope.to_numpy() + np.outer([0, -1, 1], stdtrit(df, 0.975) * se.fillna(0))
+            )
+        odds[1:, se.isna()] = np.nan
+        columns = {"against": rows["reference"] + 1, "estimate": slope, "se": se}
+        columns |= dict(zip(["odds_ratio", "low", "high"], odds, strict=True))
+        return pd.DataFrame(columns | {"p": 2 * stdtr(df, -abs(slope / se))}, table.index)
+
     @cached_property
     def _behind(self) -> Floats:
-        return persons_behind(self.model, self.casewise.posterior)
+        return persons_behind(self.model, self.theta, self.casewise.posterior)
 
     @property
     def vacant(self) -> Bools:
@@ -232,12 +261,22 @@ class MixtureFit(ABC, Generic[Model]):
     def data_flags(self) -> list[Caution]:
         """The cautions that hold for any number of classes."""
         count = self.survey.n_clusters
-        return [*wild_cautions(self.model.panel, self.model.wild), *few_clusters(count)]
+        wild = wild_cautions(self.model.panel, self.model.wild)
+        return [*left_out_cautions(self.model.panel), *wild, *few_clusters(count)]
 
     @property
     def flags(self) -> list[Caution]:
         """Reasons for caution: sentences, each with a `code`."""
         flags = self.quick_flags + [UNIDENTIFIED] * (not self.identified)
+        if self.model.prior.n_slopes and self.identified:
+            for name in self.effects.index[
+                self.inference.adrift[self.model.parameters.loc[self.effects.index, "slot"]]
+            ][:1]:
+                text = (
+                    f"Some slopes, such as {name}, have no finite estimate: at some values of a "
+                    "covariate nobody makes that move. They have no standard errors."
+                )
+                flags.append(Caution("separation", text))
         units = max(self.casewise.posterior.shape[:2])  # persons, or the waves of one long series
         if self.n_classes > 1 and self.smallest_class < max(TINY_CLASS, 5 / units):
             text = f"The smallest class is tiny: {self.smallest_class:.1%} of persons."
@@ -279,7 +318,8 @@ class MixtureFit(ABC, Generic[Model]):
     def _labelled(self, values: Any, *dims: str, **labels: Any) -> xr.DataArray:
         """Label an array; a dimension without `labels` runs over persons, waves or classes."""
         panel, classes = self.model.panel, np.arange(1, self.n_classes + 1)
-        labels = {"person": panel.persons, "wave": panel.waves} | labels
+        labels = {"person": panel.persons[panel.distinct], "wave": panel.waves} | labels
+        values = values[panel.distinct] if dims[0] == "person" else values
         return xr.DataArray(values, {dim: labels.get(dim, classes) for dim in dims}, dims)
 
     def _head(self) -> list[str]:
@@ -303,6 +343,13 @@ class MixtureFit(ABC, Generic[Model]):
         for name, table in self._tables().items():
             series = table.to_series()
             frame = series.to_frame().T if table.ndim == 1 else series.unstack(sort=False)
+            frame = frame.dropna(how="all")
             digits = "{:.3f}" if 0.01 < float(abs(table).max()) < 1e7 else "{:.3g}"
             lines += ["", name, frame.to_string(float_format=digits.format, index=table.ndim > 1)]
+        if self.model.prior.n_slopes and self.n_classes > 1:
+            lines += [
+                "",
+                "Effects of covariates",
+                self.effects.to_string(float_format="{:.3f}".format),
+            ]
         return "\n".join(lines)

@@ -4,12 +4,12 @@ One evaluation gives the exact gradient and every person's log-likelihood, so ce
 of the two give the information and the scores, to about nine digits, whatever the model.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import qr
 from scipy.special import ndtri
 
 from ...errors import InputError, LimitError
@@ -17,8 +17,8 @@ from ...kernels.arrays import Bools, Floats, Ints
 from ...panels.survey import Survey
 from ..sandwich import estimates_table, inverse_information, sandwich
 from .likelihood import Likelihood
-from .model import Mixture, normalised
-from .parameters import PROBABILITIES, SHARED, VARIANCES
+from .model import Mixture
+from .parameters import DERIVED, POSITIVE, PROBABILITIES, SHARED
 from .tiles import distinct_rows
 
 STEP = 1e-6
@@ -33,12 +33,13 @@ MAX_TRIAL = 2_000_000  # person-waves of made-up data for the test of identifica
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """Derivatives by the free entries of `theta`; the others are held where they are."""
+    """Derivatives by the free entries of `theta`, with those tied to them; the others are held."""
 
     free: Ints
     scores: Floats  # (person, free)
     information: Floats  # (free, free)
     identifiable: bool  # whether any data with these missing values could identify the model
+    adrift: Bools  # over theta: the slopes that have no finite estimate
 
     @cached_property
     def covariance(self) -> Floats:
@@ -51,8 +52,10 @@ class Inference:
 
     def scaling(self, survey: Survey) -> float:
         """Return the MLR correction factor, which is near 1 if the model is right."""
-        robust = sandwich(self.covariance, self.scores, survey)
-        return float(np.sum(robust * self.information) / len(self.free))
+        return float(np.sum(self.robust(survey) * self.information) / len(self.free))
+
+    def robust(self, survey: Survey) -> Floats:
+        return sandwich(self.covariance, self.scores, survey)
 
 
 def infer(model: Mixture, theta: Floats, *, casewise: bool = True) -> Inference:
@@ -63,21 +66,32 @@ def infer(model: Mixture, theta: Floats, *, casewise: bool = True) -> Inference:
             f"Standard errors are limited to {MAX_PARAMETERS:,} parameters and {MAX_SCORES:,} "
             f"persons x parameters; this model has {model.size:,} and {n * model.size:,}."
         )
-    free, units = _movable(model, theta, NEGLIGIBLE / n), model.units(theta)
+    free, units = _movable(model, theta, NEGLIGIBLE / n), _units(model, theta)
     scores, information = _differences(model, theta, free, STEP * units, casewise)
+    scaled = information * np.outer(units[free], units[free])
     # The transitions out of a class that nobody is in do not affect the likelihood.
     keep = (free >= model.bounds[-1]) | ~(np.abs(np.diag(information)) < VACANT)
-    keep &= ~_on_plateau(model, free, information * np.outer(units[free], units[free]))
+    keep &= ~_on_plateau(model, free, scaled)
+    held, adrift = _separated(model, free[keep], scaled[np.ix_(keep, keep)])
+    keep &= ~held[free]
     information = information[np.ix_(keep, keep)]
-    return Inference(free[keep], scores[keep].T, information, _identifiable(model))
+    return Inference(free[keep], scores[keep].T, information, _identifiable(model), adrift)
+
+
+def _units(model: Mixture, theta: Floats) -> Floats:
+    """A root that covariates or a trait tilt can matter however small it is."""
+    units = model.units(theta)
+    if model.prior.n_slopes or len(model.trait.nodes) > 1:
+        units[: model.bounds[-1]] = abs(theta[: model.bounds[-1]]).clip(1e-4, 1)
+    return units
 
 
 def _movable(model: Mixture, theta: Floats, least: float) -> Ints:
-    movable = np.ones(model.size, dtype=bool)
-    for low, high in pairwise(model.bounds):
-        probabilities = normalised(theta[low:high])
-        movable[low:high] = probabilities > least
-        movable[low + probabilities.argmax()] = False  # The others determine it.
+    constraints, probabilities = model.constraints, model.probabilities(theta)
+    movable = constraints.movable & ~constraints.redundant
+    movable[: len(probabilities)] &= probabilities > least
+    for slots in constraints.dependent:  # The others determine the largest.
+        movable[constraints.leader[slots[probabilities[slots].argmax()]]] = False
     return np.flatnonzero(movable)
 
 
@@ -85,15 +99,34 @@ def _differences(
     model: Mixture, theta: Floats, free: Ints, steps: Floats, casewise: bool
 ) -> tuple[Floats, Floats]:
     """Return the (free, person) scores and the information."""
-    likelihood = Likelihood(model.per_person() if casewise else model)
+    likelihood, constraints = (
+        Likelihood(model.per_person() if casewise else model),
+        model.constraints,
+    )
     scores = np.empty((len(free), len(model.panel.values) if casewise else 0))
     information = np.empty((len(free), len(free)))
     for j, slot in enumerate(free):
-        step = np.where(np.arange(model.size) == slot, steps, 0)
+        step = constraints.directions(slot) * steps[slot]
         up, down = (likelihood.derivatives(theta + each, casewise) for each in (step, -step))
-        information[j] = (down[0] - up[0])[free] / (2 * steps[slot])
+        information[j] = constraints.pooled(down[0] - up[0])[free] / (2 * steps[slot])
         scores[j] = (up[1] - down[1]) / (2 * steps[slot])
     return scores, (information + information.T) / 2
+
+
+def _separated(model: Mixture, free: Ints, information: Floats) -> tuple[Bools, Bools]:
+    """Mark slopes that run off to infinity: enough of them to hold, and all that are affected."""
+    held, adrift = np.zeros((2, model.size), dtype=bool)
+    first = model.size - model.prior.n_slopes
+    slopes, roots = free >= first, free < model.prior.n_roots
+    if slopes.any() and np.isfinite(information).all():
+        across = information[np.ix_(roots, slopes)]
+        left = information[np.ix_(slopes, slopes)]
+        left = left - across.T @ np.linalg.lstsq(information[np.ix_(roots, roots)], across)[0]
+        values, vectors = np.linalg.eigh(left)
+        if (flat := vectors[:, abs(values) < FLAT]).size:
+            held[free[slopes][qr(flat.T, mode="r", pivoting=True)[1][: flat.shape[1]]]] = True
+            adrift[free[slopes]] = np.linalg.norm(flat, axis=1) > 0.1
+    return held, adrift[model.constraints.leader]
 
 
 def _on_plateau(model: Mixture, free: Ints, information: Floats) -> Bools:
@@ -121,17 +154,26 @@ def _identifiable(model: Mixture) -> bool:
     if model.n_classes == 1 or model.surely_identified:
         return True
     values, rng = model.panel.values, np.random.default_rng(0)
-    patterns = distinct_rows(np.isnan(values))[0]
+    key = np.c_[np.isnan(values).reshape(len(values), -1), model.prior.conditions.group]
+    patterns = distinct_rows(key)[0]
     n = max(500 + 5 * model.size, len(patterns))
     if n * values.shape[1] > MAX_TRIAL:
         return True
-    made_up = values[np.resize(patterns, n)]
+    rows = np.resize(patterns, n)
+    if model.prior.n_slopes:  # Their covariates must vary too, even rare ones.
+        terms = model.prior.conditions.key
+        extremes = np.r_[terms.argmin(axis=0), terms.argmax(axis=0)].repeat(20)
+        rows = np.r_[patterns, rng.integers(len(values), size=n), extremes]
+    panel = model.panel.take(rows)
+    made_up = panel.values
     for d in range(values.shape[2]):
         answers, seen = values[..., d][~np.isnan(values[..., d])], ~np.isnan(made_up[..., d])
         made_up[..., d][seen] = rng.choice(np.unique(answers), seen.sum())
-    trial = model.on(replace(model.panel, values=made_up))
+    trial = model.on(panel)
     for theta in trial.draw(rng, 3):  # One point with full rank is proof.
-        theta[: trial.chain_size] = rng.uniform(0.5, 1, trial.chain_size)
+        theta[: trial.prior.n_roots] = rng.uniform(0.5, 1, trial.prior.n_roots)
+        theta[trial.size - trial.prior.n_slopes :] = rng.uniform(-0.5, 0.5, trial.prior.n_slopes)
+        theta = trial.constraints.project(theta)
         free = _movable(trial, theta, 0.0)
         scores = _differences(trial, theta, free, 10 * STEP * trial.units(theta), True)[0]
         if np.isfinite(scores).all():
@@ -141,40 +183,59 @@ def _identifiable(model: Mixture) -> bool:
     return False
 
 
-def persons_behind(model: Mixture, posterior: Floats) -> Floats:
-    """Return, for each reported probability, the expected count that it is a share of."""
-    table, counts = model.parameters, posterior.sum(axis=0)
-    behind = np.where(table["kind"] == "initial", float(len(posterior)), np.nan)
-    for (kind, d), rows in table.groupby(["kind", "indicator"]).indices.items():
-        if kind == "transition":
-            own = counts[:-1]
-        elif kind == "response":
-            own = np.einsum("nt,ntk->tk", ~np.isnan(model.panel.values[..., d]), posterior)
-        else:
-            continue
+def persons_behind(model: Mixture, theta: Floats, posterior: Floats) -> Floats:
+    """Return, for each reported probability, the effective count that it is a share of."""
+    table, prior, survey = model.parameters, model.prior, model.panel.survey
+    counts, sizes = prior.counts(theta, survey.weighted(posterior)), prior.set_sizes
+    totals = np.add.reduceat(counts, np.cumsum([0, *sizes[:-1]])).repeat(sizes)
+    of_prior = (table["kind"].isin(PROBABILITIES) & (table["kind"] != "response")).to_numpy()
+    behind = np.full(len(table), np.nan)
+    behind[of_prior] = totals[table["slot"].to_numpy()[of_prior]]
+    responses = np.flatnonzero(table["kind"] == "response")
+    for (d, group), rows in table.iloc[responses].groupby(["indicator", "group"]).indices.items():
+        members = (prior.conditions.group == group) | (group == SHARED)
+        seen = survey.weighted(~np.isnan(model.panel.values[..., d]) * members[:, None])
+        own, rows = np.einsum("nt,ntk->tk", seen, posterior), responses[rows]
         wave, k = table["wave"].to_numpy()[rows], table["k"].to_numpy()[rows]
         behind[rows] = np.where(wave == SHARED, own.sum(axis=0)[k], own[wave, k])
-    return behind
+    return behind / survey.design_effect
 
 
-def tabulate(model: Mixture, theta: Floats, inference: Inference) -> pd.DataFrame:
-    rows, sizes = model.parameters, STEP * model.units(theta)[inference.free]
-    steps = np.eye(model.size)[inference.free] * sizes[:, None]
+def derivatives(model: Mixture, theta: Floats, inference: Inference) -> Floats:
+    """Return (reported, free): the Jacobian, with NaN for what has no standard error."""
+    rows, sizes = model.parameters, STEP * _units(model, theta)[inference.free]
+    steps = model.constraints.directions(inference.free) * sizes[:, None]
     jacobian = (model.reported(theta + steps) - model.reported(theta - steps)).T / (2 * sizes)
-    ml = inference.covariance
-    robust = sandwich(ml, inference.scores, model.panel.survey)
-    held = np.abs(jacobian).max(axis=1, initial=0) < VACANT / len(inference.scores)
-    held &= rows["kind"].isin(PROBABILITIES).to_numpy()
+    slots, kinds, n = rows["slot"].to_numpy(), rows["kind"], len(inference.scores)
+    held = np.abs(jacobian).max(axis=1, initial=0) < VACANT / n
+    held &= kinds.isin([*PROBABILITIES, "rate"]).to_numpy()
+    direct = (slots != DERIVED) & (kinds != "intercept").to_numpy()
+    held |= direct & ((model.constraints.factor == 0) | inference.adrift)[slots]
+    if (logits := (kinds == "intercept").to_numpy()).any():
+        zero = model.probabilities(theta) < NEGLIGIBLE / n
+        references = slots + (rows["reference"] - rows["target"]).to_numpy()
+        held[logits] |= zero[slots[logits]] | zero[references[logits]]
+        adrift = model.constraints.directions(np.flatnonzero(inference.adrift)).sum(axis=0)
+        moved = model.reported(theta + adrift * np.cos(np.arange(model.size))) - model.reported(
+            theta
+        )
+        held |= logits & (abs(moved) > 1e-9)
     # A latent mean means nothing where its variance is held, and the other way round.
-    latent = rows["kind"].str.startswith("latent").to_numpy()
-    for row in rows[latent & ~rows["slot"].isin(inference.free)].itertuples():
+    latent, leaders = kinds.str.startswith("latent").to_numpy(), model.constraints.leader[slots]
+    for row in rows[latent & ~held & ~np.isin(leaders, inference.free)].itertuples():
         same = latent & (rows["indicator"] == row.indicator).to_numpy()
-        for field, value in (("k", row.k), ("wave", row.wave)):
+        for field, value in (("k", row.k), ("wave", row.wave), ("group", row.group)):
             same &= (rows[field] == value).to_numpy() | (value == SHARED)
         held |= same
     jacobian[held] = np.nan
-    table = estimates_table(list(rows.index), model.reported(theta), ml, robust, jacobian)
-    return table.assign(boundary=held)
+    return jacobian
+
+
+def tabulate(model: Mixture, theta: Floats, inference: Inference) -> pd.DataFrame:
+    jacobian, names = derivatives(model, theta, inference), list(model.parameters.index)
+    ml, robust = inference.covariance, inference.robust(model.panel.survey)
+    table = estimates_table(names, model.reported(theta), ml, robust, jacobian)
+    return table.assign(boundary=np.isnan(jacobian).any(axis=1))
 
 
 def intervals(
@@ -188,7 +249,7 @@ def intervals(
     z = ndtri((1 + level) / 2) * np.array([-1, 1])
     ends = value + z * se
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        rows = kinds.isin(VARIANCES).to_numpy()
+        rows = kinds.isin(POSITIVE).to_numpy()
         ends[rows] = value[rows] * np.exp(z * se[rows] / value[rows])
         rows = kinds.isin(PROBABILITIES).to_numpy()
         ends[rows] = _score_interval(value[rows], se[rows] ** 2, behind[rows, None], z)

@@ -1,18 +1,24 @@
 """The working memory in which the kernels evaluate and climb a mixture's likelihood."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...errors import LimitError
 from ...kernels.arrays import Floats, Ints
 from ...kernels.mixture import climb
-from ...kernels.mixture.chain import LN2, Chain, Scratch, Tiles, sweep
+from ...kernels.mixture.chain import LN2, Emission, Scratch, Tiles, sweep
 from ...kernels.mixture.climb import Schedule
+from ...kernels.mixture.lattice import ROWS
+from ...kernels.mixture.space import Dense
 from ...kernels.simd.blocks import SIDE
 from ...kernels.simd.lanes import FOLDED, LANES, aligned_zeros
 from ...kernels.simd.rows import padded
+from .casewise import Casewise, DenseCasewise, LatticeCasewise
 from .model import Mixture
+from .states import spaces
 from .tiles import MAX_FEATURES
 
 EVALUATE = Schedule(em_passes=1, max_passes=1, tolerance=0.0, exact=True)
@@ -27,22 +33,13 @@ class Climbed(NamedTuple):
     widths: Ints
 
 
-class Casewise(NamedTuple):
-    """Both are (person, wave, class), and sum to 1 over classes."""
-
-    posterior: Floats
-    evidence: Floats  # in proportion to p(this and later waves | class)
-
-
 class Likelihood:
     """One thread's means of evaluating and climbing a model's log-likelihood."""
 
     def __init__(self, model: Mixture) -> None:
         self.model, self.measure = model, model.measure()
-        k, n_features = (
-            model.n_classes,
-            model.packed.exact.features.shape[2] + model.packed.n_levels,
-        )
+        k = model.n_classes * len(model.trait.nodes)
+        n_features = model.packed.exact.features.shape[2] + model.packed.n_levels
         if (cells := model.packed.n_groups * k * n_features) > MAX_FEATURES:
             raise LimitError(
                 f"The data have too many patterns of missing values: patterns x classes x "
@@ -59,38 +56,29 @@ class Likelihood:
             values=np.zeros(model.size),
             scales=np.zeros(len(model.bounds) - 1),
             bounds=model.bounds,
+            pinned=model.constraints.pinned,
+            measured=(model.prior.n_roots, model.size - model.prior.n_slopes),
         )
-        self.chain = Chain(
-            coef=padded(model.packed.n_groups, k, n_features),
-            prob=self.trail.values[: model.chain_size].reshape(-1, k),
-            stats=padded(model.packed.n_groups, k, n_features),
-            slope=self.trail.trial[climb.GRADIENT, : model.chain_size].reshape(-1, k),
-        )
+        self.emission = Emission(*(padded(model.packed.n_groups, k, n_features) for _ in range(2)))
         rough, exact = model.packed.rough, model.packed.exact
-        self.data = climb.Data(rough, self._scratch(rough), exact, self._scratch(exact))
+        single, double = map(self._scratch, (rough, exact), spaces(model, self.trail))
+        self.data = climb.Data(rough, single, exact, double)
 
-    def _scratch(self, tiles: Tiles) -> Scratch:
+    def _scratch(self, tiles: Tiles, space: Any) -> Scratch:
         (n_tiles, n_waves, n_features, _), dtype = tiles.features.shape, tiles.features.dtype
-        coef, prob = (len(tiles.groups), self.model.n_classes, n_features), self.chain.prob.shape
-        sums, lanes = ((*coef, FOLDED), (*prob, FOLDED)), (n_waves, prob[1], LANES)
-        shapes = coef, prob, *sums, lanes, lanes, (n_tiles if dtype == np.float64 else 0, LANES)
-        levels = len(tiles.groups), -(-prob[1] // SIDE), (1 + self.model.packed.n_levels) * SIDE
+        k = self.emission.coef.shape[1]
+        coef, lanes = (len(tiles.groups), k, n_features), (n_waves, k, LANES)
+        shapes = coef, (*coef, FOLDED), lanes, lanes, (n_tiles if dtype == np.float64 else 0, LANES)
+        levels = len(tiles.groups), -(-k // SIDE), (1 + self.model.packed.n_levels) * SIDE
         reference = np.zeros_like(tiles.groups), padded(len(tiles.groups), n_features)
-        return Scratch._make(
-            [
-                *(
-                    aligned_zeros(shape, dtype)
-                    for shape in (*shapes, levels, levels, (SIDE, LANES))
-                ),
-                *reference,
-            ]
-        )
+        arrays = (aligned_zeros(each, dtype) for each in (*shapes, levels, levels, (SIDE, LANES)))
+        return Scratch._make([*arrays, *reference, space])
 
     def climb(self, thetas: Floats, schedule: Schedule) -> Climbed:
         """Move each row of `thetas` uphill."""
         logliks, outcomes = np.empty(len(thetas)), np.empty((len(thetas), 3), np.int64)
         climb.climb(
-            self.measure, self.data, self.chain, self.trail, schedule, thetas, logliks, outcomes
+            self.measure, self.data, self.emission, self.trail, schedule, thetas, logliks, outcomes
         )
         return Climbed(logliks + self.model.offset, *outcomes.T)
 
@@ -105,18 +93,69 @@ class Likelihood:
         own = self.data.exact_scratch.loglik.ravel()[positions] * (LN2 * factor)
         return self.trail.here[climb.GRADIENT, : len(theta)] * factor, own
 
+    @cached_property
+    def finer(self) -> "Likelihood | None":
+        model = self.model.finer()
+        return None if model is None else Likelihood(model)
+
+    def accurate(self, theta: Floats, tolerance: float) -> "Likelihood":
+        """Return the first likelihood, from this one on, whose integral a finer one confirms."""
+        here, coarse = self, None
+        while (finer := here.finer) is not None:
+            coarse = here.derivatives(theta, True)[1] if coarse is None else coarse
+            fine = finer.derivatives(theta, True)[1]
+            gaps = self.model.panel.survey.weighted(fine - coarse)
+            # The persons' errors have either sign, and could cancel by chance.
+            if not abs(gaps.sum()) + np.linalg.norm(gaps) > tolerance:
+                break
+            here, coarse = finer, fine
+        return here
+
     def casewise(self, theta: Floats) -> Casewise:
         self.at(theta)
+        model, scratch = self.model, self.data.exact_scratch
+        if isinstance(scratch.space, Dense):
+            posterior, evidence = self._by_person(lambda: (scratch.posterior, scratch.evidence))
+            evidence[:, 0] = posterior[:, 0] / scratch.space.values[0]
+            return DenseCasewise(_unit(posterior), _unit(evidence), model.chain(theta)[1])
+        (nodes, weights), k, steps = model.trait, model.n_classes, scratch.space.steps
+
+        def summarise() -> Iterator[Floats]:
+            """Sum over the nodes tile by tile, which keeps them out of memory."""
+            posterior, evidence = (
+                each.reshape(len(each), len(nodes), k, LANES)
+                for each in (scratch.posterior, scratch.evidence)
+            )
+            yield posterior.sum(axis=1)
+            yield np.einsum("tqkl,q->tkl", evidence, weights)
+            cells = scratch.space.chance[2:].reshape(len(steps) - 2, len(used.T), k, k, LANES)
+            yield np.einsum("tr,trjkl->tjkl", used, cells)
+            yield scratch.space.chance[1, : model.prior.n_chains * k].reshape(-1, k, LANES).sum(1)
+            yield nodes @ posterior[0].sum(axis=1)
+
+        used = 1.0 * (np.arange(scratch.space.states_per_class) * k < steps[2:, ROWS, None])
+        posterior, emission, pairs, chains, trait = self._by_person(summarise)
+        weight = posterior[:, 0].sum(axis=1)
+        pairs /= weight[:, None, None, None]
+        return LatticeCasewise(
+            _unit(posterior), _unit(emission), pairs, _unit(chains), trait / weight
+        )
+
+    def _by_person(self, read: Callable[[], Iterable[Floats]]) -> list[Floats]:
+        """Sweep each tile alone, and `read` (..., lane) arrays; return them as (person, ...)."""
         tiles, scratch = self.data.exact, self.data.exact_scratch
-        n_tiles, n_waves = tiles.slot.shape
-        out = np.empty((2, n_tiles, LANES, n_waves, self.model.n_classes))
-        chain = self.chain._replace(stats=np.zeros_like(self.chain.stats))
-        for tile in range(n_tiles):
-            sweep(tiles, chain, scratch, tile, tile + 1, False)
-            out[0, tile] = scratch.posterior.transpose(2, 0, 1)
-            out[1, tile] = scratch.evidence.transpose(2, 0, 1)
-        scratch.stats[:] = scratch.slope[:] = scratch.level_stats[:] = 0
-        out = out.reshape(2, -1, *out.shape[3:])[:, self.model.packed.position]
-        out[1, :, 0] = out[0, :, 0] / self.chain.prob[0]
-        out /= out.sum(axis=-1, keepdims=True)
-        return Casewise(*out)
+        emission = self.emission._replace(stats=np.zeros_like(self.emission.stats))
+        results: list[Floats] = []
+        for tile in range(len(tiles.weight)):
+            sweep(tiles, emission, scratch, tile, tile + 1, False)
+            for i, part in enumerate(read()):
+                if tile == 0:
+                    results.append(np.empty((len(tiles.weight), *part.shape)))
+                results[i][tile] = part
+        scratch.stats[:] = scratch.space.sums[:] = scratch.level_stats[:] = 0
+        tile_of, lane = np.divmod(self.model.packed.position, LANES)
+        return [np.moveaxis(each, -1, 1)[tile_of, lane] for each in results]
+
+
+def _unit(values: Floats) -> Floats:
+    return values / values.sum(axis=-1, keepdims=True)

@@ -13,10 +13,13 @@ from ...errors import FitError
 from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.mixture import simplex
 from ...panels.panel import Panel
-from ..options import Options
+from ..options import ChainOptions, Options
 from ..ties import Grid
 from ..wild import wild_cautions
+from .conditions import Conditions
+from .constraints import Constraints
 from .parameters import Parameter, parameter_table
+from .prior import Prior
 from .tiles import Packed
 
 
@@ -29,6 +32,25 @@ class Normals(NamedTuple):
     bounded: Bools  # (score,): true where every score is a level, so that no class can collapse
 
 
+class Trait(NamedTuple):
+    """The nodes over which a standard normal random intercept is summed."""
+
+    nodes: Floats
+    weights: Floats
+
+    @classmethod
+    def grid(cls, fineness: int) -> "Trait":
+        """Return evenly spaced nodes: 13 at a fineness of 0, and over a third more at each next.
+
+        On a smooth integrand their error falls faster than any power of the spacing, and unlike
+        Gauss's they waste none far out in the tails.
+        """
+        spacing = 0.75 / 1.35**fineness
+        reach = round(min(4.5 + 0.4 * fineness, 8) / spacing)
+        nodes: Any = spacing * np.arange(-reach, reach + 1)
+        return cls(nodes, np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum())
+
+
 class Mixture(ABC):
     """What the search, the standard errors and the tests need to know about a model.
 
@@ -39,10 +61,25 @@ class Mixture(ABC):
     options: Options
     n_classes: int
     n_matrices: int  # of transitions
-    n_sets: int = 1  # the waves that have class means of their own, or 1
-    n_stages: int = 1  # the waves that have measurement parameters of their own, or 1
+    n_sets: int = 1  # of class means: more if they vary over waves or groups
+    n_stages: int = 1  # of measurement parameters, likewise
+    trait = Trait(np.zeros(1), np.ones(1))
+    keeps_order = False  # whether constraints name the classes as `relaxed` numbers them
     size: int  # of theta, which holds every probability of a set, not all but one
     bounds: Ints  # of the sets of probabilities in theta
+
+    @cached_property
+    def prior(self) -> Prior:
+        return Prior(self.n_classes, Conditions(self.panel, 1), ChainOptions())
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        return Constraints.none(self.bounds, self.size)
+
+    @property
+    def stages(self) -> Ints:
+        """(person, wave): the stage of each observation; it may need broadcasting."""
+        return np.zeros((1, 1), np.int64)
 
     @property
     @abstractmethod
@@ -89,7 +126,7 @@ class Mixture(ABC):
     def adopt(self, source: Self, theta: Floats, classes: Ints) -> Floats:
         """Return parameters whose classes copy these classes of a nested model on the same data.
 
-        `classes` is (wave, class). A class that is copied twice is split into equal halves.
+        `classes` is ([group,] wave, class). A class that is copied twice is split in halves.
         """
 
     @abstractmethod
@@ -116,7 +153,7 @@ class Mixture(ABC):
         """Return the (person, wave, score) values that `normals` describes; NaN if missing."""
 
     def responses(self, theta: Floats) -> list[Floats]:
-        """Return each categorical indicator's probabilities, (wave or 1, class, category)."""
+        """Return each discrete indicator's probabilities, (set, class, category)."""
         return []
 
     @abstractmethod
@@ -125,7 +162,7 @@ class Mixture(ABC):
 
     @abstractmethod
     def on(self, panel: Panel) -> Self:
-        """Return the same model on other data."""
+        """Return the same model on other data. Its parameters keep their meaning."""
 
     @abstractmethod
     def with_classes(self, n_classes: int) -> Self:
@@ -134,6 +171,22 @@ class Mixture(ABC):
     @abstractmethod
     def simpler(self) -> Self | None:
         """Return the special case whose classes share their spreads, unless these already do."""
+
+    def relaxed(self) -> Self | None:
+        """Return the model without its constraints, if any of them names a class."""
+        return None
+
+    def finer(self) -> Self | None:
+        """Return the model with more nodes for its random intercept, if it can have more."""
+        return None
+
+    def probabilities(self, theta: Floats) -> Floats:
+        """Return each root's probability: its mean over persons, where they differ in it."""
+        squares = theta[: self.bounds[-1]] ** 2 + simplex.TINY
+        result = squares / np.add.reduceat(squares, self.bounds[:-1]).repeat(np.diff(self.bounds))
+        if self.prior.n_slopes:
+            result[: self.prior.n_roots] = self.prior.probabilities(theta)
+        return result
 
     def no_fit(self, cause: str) -> FitError:
         """Return the error for a search that found nothing, with what is to blame and may help."""
@@ -159,50 +212,22 @@ class Mixture(ABC):
         """Return the form of the model in which each person's log-likelihood is right."""
         return self
 
-    def simulate(self, theta: Floats, rng: np.random.Generator) -> Panel:
-        """Draw a data set with the same persons and the same missing values."""
-        initial, transitions = self.chain(theta)
-        classes = [draw_categories(np.tile(initial, (len(self.panel.values), 1)), rng)]
-        for matrix in transitions:
-            classes.append(draw_categories(matrix[classes[-1]], rng))
-        values = self.emit(theta, np.column_stack(classes), rng)
-        return replace(self.panel, values=np.where(np.isnan(self.panel.values), np.nan, values))
+    def generate(self, theta: Floats, rng: np.random.Generator) -> tuple[Panel, Ints]:
+        """Draw data with the same persons and missing values, and their (person, wave) classes."""
+        classes = self.prior.simulate(theta, rng).classes
+        values = np.where(np.isnan(self.panel.values), np.nan, self.emit(theta, classes, rng))
+        return replace(self.panel, values=values), classes
 
-    def adopt_chain(self, source: Self, theta: Floats, classes: Ints) -> Floats:
-        """Return the chain's part of `adopt`."""
-        initial, transitions = source.chain(theta)
-        copies = np.array([np.bincount(each)[each] for each in classes])
-        rows = [initial[classes[:1]] / copies[0]]
-        for m in range(self.n_matrices):
-            rows.append(transitions[m][np.ix_(classes[m], classes[m + 1])] / copies[m + 1])
-        return np.sqrt(np.concatenate(rows).ravel())
+    def simulate(self, theta: Floats, rng: np.random.Generator) -> Panel:
+        return self.generate(theta, rng)[0]
 
     @property
     def n_parameters(self) -> int:
-        return self.size - (len(self.bounds) - 1)
-
-    @property
-    def chain_size(self) -> int:
-        return (1 + self.n_matrices * self.n_classes) * self.n_classes
+        return self.constraints.n_parameters
 
     def chain(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Return the initial probabilities, and a transition matrix for each pair of waves."""
-        rows = normalised(theta[: self.chain_size].reshape(-1, self.n_classes))
-        matrices = rows[1:].reshape(-1, self.n_classes, self.n_classes)
-        n_steps = self.packed.exact.features.shape[1] - 1
-        return rows[0], matrices[np.minimum(np.arange(n_steps), self.n_matrices - 1)]
-
-
-def normalised(roots: Floats) -> Floats:
-    """Return the probabilities whose roots lie along the last axis."""
-    squares = roots**2 + simplex.TINY
-    return squares / squares.sum(axis=-1, keepdims=True)
-
-
-def draw_categories(probabilities: Floats, rng: np.random.Generator) -> Ints:
-    """Draw one category for each set of probabilities along the last axis."""
-    chance = rng.random((*probabilities.shape[:-1], 1))
-    return np.sum(chance > probabilities.cumsum(axis=-1)[..., :-1], axis=-1)
+        """Return everyone's initial probabilities, and the transitions into each later wave."""
+        return self.prior.marginal(theta, pooled=True)
 
 
 def start_shrinkage(rng: np.random.Generator, shape: tuple[int, ...], dimensions: int) -> Floats:

@@ -9,18 +9,20 @@ from ...kernels.arrays import Floats
 
 
 def bivariate_residuals(
-    values: Floats, names: Any, posterior: Floats, implied: Floats
+    values: Floats, names: Any, posterior: Floats, implied: Floats, stages: Any = 0
 ) -> pd.DataFrame:
     """Tabulate each pair of (person, wave, variable) values, the largest residual first.
 
-    `implied` (stage, class, variable, variable) holds the model's covariances within classes.
+    `implied` (stage, class, variable, variable) holds the model's covariances within classes,
+    and `stages` each observation's. `posterior` has any weights in it.
     The statistic is the pairs of values times the squared correlation.
     """
     size = values.shape[2]
     products, excess, count = np.zeros((3, size, size))
     for stage, k in np.ndindex(implied.shape[:2]):
-        own = values[:, stage :: len(implied)].reshape(-1, size)
-        seen, weight = ~np.isnan(own), posterior[:, stage :: len(implied), k].reshape(-1, 1)
+        here = np.broadcast_to(stages == stage, values.shape[:2])
+        own, weight = values[here], posterior[here, k, None]
+        seen = ~np.isnan(own)
         own = np.where(seen, own, 0)
         own = seen * (own - np.sum(weight * own, 0) / np.sum(weight * seen, 0).clip(1e-300))
         scatter, pairs = (weight * own).T @ own, (weight * seen).T @ seen

@@ -1,6 +1,9 @@
 """The two-stage search from random starts that every mixture model uses."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -23,6 +26,7 @@ PLATEAU = 0.1
 ROUGHNESS = 2e-9  # the error of a single-precision log-likelihood, for each value in the data
 MAX_START_VALUES = 100_000_000  # starts x parameters
 PART = 10**9  # multiplications in one compiled call: some tenths of a second, deaf to Ctrl-C
+ASSIGNMENTS = 720  # of numbers to classes; with more than six, a random sample of them
 FINAL_PASSES = 300  # about what a slow final takes
 
 
@@ -75,30 +79,35 @@ def search(
     if (simpler := model.simpler()) is None:
         return theta, record
     nested, floor = _search(simpler, starts, finals, seed, threads, None)
-    same = np.tile(np.arange(model.n_classes), (len(model.panel.waves), 1))
+    same = np.arange(model.n_classes)[None]
     more = [model.adopt(simpler, nested, same), *([] if extra is None else extra)]
-    theta, record = _search(model, starts, finals, seed, threads, np.array(more))
-    if record.loglik[0] < floor.loglik[0] - SAME_OPTIMUM or copies(model, theta):
-        raise model.no_fit(
-            f"Every {model.n_classes}-class solution either collapses a class onto a few values, "
-            "copies one, or fits worse than classes that share their variances."
-        )
-    return theta, record
+    with suppress(FitError):
+        theta, record = _search(model, starts, finals, seed, threads, np.array(more))
+        if record.loglik[0] >= floor.loglik[0] - SAME_OPTIMUM and not copies(model, theta):
+            return theta, record
+    raise model.no_fit(
+        f"Every {model.n_classes}-class solution either collapses a class onto a few values, "
+        "copies one, or fits worse than classes that share their variances."
+    )
 
 
 def _search(
     model: Mixture, starts: int, finals: int, seed: Any, threads: int | None, extra: Floats | None
 ) -> tuple[Floats, Starts]:
-    if model.n_classes == 1:  # There is one optimum.
-        starts = 1
+    if model.n_classes == 1:  # There is one optimum, unless a trait can stand for several things.
+        starts = 1 if model.finer() is None else min(starts, 8)
     check_count("starts, for a model this large,", starts, high=MAX_START_VALUES // model.size)
     asked, climbers = finals, Climbers(model, threads)
-    thetas = model.draw(np.random.default_rng(seed), starts)
+    thetas = _starting_values(model, starts, finals, np.random.default_rng(seed), threads)
+    starts = len(thetas)
     logliks, outcomes, passes, _ = climbers.climb(thetas, SCREEN)
     n_passes, n_discarded = passes.sum(), np.sum(outcomes == DEGENERATE)
     thetas = thetas[np.argsort(-logliks, kind="stable")[: starts - n_discarded]]
     if extra is not None:
-        thetas, finals = np.concatenate([extra, thetas]), finals + len(extra)
+        thetas, finals = (
+            np.concatenate([model.constraints.project(extra), thetas]),
+            finals + len(extra),
+        )
 
     logliks, outcomes = np.full(len(thetas), -np.inf), np.full(len(thetas), DEGENERATE)
     used = 0
@@ -136,6 +145,40 @@ def _search(
     )
 
 
+def _starting_values(
+    model: Mixture, starts: int, finals: int, rng: np.random.Generator, threads: int | None
+) -> Floats:
+    """Draw them. If constraints name classes, add each numbering of the unconstrained solution."""
+    thetas, relaxed, k = model.draw(rng, starts), model.relaxed(), model.n_classes
+    if relaxed is None:
+        return thetas
+    try:
+        theta = relaxed.ordered(_search(relaxed, starts, finals, rng, threads, None)[0])
+    except FitError:
+        if model.keeps_order:
+            raise
+        return thetas
+    orders: Any = [range(k)]
+    if not model.keeps_order:
+        few = math.factorial(k) <= ASSIGNMENTS
+        orders = (
+            permutations(range(k)) if few else [*orders, *rng.random((ASSIGNMENTS, k)).argsort()]
+        )
+    assigned = np.array([model.adopt(relaxed, theta, np.array([order])) for order in orders])
+    if model.keeps_order:
+        pull = np.linspace(0, 0.2, min(starts, finals))[:, None]
+        assigned, thetas = assigned + pull * (thetas[: len(pull)] - assigned), thetas[:0]
+    assigned[:, : model.bounds[-1]] += (
+        0.03  # EM cannot leave a zero, which the constraints may need.
+    )
+    return np.concatenate([model.constraints.project(assigned), thetas])
+
+
+def allowed_error(model: Mixture, schedule: Schedule) -> float:
+    """Return how inexact the integral over a random intercept may be."""
+    return (1e-4 if schedule.exact else 0.03) * max(1.0, len(model.panel.values) / 10_000)
+
+
 class Climbers:
     """Working memory for each thread. Starts are independent, so threads change no result."""
 
@@ -147,11 +190,14 @@ class Climbers:
         """Climb from each row in place, as `Likelihood.climb` does."""
         # Parts shrink, so that the threads end together, and none takes long.
         tiles, k = self.model.packed.exact, self.model.n_classes
+        copies = len(self.model.trait.nodes) * self.model.prior.n_chains
         observations, n_features = (
             tiles.weight.size * tiles.slot.shape[1],
             tiles.features.shape[2] + 4 * tiles.codes.shape[2] // LANES,
         )
-        one_pass = k * (observations * (n_features + k + 10) + 10 * tiles.loose_features.size)
+        one_pass = (
+            copies * k * (observations * (n_features + k + 10) + 10 * tiles.loose_features.size)
+        )
         most = max(1, PART // (one_pass * min(schedule.max_passes, FINAL_PASSES)))
         parts = []
         while len(thetas):
@@ -166,10 +212,29 @@ class Climbers:
             likelihood = self.idle.pop()
         except IndexError:
             likelihood = Likelihood(self.model)
-        result = likelihood.climb(thetas, schedule)
+        if schedule is SCREEN or likelihood.finer is None:
+            result = likelihood.climb(thetas, schedule)
+        else:
+            each = (_climb_accurately(likelihood, theta[None], schedule) for theta in thetas)
+            result = Climbed(*map(np.concatenate, zip(*each, strict=True)))
         if schedule is not SCREEN:
             for row in np.flatnonzero((result.widths == NARROW) & (result.outcomes != DEGENERATE)):
                 if collapsed(likelihood, thetas[row]):
                     result.logliks[row], result.outcomes[row] = -np.inf, DEGENERATE
         self.idle.append(likelihood)
         return result
+
+
+def _climb_accurately(likelihood: Likelihood, thetas: Floats, schedule: Schedule) -> Climbed:
+    """Climb from one start on as few nodes as will do, and go on if the optimum needs more."""
+    error, passes = allowed_error(likelihood.model, schedule), 0
+    needed = likelihood.accurate(thetas[0], error if schedule.exact else 10 * error)
+    while True:
+        likelihood, result = needed, needed.climb(thetas, schedule)
+        passes += result.passes[0]
+        if result.outcomes[0] == DEGENERATE:
+            break
+        if (needed := likelihood.accurate(thetas[0], error)) is likelihood:
+            result.logliks[0] = (likelihood.finer or likelihood).at(thetas[0])
+            break
+    return result._replace(passes=np.array([passes]))

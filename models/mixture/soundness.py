@@ -25,11 +25,10 @@ def collapsed(likelihood: Likelihood, theta: Floats) -> bool:
     scores, free = model.standardised()[..., ~bounded], np.ix_(~bounded, ~bounded)
     total = total[free] + 1e-12 * np.eye(len(scores.T))
     classes = likelihood.casewise(theta).posterior.argmax(axis=2)
-    stages = np.arange(classes.shape[1]) % len(covariances)
     for stage, k in np.ndindex(covariances.shape[:2]):
         own = np.array([each[free] for each in covariances[stage]])
         sharing = np.flatnonzero((own == own[k]).all(axis=(1, 2)))
-        members = scores[np.isin(classes, sharing) & (stages == stage)]
+        members = scores[np.isin(classes, sharing) & (model.stages == stage)]
         shares, directions = eigh(own[k], total)
         for direction in directions.T[shares < NARROWNESS]:
             used = abs(direction) > 0.01 * abs(direction).max()

@@ -44,18 +44,23 @@ def pack(
     levels: Ints | None = None,
     n_levels: int = 0,
     weights: Floats | None = None,
+    apart: Ints | None = None,
 ) -> Packed:
     """Tile `features` (row, wave, feature), whose observations belong to `group` (row, wave).
 
     Each row is a person, unless `row_of` (person,) gives the row of each: then persons who
     answered alike are computed once. `levels` (row, wave, indicator) number from 0, with -1 for
-    none. They need every observation at a wave to be in one group. `weights` go by person.
+    none. They need every observation at a wave to be in one group. `weights` go by person. Rows
+    that differ in `apart` (row,) share no tile.
     """
     n, n_waves, n_features = features.shape
     row_of = np.arange(n) if row_of is None else row_of
-    n_tiles = -(-n // LANES)
+    apart = np.zeros(n, np.int64) if apart is None else apart
+    padding = -np.bincount(apart) % LANES
+    n_tiles = (n + padding.sum()) // LANES
     place = np.empty(n, np.int64)
-    place[np.lexsort(group.T[::-1])] = np.arange(n)
+    place[np.lexsort([*group.T[::-1], apart])] = np.arange(n)
+    place += (padding.cumsum() - padding)[apart]
     tile, lane = np.divmod(place, LANES)
 
     groups = np.full((n_tiles, n_waves, LANES), NO_GROUP)

@@ -6,13 +6,14 @@ A class's docstring is the help of all three. Nothing heavy is imported, so `--h
 from .base import Options, Sampling, described, takes
 from .effort import MAX_CLASSES, MAX_DRAWS, MAX_STARTS, Effort
 from .growth import GmmOptions, GrowthOptions
-from .lta import LtaOptions
+from .lta import ChainOptions, LtaOptions
 from .trees import TreeOptions
 
 __all__ = [
     "MAX_CLASSES",
     "MAX_DRAWS",
     "MAX_STARTS",
+    "ChainOptions",
     "Effort",
     "GmmOptions",
     "GrowthOptions",

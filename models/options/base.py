@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from numbers import Number
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from ...errors import check_choice
@@ -27,6 +28,16 @@ class Options:
                 check_choice(field.name, getattr(self, field.name), get_args(field.type))
             elif field.type is bool:
                 check_choice(field.name, getattr(self, field.name), (False, True))
+
+    def given(self) -> set[str]:
+        """Return the names of the options that are not at their defaults."""
+
+        def usual(value: Any, default: Any) -> bool:
+            if isinstance(value, list | tuple | dict):
+                return not value and not default
+            return isinstance(value, str | Number | None) and value == default
+
+        return {f.name for f in fields(self) if not usual(vars(self)[f.name], f.default)}
 
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> dict[str, Any]:

@@ -38,11 +38,10 @@ class Classifier:
 
     def beliefs(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the posterior, and the likelihood of each wave's own values."""
+        casewise = self.likelihood.casewise(theta)
         posterior, own = (
-            np.ascontiguousarray(a.transpose(1, 2, 0)) for a in self.likelihood.casewise(theta)
+            np.ascontiguousarray(a.transpose(1, 2, 0)) for a in (casewise.posterior, casewise.own)
         )
-        own[:-1] /= self.fit.model.chain(theta)[1] @ own[1:]
-        own /= own.sum(axis=1, keepdims=True)
         return posterior, own
 
     def carry(self, steps: Sequence[tuple["Assignment", Equations]]) -> Iterator[Floats]:

@@ -76,9 +76,9 @@ def analyse(data, population, analysis, rng):
     else:
         fit = lc.fit_lta(y, 4, cluster=school, seed=rng, **SEARCH)
     # Match by shared members. By distance between means, a sliver can take a large class's name.
-    shared = np.einsum("ntj,ntk->jk", np.eye(fit.n_classes)[classes], fit.casewise[0])
+    shared = np.einsum("ntj,ntk->jk", np.eye(fit.n_classes)[classes], fit.casewise.posterior)
     first, second, third = (linear_sum_assignment(shared, maximize=True)[1][:3] + 1).tolist()
-    modal, treated = fit.casewise[0].argmax(axis=2) + 1, table["treated"].to_numpy()
+    modal, treated = fit.casewise.posterior.argmax(axis=2) + 1, table["treated"].to_numpy()
 
     result = lc.fit_predictors(fit, table["treated"], reference=first)
     rows = {"class": result.odds.loc[(second, "treated")]}

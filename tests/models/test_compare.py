@@ -64,8 +64,8 @@ def test_more_starts_run_until_the_best_recurs_and_never_lose_it(y, seed):
 def test_a_larger_model_that_fits_worse_is_searched_again(y, monkeypatch):
     search = LtaFit.search
 
-    def unlucky(model, starts, finals, seed, threads, extra, cluster):
-        fit = search(model, starts, finals, seed, threads, extra, cluster=cluster)
+    def unlucky(model, starts, finals, seed, threads, extra):
+        fit = search(model, starts, finals, seed, threads, extra)
         failed = model.n_classes == 3 and extra is None
         return replace(fit, starts=replace(fit.starts, loglik=np.full(5, -1e4))) if failed else fit
 

@@ -90,7 +90,7 @@ def test_in_a_cohort_design_no_fit_rests_on_the_variance_floor():
     level, slope = 2.5 * classes + rng.normal(size=shape), rng.normal(0.5, 0.3, shape)
     y = level + (slope + 0.4 * (classes == 1)) * waves / 2 + rng.normal(size=(600, 7))
     y[abs(waves - 1 - np.random.default_rng(2).integers(5, size=shape)) > 1] = np.nan
-    with pytest.raises(lc.FitError, match="variance collapsed"):
+    with pytest.raises(lc.FitError, match="collapses a class"):
         lc.fit_gmm(y, 3, factor_covariance="class")
 
 
