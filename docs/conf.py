@@ -45,10 +45,9 @@ def text_of(name: str) -> str:
 
 
 def fill(app, page, source):
-    if page == "index":
-        source[0] = text_of("README.md") + menu()
-    elif page == "changelog":
-        source[0] = text_of("CHANGELOG.md")
+    if name := {"index": "README.md", "changelog": "CHANGELOG.md"}.get(page):
+        app.env.note_dependency(ROOT / name)
+        source[0] = text_of(name) + (menu() if page == "index" else "")
 
 
 def typeset(writer, node):
