@@ -13,7 +13,8 @@ from scipy.special import ndtr, ndtri, xlogy
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
-from ...models.lta.measurement import MAX_CATEGORIES, MAX_CORRELATED, MAX_INDICATORS
+from ...models.lta.checks import MAX_CORRELATED
+from ...models.lta.measurement import MAX_CATEGORIES, MAX_INDICATORS
 from ...models.mixture.prior import draw_categories
 from ...models.terms import INTERCEPT
 from ..tables import Numbers, check_shape, check_shares, depth, width
