@@ -4,22 +4,17 @@ The definitions are those of Masyn (2013), "Latent class analysis and finite mix
 """
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc, softmax, xlogy
 
-from ..kernels.arrays import Floats
+from ..kernels.arrays import Floats, Ints
 from ..panels.panel import Panel
 from .mixture.fit import MixtureFit
 
 MAX_PATHS = 1000  # With more, only those that some persons are assigned to are counted.
-
-
-def labels_by_wave(fit: Any) -> list[list[Any]]:
-    return [fit.posterior["class"].to_numpy().tolist()] * fit.casewise.posterior.shape[1]
 
 
 def posteriors(fit: MixtureFit[Any]) -> dict[Any, pd.DataFrame]:
@@ -28,7 +23,7 @@ def posteriors(fit: MixtureFit[Any]) -> dict[Any, pd.DataFrame]:
     waves = fit.model.panel.waves.tolist()
     return {
         wave: pd.DataFrame(posterior[:, t, : len(labels)], columns=labels)
-        for t, (wave, labels) in enumerate(zip(waves, labels_by_wave(fit), strict=False))
+        for t, (wave, labels) in enumerate(zip(waves, fit.labels_by_wave, strict=False))
     }
 
 
@@ -63,8 +58,8 @@ def classification(fit: MixtureFit[Any]) -> pd.DataFrame:
 
 def patterns(fit: Any) -> pd.DataFrame:
     """By the classes at each wave: the estimated persons on that path, and those assigned to it."""
-    labels = labels_by_wave(fit)
-    assigned = pd.DataFrame(fit.paths.to_numpy()).value_counts()
+    labels = fit.labels_by_wave
+    assigned = pd.DataFrame(np.array(fit.class_labels)[fit.casewise.paths()]).value_counts()
     if np.prod([float(len(each)) for each in labels]) <= MAX_PATHS:
         index = pd.MultiIndex.from_product(labels)
     else:
@@ -73,31 +68,33 @@ def patterns(fit: Any) -> pd.DataFrame:
     paths = np.array(
         [pd.Index(each).get_indexer(index.get_level_values(t)) for t, each in enumerate(labels)]
     )
-    (posterior, evidence), shares = fit.casewise, []
-    matrices = fit.model.chain(fit.theta)[1]
-    steps = [evidence[:, t] @ matrix.T for t, matrix in enumerate(matrices, 1)]
-    for path in paths.T:
-        chance = posterior[:, 0, path[0]]
-        for t, (origin, target) in enumerate(pairwise(path)):
-            chance = (
-                chance
-                * matrices[t, origin, target]
-                * evidence[:, t + 1, target]
-                / steps[t][:, origin]
-            )
-        shares.append(np.average(chance, weights=fit.survey.weights))
-    table = pd.DataFrame({"share": shares}, index)
+    table = pd.DataFrame({"share": _path_shares(fit, paths.T)}, index)
     table.insert(0, "count", table["share"] * fit.n)
     table.insert(0, "pattern", ["stayer" if len(set(path)) == 1 else "mover" for path in index])
     table["assigned"] = assigned.reindex(index, fill_value=0)
     return table.sort_values("share", ascending=False, kind="stable")
 
 
+def _path_shares(fit: MixtureFit[Any], paths: Ints) -> Floats:
+    """Return the model's probability of each (path, wave), averaged over the persons."""
+    prior = fit.model.prior
+    (persons, weights), total = prior.conditions.cases, np.zeros(len(paths))
+    for part in np.array_split(np.arange(len(persons)), 1 + len(persons) * len(paths) // 10**6):
+        chance = prior.chain_shares(fit.theta)[prior.conditions.group[persons[part]]][..., None]
+        for wave in range(paths.shape[1]):
+            table = prior.chances(fit.theta, wave, persons[part])
+            # An axis that does not apply at this wave has one entry.
+            cells = (paths[:, max(0, wave - back)] % table.shape[4 - back] for back in (2, 1, 0))
+            chance = chance * table[:, :, *cells]
+        total += weights[part] @ chance.sum(axis=1)
+    return total / weights.sum()
+
+
 def further_indices(fits: Mapping[Any, MixtureFit[Any]]) -> pd.DataFrame:
     """ICL and AWE, the approximate Bayes factor against the next model, and each one's chance."""
     rows = {}
     for k, fit in fits.items():
-        most = fit.n * sum(np.log(len(labels)) for labels in labels_by_wave(fit))
+        most = fit.n * sum(np.log(len(labels)) for labels in fit.labels_by_wave)
         bic, penalty = fit.indices["BIC"], 2 * (np.log(fit.sample_size) + 1.5)
         rows[k] = {
             "BIC": bic,

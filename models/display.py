@@ -63,3 +63,11 @@ def notebook(*parts: str | pd.DataFrame) -> str:
         else part.to_html(max_rows=200)
         for part in parts
     )
+
+
+def array_text(table: Any) -> str:
+    """Print a labelled array, with its last dimension across."""
+    series = table.to_series()
+    frame = series.to_frame().T if table.ndim == 1 else series.unstack(sort=False)
+    digits = "{:.3f}" if 0.01 < float(abs(table).max()) < 1e7 else "{:.3g}"
+    return str(frame.dropna(how="all").to_string(float_format=digits.format, index=table.ndim > 1))

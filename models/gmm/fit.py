@@ -80,7 +80,8 @@ class GmmFit(MixtureFit[GmmModel]):
     @property
     def classes(self) -> xr.DataArray:
         """(person,): each person's most likely class."""
-        return self._labelled(self.casewise.posterior[:, 0].argmax(axis=1) + 1, "person")
+        modal = self.casewise.posterior[:, 0].argmax(axis=1)
+        return self._labelled(np.array(self.class_labels)[modal], "person")
 
     @property
     def improper(self) -> list[str]:
@@ -89,7 +90,7 @@ class GmmFit(MixtureFit[GmmModel]):
         common = [fault for fault in faults[0] if all(fault in each for each in faults)]
         return common + [
             f"in class {k}, {fault}"
-            for k, each in enumerate(faults, 1)
+            for k, each in zip(self.class_labels, faults, strict=True)
             for fault in each
             if fault not in common
         ]

@@ -14,23 +14,21 @@ from ...panels.panel import as_panel
 from ...panels.sampling import sampled
 from ..mixture.casewise import LatticeCasewise
 from ..mixture.fit import MixtureFit
-from ..mixture.parameters import SHARED
 from ..mixture.prior import SECOND_ORDER
 from ..mixture.residuals import bivariate_residuals
 from ..options import LtaOptions, Sampling
-from ..ties import HEAPED_LEVELS
+from . import cautions
 from .family import at_stages, over_trait
 from .measurement import Measurement
-from .model import FINEST, LtaModel
-from .order import standard_order
+from .model import LtaModel
 
 SHOWN_TRANSITIONS = 6
-SMALL_CLASS = 0.1
-ONE_ANSWER = 0.97  # of a class's scores
 
 
 class LtaFit(MixtureFit[LtaModel]):
     """Classes are numbered from 1, by the first indicator's mean, lowest first."""
+
+    table_axis = "indicator"
 
     @classmethod
     def specify(cls, y: Any, **options: Any) -> LtaModel:
@@ -240,34 +238,11 @@ class LtaFit(MixtureFit[LtaModel]):
 
     @property
     def quick_flags(self) -> list[Caution]:
-        flags, model = super().quick_flags, self.model
-        if model.names_classes and not model.keeps_order:
-            order = standard_order(model, self.theta)
-            if (order != np.arange(self.n_classes)).any():
-                text = (
-                    "The constraints fit best with the classes out of their usual order, so see "
-                    "that they bind the classes you meant. The option keep_order holds that order."
-                )
-                flags.append(Caution("class_order", text, serious=True))
-        if model.fineness == FINEST:
-            text = (
-                "The random intercept all but decides some indicator, so its integral, and with it "
-                "the log-likelihood, may be inexact."
-            )
-            flags.append(Caution("inexact_integral", text, serious=True))
-        return flags
+        return super().quick_flags + cautions.of_model(self)
 
     @property
     def flags(self) -> list[Caution]:
-        flags, waves, prior = super().flags, self.model.panel.waves, self.model.prior
-        vacant = self.model.parameters[self.vacant][["wave", "k", "group", "chain"]]
-        for wave, k, group, chain in vacant.drop_duplicates().to_numpy().tolist():
-            when = "before the last wave" if wave == SHARED else f"at wave {waves[wave]}"
-            when += f" in group {prior.conditions.group_labels[group]}" * (group != SHARED)
-            when += f" of chain {prior.chain_labels[chain]}" * (chain != SHARED)
-            text = f"Nobody is in class {k + 1} {when}, so the transitions out of it are arbitrary."
-            flags.append(Caution("vacant_class", text))
-        return flags + self._one_answer
+        return super().flags + cautions.vacant_classes(self) + self._one_answer
 
     @property
     def proper(self) -> bool:
@@ -275,29 +250,12 @@ class LtaFit(MixtureFit[LtaModel]):
 
     @cached_property
     def _one_answer(self) -> list[Caution]:
-        """Point out a class that sits on one level. A large one at a floor or ceiling is usual."""
-        flags, scores, posterior = [], self.model.scores, self.casewise.posterior
-        small = self.class_shares.mean(axis=0) < SMALL_CLASS
-        for d in np.flatnonzero(scores.bounded).tolist():
-            grid = scores.grids[d]
-            codes = grid.codes(self.model.panel.values[..., scores.indicators[d]])
-            inner, fine = np.isfinite(grid.high - grid.low), grid.used[0].sum() >= HEAPED_LEVELS
-            for k in range(self.n_classes):
-                counts = np.bincount(codes[codes >= 0], posterior[codes >= 0, k])
-                level = counts.argmax()
-                if counts[level] > ONE_ANSWER * counts.sum() and (inner[level] or small[k]):
-                    text = (
-                        f"Nearly all of class {k + 1} answer {grid.values[level]:g} on "
-                        f"{scores.names[d]}, which may be a way of answering and no subgroup."
-                    )
-                    # Among few levels, a real class can do so.
-                    flags.append(Caution("one_answer", text, serious=bool(fine)))
-        return flags
+        return cautions.one_answer(self)
 
     @cached_property
     def paths(self) -> xr.DataArray:
         """(person, wave): each person's most likely sequence of classes (Viterbi)."""
-        return self._labelled(self.casewise.paths() + 1, "person", "wave")
+        return self._labelled(np.array(self.class_labels)[self.casewise.paths()], "person", "wave")
 
     @property
     def analysis(self) -> str:

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,16 @@ import xarray as xr
 from scipy.special import stdtr, stdtrit
 
 from ...cautions import Caution, warn
-from ...errors import LimitError, check_count
+from ...errors import InputError, LimitError, check_count
 from ...kernels.arrays import Bools, Floats, Ints
+from ...panels.panel import as_panel
 from ...panels.sampling import left_out_cautions
 from ...panels.survey import Survey
-from ..display import notebook, rounded
+from ..display import array_text, notebook, rounded
 from ..indices import fit_indices
+from ..labels import read_labels, renamed
 from ..options import MAX_CLASSES, Effort
+from ..prediction import conformed
 from ..sandwich import few_clusters
 from ..ties import describe_ties
 from ..wild import wild_cautions
@@ -44,11 +47,13 @@ UNIDENTIFIED = Caution(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureFit(ABC, Generic[Model]):
-    """Classes are numbered from 1."""
+    """Classes are numbered from 1, until `relabel` names them."""
 
     model: Model
     theta: Floats
     starts: Starts
+    names: tuple[str, ...] | None = None  # of the classes
+    table_axis: ClassVar[Literal["wave", "indicator"]] = "wave"  # the columns of a plain table
 
     @classmethod
     @abstractmethod
@@ -83,13 +88,72 @@ class MixtureFit(ABC, Generic[Model]):
     def search(cls, model: Model, *arguments: Any) -> Self:
         """Fit a model; the arguments are those of `search.search`."""
         theta, starts = search(model, *arguments)
-        theta = model.ordered(theta)
+        return cls.at(model, model.ordered(theta), starts)
+
+    @classmethod
+    def at(cls, model: Model, theta: Floats, starts: Starts) -> Self:
+        """Return the fit that has these parameters."""
         if model.finer() is not None:
             model = cast(
                 Model, Likelihood(model).accurate(theta, allowed_error(model, POLISH)).model
             )
         settled = model.settled(lambda: Likelihood(model).casewise(theta).posterior)
         return cls(settled, theta, starts)
+
+    def relabel(self, labels: Any) -> Self:
+        """Return a copy whose classes have names, or another order. Later steps follow it.
+
+        Args:
+            labels: `{2: "anxious", 1: "calm"}` names the classes and puts them in that order,
+                before any that it leaves out. `["calm", "anxious"]` only names them, and `[2, 1]`
+                only renumbers them.
+        """
+        model = self.model
+        if model.prior.unequal:
+            raise InputError("Classes that differ in number by wave cannot be relabelled.")
+        order, names = read_labels(labels, self.class_labels)
+        if (order == np.arange(self.n_classes)).all():
+            return replace(self, names=names)
+        if model.relaxed() is not None:
+            raise InputError(
+                "The model's constraints name the classes by number, so their order is fixed.",
+                "List the names in the classes' present order.",
+            )
+        theta = model.adopt(model, self.theta, np.tile(order, (len(model.prior.sizes), 1)))
+        return replace(self.at(model, theta, self.starts), names=names)
+
+    def predict(self, y: Any) -> xr.DataArray:
+        """Return the posterior class probabilities of new persons, shaped like `posterior`.
+
+        Args:
+            y: Their data, read as the fit's were, with any groups and covariates of the model.
+                Waves and indicators that `y` lacks count as missing.
+        """
+        model = self.model
+        for option in model.options.by_value():
+            raise InputError(
+                f"The fit took {option} as values, so it cannot find those of new persons.",
+                "Fit it with the names of columns that were read with the panel.",
+            )
+        panel = conformed(as_panel(y, self.table_axis), model.panel)
+        panel = model.prior.conditions.usable(panel)
+        warn(left_out_cautions(panel))
+        return replace(self, model=model.on(panel)).posterior
+
+    @property
+    def class_labels(self) -> list[Any]:
+        """The classes' names, or else their numbers."""
+        return list(self.names or range(1, self.n_classes + 1))
+
+    @property
+    def labels_by_wave(self) -> list[list[Any]]:
+        """A growth mixture has one list, since each person has one class."""
+        return [self.class_labels[:size] for size in self.model.prior.sizes]
+
+    @cached_property
+    def parameters(self) -> pd.DataFrame:
+        """What each row of `estimates` is."""
+        return renamed(self.model.parameters, self.names) if self.names else self.model.parameters
 
     @property
     def survey(self) -> Survey:
@@ -200,6 +264,7 @@ class MixtureFit(ABC, Generic[Model]):
         """Each parameter with its ML and sandwich standard error; none if held on a boundary."""
         warn([] if self.inference.identified else [UNIDENTIFIED])
         table = tabulate(self.model, self.theta, self.inference)
+        table.index = self.parameters.index.rename(table.index.name)
         if self.survey.weights is not None:  # A weighted likelihood's curvature is no precision.
             table["se"] = table["se_robust"]
         # The sandwich takes its spread from the persons' scores, which for one person is zero.
@@ -215,13 +280,13 @@ class MixtureFit(ABC, Generic[Model]):
         """The sampling covariance of `estimates`, which `intervals` rest on."""
         jacobian, inference = derivatives(self.model, self.theta, self.inference), self.inference
         own = inference.covariance if self.few_series else inference.robust(self.survey)
-        names = self.model.parameters.index
+        names = self.parameters.index
         return pd.DataFrame(jacobian @ own @ jacobian.T, names, names)
 
     @property
     def effects(self) -> pd.DataFrame:
         """Each covariate's slope in logits, with its odds ratio, a 95% interval for that, and p."""
-        rows = self.model.parameters[self.model.parameters["kind"] == "slope"]
+        rows = self.parameters[self.parameters["kind"] == "slope"]
         table = self.estimates.loc[rows.index]
         slope, se = table["estimate"], table["se" if self.few_series else "se_robust"]
         df = self.survey.degrees_of_freedom
@@ -230,7 +295,8 @@ class MixtureFit(ABC, Generic[Model]):
                 slope.to_numpy() + np.outer([0, -1, 1], stdtrit(df, 0.975) * se.fillna(0))
             )
         odds[1:, se.isna()] = np.nan
-        columns = {"against": rows["reference"] + 1, "estimate": slope, "se": se}
+        against = np.array(self.class_labels)[rows["reference"]]
+        columns = {"against": against, "estimate": slope, "se": se}
         columns |= dict(zip(["odds_ratio", "low", "high"], odds, strict=True))
         return pd.DataFrame(columns | {"p": 2 * stdtr(df, -abs(slope / se))}, table.index)
 
@@ -253,7 +319,8 @@ class MixtureFit(ABC, Generic[Model]):
             text = "Only one start reached the best log-likelihood; run more starts."
             flags.append(Caution("not_replicated", text, serious=True))
         for a, b in copies(self.model, self.theta):
-            text = f"Classes {a + 1} and {b + 1} coincide: one is a copy, and no further class."
+            one, other = self.class_labels[a], self.class_labels[b]
+            text = f"Classes {one} and {other} coincide: one is a copy, and no further class."
             flags.append(Caution("copied_class", text, serious=True))
         return flags
 
@@ -270,7 +337,7 @@ class MixtureFit(ABC, Generic[Model]):
         flags = self.quick_flags + [UNIDENTIFIED] * (not self.identified)
         if self.model.prior.n_slopes and self.identified:
             for name in self.effects.index[
-                self.inference.adrift[self.model.parameters.loc[self.effects.index, "slot"]]
+                self.inference.adrift[self.parameters.loc[self.effects.index, "slot"]]
             ][:1]:
                 text = (
                     f"Some slopes, such as {name}, have no finite estimate: at some values of a "
@@ -296,6 +363,10 @@ class MixtureFit(ABC, Generic[Model]):
 
     @property
     @abstractmethod
+    def posterior(self) -> xr.DataArray: ...
+
+    @property
+    @abstractmethod
     def bivariate_residuals(self) -> pd.DataFrame:
         """For each pair of variables, the correlation within classes that is left unexplained."""
 
@@ -317,7 +388,7 @@ class MixtureFit(ABC, Generic[Model]):
 
     def _labelled(self, values: Any, *dims: str, **labels: Any) -> xr.DataArray:
         """Label an array; a dimension without `labels` runs over persons, waves or classes."""
-        panel, classes = self.model.panel, np.arange(1, self.n_classes + 1)
+        panel, classes = self.model.panel, self.class_labels
         labels = {"person": panel.persons[panel.distinct], "wave": panel.waves} | labels
         values = values[panel.distinct] if dims[0] == "person" else values
         return xr.DataArray(values, {dim: labels.get(dim, classes) for dim in dims}, dims)
@@ -341,11 +412,7 @@ class MixtureFit(ABC, Generic[Model]):
     def __repr__(self) -> str:
         lines = self._head()
         for name, table in self._tables().items():
-            series = table.to_series()
-            frame = series.to_frame().T if table.ndim == 1 else series.unstack(sort=False)
-            frame = frame.dropna(how="all")
-            digits = "{:.3f}" if 0.01 < float(abs(table).max()) < 1e7 else "{:.3g}"
-            lines += ["", name, frame.to_string(float_format=digits.format, index=table.ndim > 1)]
+            lines += ["", name, array_text(table)]
         if self.model.prior.n_slopes and self.n_classes > 1:
             lines += [
                 "",

@@ -39,6 +39,16 @@ class Options:
 
         return {f.name for f in fields(self) if not usual(vars(self)[f.name], f.default)}
 
+    def by_value(self) -> list[str]:
+        """Return the options that hold the persons' own values, and not the names of columns."""
+
+        def names(value: Any) -> bool:
+            words = list(value) if isinstance(value, list | tuple) else [value]
+            return all(isinstance(word, str) for word in words) and len({*words}) == len(words)
+
+        personal = (each.name for each in fields(self) if each.type in (Column, Columns))
+        return [name for name in personal if name in self.given() and not names(vars(self)[name])]
+
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> dict[str, Any]:
         """Remove these options from some keywords, and return them."""

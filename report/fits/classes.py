@@ -1,4 +1,4 @@
-"""How the report calls a mixture's classes."""
+"""A mixture's classes and parameters, as the report's tables and figures take them."""
 
 from typing import Any
 
@@ -6,24 +6,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...models.diagnostics import posteriors
+from ...errors import LimitError
 from ...models.mixture.fit import MixtureFit
 
 
 def column(label: Any) -> str:
-    return label if isinstance(label, str) else f"class {label}"
+    return f"class {label}" if str(label).isdigit() else label
 
 
 def title(label: Any) -> str:
-    return label if isinstance(label, str) else f"Class {label}"
+    return f"Class {label}" if str(label).isdigit() else label
 
 
 def titles_with_shares(fit: MixtureFit[Any], wave: int | None = None) -> list[str]:
     """Name the classes with their shares at a wave, or on average."""
-    tables = list(posteriors(fit).values())
-    tables = tables if wave is None else tables[wave : wave + 1]
-    shares = np.mean([fit.survey.weighted(each.to_numpy()).mean(axis=0) for each in tables], axis=0)
-    return [f"{title(k)} ({share:.0%})" for k, share in zip(tables[0], shares, strict=True)]
+    if wave is None and fit.model.prior.unequal:
+        return list(map(title, fit.class_labels))
+    shares = fit.class_shares.mean(axis=0) if wave is None else fit.class_shares[wave]
+    labels = fit.labels_by_wave[wave or 0]
+    return [f"{title(k)} ({share:.0%})" for k, share in zip(labels, shares, strict=False)]
 
 
 def by_class(array: xr.DataArray) -> pd.DataFrame:
@@ -33,3 +34,13 @@ def by_class(array: xr.DataArray) -> pd.DataFrame:
     index = pd.MultiIndex.from_product([array[dim].to_numpy() for dim in others], names=others)
     columns = [column(k) for k in array["class"].to_numpy().tolist()]
     return pd.DataFrame(array.to_numpy().reshape(len(index), -1), index, columns)
+
+
+def with_intervals(fit: MixtureFit[Any]) -> pd.DataFrame:
+    """Return the fit's `parameters` with estimates, and with errors unless it is too large."""
+    rows = fit.parameters.assign(estimate=fit.model.reported(fit.theta))
+    try:
+        rows["se"] = fit.estimates["se" if fit.few_series else "se_robust"]
+        return rows.join(fit.intervals())
+    except LimitError:
+        return rows.assign(se=np.nan, low=np.nan, high=np.nan)

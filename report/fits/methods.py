@@ -1,13 +1,15 @@
 """A paragraph for a paper's methods: the model, the search and the software."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ... import __version__
+from ...models.display import label
 from ...models.gmm.fit import GmmFit
 from ...models.indices import INDICES
+from ...models.lta.fit import LtaFit
 from ...models.mixture.fit import MixtureFit
 from ...models.selection.comparison import Comparison
 from ...models.stepwise.steps import Step
@@ -25,6 +27,12 @@ def in_words(parts: Sequence[Any]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def classes_in_words(fit: MixtureFit[Any]) -> str:
+    if fit.model.prior.unequal:
+        return f"{in_words(fit.model.prior.sizes.tolist())} classes at the successive waves"
+    return count(fit.n_classes, "class", "classes")
+
+
 def structure(fit: Any) -> str:
     """Say what the model assumes."""
     model, options = fit.model, fit.model.options
@@ -34,16 +42,71 @@ def structure(fit: Any) -> str:
             f"The curves have degree {options.degree} at times {model.curve.when}, with the "
             f"factors' variances and covariances {spread[options.factor_covariance]}."
         )
-    spread = {"class": "by class", "equal": "equal over classes", "wave": "by wave"}
-    traits = ["categorical indicators"] * bool(model.items.indicators)
-    traits += [f"normal indicators with variances {spread[options.variances]}"] * bool(
-        model.scores.indicators
-    )
-    traits += ["covariances within classes"] * model.measurement.correlated
-    if len(model.panel.waves) > 1:
-        traits.append(f"classes that {'are invariant' if options.invariant else 'vary'} over waves")
-        traits.append(f"{options.transitions} transitions")
-    return f"The model has {in_words(traits)}."
+    return " ".join([*_measurement(fit), *_chain(fit), *_constraints(options)])
+
+
+def _measurement(fit: LtaFit) -> Iterator[str]:
+    model, options, measurement = fit.model, fit.model.options, fit.model.measurement
+    spread = {
+        "class": "free over classes",
+        "equal": "equal over classes",
+        "wave": "equal over classes and free over waves",
+    }
+    kinds = {
+        "categorical": model.items.indicators,
+        "Poisson counts": measurement.counts.indicators,
+        "normal within classes": model.scores.indicators,
+    }
+    text = f"The indicators were {in_words([kind for kind, own in kinds.items() if own])}"
+    if model.scores.indicators:
+        text += f", with variances{' and covariances' * measurement.correlated} "
+        text += spread[options.variances]
+    yield text + "."
+    for over, alike, several in (
+        ("waves", measurement.invariant, len(model.panel.waves) > 1),
+        ("groups", measurement.group_invariant, model.prior.n_groups > 1),
+    ):
+        if several and 0 < alike.mean() < 1:
+            names = in_words(model.panel.indicators[alike].tolist())
+            yield f"Of the indicators, invariance over {over} was imposed only on {names}."
+        elif several:
+            yield f"The measurement was {'invariant' if alike.all() else 'free'} over {over}."
+    if options.random_intercept:
+        yield (
+            "Every indicator loaded on a normal random intercept, which was integrated over "
+            f"{len(model.trait.nodes)} nodes."
+        )
+
+
+def _chain(fit: LtaFit) -> Iterator[str]:
+    prior, options = fit.model.prior, fit.model.options
+    if len(prior.sizes) > 1:
+        kind = "free over waves" if options.transitions == "free" else "the same between all waves"
+        yield f"The transitions were {'of second order and ' * prior.second_order}{kind}."
+    if prior.n_groups > 1:
+        groups = in_words([label(each) for each in prior.conditions.group_labels])
+        yield f"The known groups ({groups}) had class probabilities of their own."
+    if prior.n_movers > 1:
+        yield f"There were {prior.n_movers} latent types of persons, each with its own chain."
+    if prior.stayers:
+        alike = ", and started in the same shares as the movers" * (prior.stayers == "shared")
+        yield f"A latent type of stayers never moved{alike}."
+    if names := prior.conditions.initial.names:
+        yield f"The {'first ' * (len(prior.sizes) > 1)}class was regressed on {in_words(names)}."
+    if names := prior.conditions.moves.names:
+        slopes = "slopes for each" if options.by_origin else "the same slopes from every"
+        yield f"The transitions were regressed on {in_words(names)}, with {slopes} class of origin."
+    if options.allowed is not None:
+        labels = fit.class_labels
+        if barred := [f"{labels[a]} to {labels[b]}" for a, b in np.argwhere(~prior.allowed)]:
+            yield f"These transitions were fixed at zero: {in_words(barred)}."
+
+
+def _constraints(options: Any) -> Iterator[str]:
+    if fixed := getattr(options, "fixed", None):
+        yield f"We fixed {in_words([f'{name} at {value:g}' for name, value in fixed.items()])}."
+    if equal := getattr(options, "equal", None):
+        yield f"We held equal: {'; '.join(in_words(list(each)) for each in equal)}."
 
 
 def methods_section(
@@ -89,7 +152,7 @@ def _search(fit: MixtureFit[Any], comparison: Comparison | None) -> str:
         )
         if (k := comparison.suggested) is not None:
             text += f"The calibrated rule of latentcube suggested {count(k, 'class', 'classes')}. "
-    text += f"We report the model with {count(fit.n_classes, 'class', 'classes')}."
+    text += f"We report the model with {classes_in_words(fit)}."
     if fit.n_classes > 1:
         text += (
             f" It was estimated from {count(starts.n_drawn, 'random start')}, of which the best "

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...errors import LimitError
-from ...models.diagnostics import classification, entropy_by_wave, labels_by_wave
+from ...models.diagnostics import classification, entropy_by_wave
 from ...models.display import PROBABILITY, rounded
 from ...models.gmm.fit import GmmFit
 from ...models.mixture.fit import MixtureFit
@@ -15,9 +15,9 @@ from ...models.selection.comparison import Comparison
 from ...models.stepwise.steps import Step
 from ..page import Note, Plot, Section, Table
 from .classes import titles_with_shares
-from .data import MAX_LISTED, Labels, count
+from .data import MAX_LISTED, Labels
 from .enumeration import enumeration_section
-from .methods import methods_section
+from .methods import classes_in_words, methods_section
 from .profiles import profile_items
 from .steps import step_section
 from .trajectories import checklist, curves_by_model, trajectory_items
@@ -48,9 +48,11 @@ def mixture_sections(
             "unexplained, largest first. A statistic over about 10 is more than chance."
         )
         items.append(Table("residuals", caption, fit.bivariate_residuals, "page"))
-    sections.append(Section(f"The {fit.n_classes}-class model", items))
-    if fit.n_classes > 1 and len(labels_by_wave(fit)) > 1:
+    sections.append(Section("The classes", items))
+    if fit.n_classes > 1 and len(fit.labels_by_wave) > 1:
         sections.append(transitions_section(fit))
+    if fit.n_classes > 1 and fit.model.prior.n_slopes:
+        sections.append(_effects(fit))
     sections += [step_section(step, labels) for step in steps]
     if fit.n_classes > 1:
         sections.append(_classification(fit))
@@ -61,7 +63,7 @@ def mixture_sections(
 
 
 def _answer(fit: MixtureFit[Any], comparison: Comparison | None, sample: list[Note]) -> list[Note]:
-    shown = f"The results below are for {count(fit.n_classes, 'class', 'classes')}"
+    shown = f"The results below are for {classes_in_words(fit)}"
     notes, cautions = [], fit.flags
     if comparison is not None and len(comparison.table) > 1:
         notes = [Note(text) for text in comparison.verdict if text not in fit.remarks]
@@ -70,7 +72,7 @@ def _answer(fit: MixtureFit[Any], comparison: Comparison | None, sample: list[No
     if comparison is not None:
         cautions = [*comparison.answer_cautions, *comparison.notes[fit.n_classes]]
     if fit.n_classes > 1:
-        waves = len(labels_by_wave(fit)) > 1
+        waves = len(fit.labels_by_wave) > 1
         shown += f": {', '.join(titles_with_shares(fit, 0))}" + " at the first wave" * waves
     shown += f". Log-likelihood {fit.loglik:.3f} with {fit.n_parameters} parameters"
     shown += f"; entropy {fit.entropy:.3f}." if fit.n_classes > 1 else "."
@@ -90,8 +92,34 @@ def _other_models(fit: MixtureFit[Any], comparison: Comparison) -> list[Note]:
     ]
 
 
+def _effects(fit: MixtureFit[Any]) -> Section:
+    try:
+        effects = fit.effects
+    except LimitError as error:
+        return Section("Covariates", [Note(str(error), caution=True)])
+    rows, labels = fit.parameters.loc[effects.index], np.array([*fit.class_labels, "any"], object)
+    rows = rows.assign(**{"from": labels[rows["k"]], "class": labels[rows["target"]]})
+    rows["wave"] = np.array([*fit.model.panel.waves[1:], "all"], object)[rows["wave"]]
+    table, moves = (
+        rows[["wave", "from", "class", "term"]].join(effects),
+        rows.index.str.startswith("transition"),
+    )
+    ratios = "The estimate is a log odds ratio, and the interval is the odds ratio's."
+    items: list[Any] = []
+    if (~moves).any():
+        first = " at the first wave" * (len(fit.labels_by_wave) > 1)
+        own = table[~moves].drop(columns=["wave", "from"]).set_index(["class", "against", "term"])
+        items.append(Table("class_effects", f"Effects on the class{first}. {ratios}", own))
+    if moves.any():
+        own = table[moves].rename(columns={"class": "to"})
+        own = own.set_index(["wave", "from", "to", "against", "term"])
+        caption = f"Effects on the transitions. The wave is the one that is entered. {ratios}"
+        items.append(Table("transition_effects", caption, own))
+    return Section("Covariates", items)
+
+
 def _classification(fit: MixtureFit[Any]) -> Section:
-    quality, n_waves = classification(fit), len(labels_by_wave(fit))
+    quality, n_waves = classification(fit), len(fit.labels_by_wave)
     about = (
         "Classification. The n persons who have a class as their most likely one have the mean "
         "posterior probabilities p1, p2 and so on; a well separated class's own is near 1. "
@@ -119,11 +147,15 @@ def _persons(fit: MixtureFit[Any]) -> Table:
     if n_waves > 1:
         persons["wave"] = np.tile(panel.waves, n)
         persons["observed"] = ~np.isnan(panel.values).all(axis=2).ravel()
-        persons["path"] = fit.paths.to_numpy().ravel()  # type: ignore[attr-defined]
+        persons["path"] = np.array(fit.class_labels)[fit.casewise.paths()].ravel()
         caption += " The column path holds the most likely sequence of classes as a whole."
-    modal = zip(labels_by_wave(fit), posterior.argmax(axis=2).T, strict=True)
-    persons["class"] = np.column_stack([np.array(labels)[own] for labels, own in modal]).ravel()
+    persons["class"] = np.array(fit.class_labels)[posterior.argmax(axis=2)].ravel()
     persons[[f"p{k + 1}" for k in range(n_classes)]] = posterior.reshape(-1, n_classes).round(8)
+    if fit.model.prior.n_chains > 1:
+        for chain, own in zip(fit.model.prior.chain_labels, fit.casewise.chains.T, strict=True):  # type: ignore[attr-defined]
+            persons[f"p_chain_{chain}"] = own.repeat(n_waves).round(8)
+    if len(fit.model.trait.nodes) > 1:
+        persons["trait"] = fit.casewise.trait.repeat(n_waves).round(8)  # type: ignore[attr-defined]
     rows = np.arange(n * n_waves).reshape(n, n_waves)[panel.distinct].ravel()
     return Table("persons", caption, persons.iloc[rows], "file", personal=True)
 
@@ -136,13 +168,12 @@ def _estimates(fit: MixtureFit[Any]) -> Section:
     held = table.pop("boundary")
     table.loc[held, "estimate"] = table.loc[held, "estimate"].round(3)
     table[fit.vacant] = np.nan
-    caption = (
-        "Estimates. The standard errors are those of maximum likelihood and the robust (MLR) ones, "
-        "and the 95% intervals come from the latter."
-    )
+    caption = "Estimates. The 95% intervals come from the robust (MLR) standard errors."
     caption += " An estimate on a boundary, such as 0 or 1, has none." * bool(held.any())
     if fit.rounded and not fit.model.blurs:
         caption += " Latent means and variances are those of the scores before they are rounded."
-    if not fit.survey.simple:
+    if fit.survey.weights is not None:
+        table = table.drop(columns="se")
+    elif not fit.survey.simple:
         caption += f" Only the robust errors and the intervals allow for the {fit.survey.features}."
     return Section("Estimates", [Table("estimates", caption, table, "page")])

@@ -6,49 +6,72 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...errors import LimitError
 from ...kernels.arrays import Floats
 from ...models.display import PROBABILITY, label
+from ...models.lta.family import AT_ZERO
 from ...models.lta.fit import LtaFit
 from ...models.mixture.parameters import SHARED
 from ..journal import labelled
 from ..page import Note, Plot, Table
 from . import figures
-from .classes import by_class, titles_with_shares
+from .classes import by_class, titles_with_shares, with_intervals
 from .data import MAX_LISTED, Labels
 from .methods import structure
 
-BARS = "Bars are 95% intervals, and the classes' shares are averages over the waves."
+BARS = "Bars are 95% intervals."
 
 
 def profile_items(fit: LtaFit, labels: Labels) -> list[Any]:
-    model = fit.model
+    model, bars = fit.model, BARS
+    if len(model.panel.waves) > 1 and not model.prior.unequal:
+        bars += " The classes' shares are averages over the waves."
     items: list[Any] = [Note(structure(fit))]
-    if model.scores.indicators:
+    if model.scores.indicators or model.measurement.counts.indicators:
+        draw = partial(_means, fit=fit, labels=labels)
+        spread = " What the random intercept explains is left out." * model.options.random_intercept
         items += [
-            Plot(
-                "profiles",
-                f"The classes' profiles. {BARS}",
-                partial(_means, fit=fit, labels=labels),
-            ),
+            Plot("profiles", f"The classes' profiles. {bars}{_panels_left_out(fit)}", draw),
             Table("means", "Means.", by_class(fit.means)),
-            Table("variances", "Variances.", by_class(fit.variances), "page"),
+            Table("variances", f"Variances.{spread}", by_class(fit.variances), "page"),
         ]
     if model.measurement.correlated:
         items.append(Table("covariances", "Covariances.", by_class(fit.covariances), "page"))
     if model.items.indicators:
         tables = {name: by_class(each) for name, each in fit.probabilities.items()}
         table, caption = pd.concat(tables, names=["indicator"]), "Response probabilities."
+        caption += " They are averaged over the random intercept." * model.options.random_intercept
+        draw, shown = partial(_stacked, fit=fit, labels=labels), caption
         if all(each.sizes["category"] == 2 for each in fit.probabilities.values()):
-            plot = Plot(
-                "probabilities", f"{caption} {BARS}", partial(_binary, fit=fit, labels=labels)
-            )
-        else:
-            plot = Plot("probabilities", caption, partial(_stacked, fit=fit, labels=labels))
-        items += [plot, Table("probabilities", caption, table, every=PROBABILITY, show=_brief)]
-    shares = by_class(fit.shares)
+            draw, shown = partial(_binary, fit=fit, labels=labels), f"{caption} {bars}"
+        items += [
+            Plot("probabilities", shown + _panels_left_out(fit), draw),
+            Table("probabilities", caption, table, every=PROBABILITY, show=_brief),
+        ]
+    if model.options.random_intercept:
+        items.append(_loadings(fit))
+    if fit.initial.ndim > 1:
+        caption = (
+            f"The classes at the first wave, by {' and '.join(map(str, fit.initial.dims[:-1]))}."
+        )
+        items.append(Table("initial", caption, by_class(fit.initial), every=PROBABILITY))
+    shares = by_class(fit.shares.where(np.arange(fit.n_classes) < model.prior.sizes[:, None]))
     reach: Any = "text" if len(shares) <= MAX_LISTED else "file"
     return [*items, Table("shares", "The classes' shares of persons.", shares, reach, PROBABILITY)]
+
+
+def _loadings(fit: LtaFit) -> Table:
+    table, labels = with_intervals(fit).query("kind == 'loading'"), fit.model.prior.conditions
+    index = {"indicator": fit.model.panel.indicators[table["indicator"]]}
+    if (table["group"] != SHARED).any():
+        index["group"] = np.array([*labels.group_labels, "all"], object)[table["group"]]
+    table = table[["estimate", "se", "low", "high"]].set_axis(
+        pd.MultiIndex.from_frame(pd.DataFrame(index))
+    )
+    caption = (
+        "Loadings on the random intercept. Each is the change in the score, the logit or the log "
+        "rate for one SD of the stable trait."
+    )
+    return Table("loadings", caption, table)
 
 
 def _brief(table: pd.DataFrame) -> pd.DataFrame:
@@ -58,34 +81,63 @@ def _brief(table: pd.DataFrame) -> pd.DataFrame:
     return table[shown].map(lambda value: "" if np.isnan(value) else PROBABILITY(value))
 
 
-def _with_intervals(fit: LtaFit, kind: str, indicators: list[int]) -> Floats:
-    """Return (estimate, low and high; wave or 1; class; indicator), for the last category."""
-    rows = fit.model.parameters.assign(estimate=fit.model.reported(fit.theta))
-    try:
-        rows = rows.join(fit.intervals())
-    except LimitError:
-        rows = rows.assign(low=np.nan, high=np.nan)
-    rows = rows[(rows["kind"] == kind) & rows["indicator"].isin(indicators)]
-    values = np.full((3, max(0, rows["wave"].max()) + 1, fit.n_classes, len(indicators)), np.nan)
-    for row in rows.itertuples():
-        wave, k = (slice(None) if each == SHARED else each for each in (row.wave, row.k))
-        for part, value in zip(values, (row.estimate, row.low, row.high), strict=True):
-            part[wave, k, indicators.index(row.indicator)] = value
+def _stages(fit: LtaFit) -> list[tuple[int, int, str]]:
+    """Return the waves and groups that have a measurement of their own, each with its title."""
+    rows, prior = fit.parameters.query("kind in ['mean', 'rate', 'response']"), fit.model.prior
+    by_wave, by_group = ((rows[name] != SHARED).any() for name in ("wave", "group"))
+    waves = [f"wave {label(wave)}" for wave in fit.model.panel.waves] if by_wave else [""]
+    groups = (
+        [f"group {label(each)}" for each in prior.conditions.group_labels] if by_group else [""]
+    )
+    return [
+        (t, g, ", ".join(filter(None, [wave, group])))
+        for g, group in enumerate(groups)
+        for t, wave in enumerate(waves)
+    ]
+
+
+def _panels_left_out(fit: LtaFit) -> str:
+    count = len(_stages(fit))
+    return f" These are {figures.MAX_WAVES} of {count} waves or groups." * (
+        count > figures.MAX_WAVES
+    )
+
+
+def _by_stage(fit: LtaFit, kinds: list[str], indicators: list[int]) -> Floats:
+    """Return (estimate, low and high; stage; class; indicator), for an item's last category."""
+    rows, stages = with_intervals(fit), _stages(fit)[: figures.MAX_WAVES]
+    rows = rows[rows["kind"].isin(kinds) & rows["indicator"].isin(indicators)]
+    rows = rows[~rows.index.str.contains(AT_ZERO, regex=False)]
+    values = np.full((3, len(stages), fit.n_classes, len(indicators)), np.nan)
+    for stage, (wave, group, _) in enumerate(stages):
+        own = rows[rows["wave"].isin([wave, SHARED]) & rows["group"].isin([group, SHARED])]
+        for row in own.itertuples():
+            values[:, stage, row.k, indicators.index(row.indicator)] = (
+                row.estimate,
+                row.low,
+                row.high,
+            )
     return values
 
 
 def _profiles(figure: Any, fit: LtaFit, values: Floats, names: list[str], *scale: Any) -> None:
-    waves = [f"Wave {label(wave)}" for wave in fit.model.panel.waves]
-    figures.profiles(figure, values, names, titles_with_shares(fit), waves, *scale)
+    titles = [text[:1].upper() + text[1:] for *_, text in _stages(fit)]
+    figures.profiles(figure, values, names, titles_with_shares(fit), titles, *scale)
 
 
 def _means(figure: Any, fit: LtaFit, labels: Labels) -> None:
-    scores, scale = fit.model.scores, "Mean"
-    values = _with_intervals(fit, "mean", scores.indicators)
+    model, scale = fit.model, "Mean"
+    indicators = sorted(model.scores.indicators + model.measurement.counts.indicators)
+    values, scores = (
+        _by_stage(fit, ["mean", "rate"], indicators),
+        model.panel.values[..., indicators],
+    )
+    centre, sd = np.nanmean(scores, axis=(0, 1)), np.nanstd(scores, axis=(0, 1))
     # On one axis, an indicator in large units would flatten the others.
-    if max(np.ptp(scores.centre), scores.scale.max()) > 3 * scores.scale.min():
-        values, scale = (values - scores.centre) / scores.scale, "Standardised mean"
-    _profiles(figure, fit, values, [labelled(name, labels) for name in scores.names], scale)
+    if max(np.ptp(centre), sd.max()) > 3 * sd.min():
+        values, scale = (values - centre) / sd, "Standardised mean"
+    names = [labelled(name, labels) for name in model.panel.indicators[indicators]]
+    _profiles(figure, fit, values, names, scale)
 
 
 def _binary(figure: Any, fit: LtaFit, labels: Labels) -> None:
@@ -96,16 +148,14 @@ def _binary(figure: Any, fit: LtaFit, labels: Labels) -> None:
     names, scale = [f"{name} = {answer}" for name, answer in answers.items()], "Probability"
     if len(common := set(answers.values())) == 1:
         names, scale = list(answers), f"Probability of answer {common.pop()}"
-    values = _with_intervals(fit, "response", fit.model.items.indicators)
+    values = _by_stage(fit, ["response"], fit.model.items.indicators)
     _profiles(figure, fit, values, names, scale, (-0.03, 1.03))
 
 
 def _stacked(figure: Any, fit: LtaFit, labels: Labels) -> None:
     items = {}
     for name, chances in fit.probabilities.items():
-        if "wave" not in chances.dims:
-            items[labelled(name, labels)] = chances.to_pandas()
-            continue
-        for wave, own in zip(fit.model.panel.waves, chances[: figures.MAX_WAVES], strict=False):
-            items[f"{labelled(name, labels)}, wave {label(wave)}"] = own.to_pandas()
+        for wave, group, text in _stages(fit)[: figures.MAX_WAVES]:
+            own = chances.isel(wave=wave, group=group, missing_dims="ignore")
+            items[labelled(name, labels) + f", {text}" * bool(text)] = own.to_pandas()
     figures.responses(figure, items, titles_with_shares(fit))

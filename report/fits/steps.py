@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from ...models.diagnostics import labels_by_wave
 from ...models.stepwise.distal import DistalFit
 from ...models.stepwise.steps import Step
 from ..journal import labelled
@@ -23,7 +22,7 @@ PRINTED = ("predictor_tests", "distal_means", "distal_tests")  # in a terminal
 
 def step_section(step: Step, labels: Labels) -> Section:
     items: list[Any] = [Note(step.description), *(Note(flag, caution=True) for flag in step.flags)]
-    tables, classes = step.tables, [title(k) for k in labels_by_wave(step.fit)[-1]]
+    tables, classes = step.tables, [title(k) for k in step.fit.labels_by_wave[-1]]
     if isinstance(step, DistalFit):
         heading = "Distal outcomes"
         caption = f"The classes' means on the outcomes. Bars are {100 * step.level:g}% intervals."

@@ -43,7 +43,8 @@ def case():
 def test_patterns_and_icl_match_enumeration(case):
     fit, paths, posterior = case
     table = diagnostics.patterns(fit).loc[list(map(tuple, paths + 1))]
-    assert_allclose(table["count"], posterior.sum(axis=0), rtol=1e-6)
+    first, (one, two) = fit.initial.to_numpy(), fit.transitions.to_numpy()
+    assert_allclose(table["share"], np.einsum("a,ab,bc->abc", first, one, two).ravel())
     assert table["assigned"].tolist() == np.bincount(posterior.argmax(axis=1), minlength=8).tolist()
     assert table["pattern"].tolist() == ["stayer", *["mover"] * 6, "stayer"]
     icl = diagnostics.further_indices({2: fit})["ICL"][2]
@@ -90,3 +91,11 @@ def test_entropy_by_wave_and_class_counts_are_mpluss(public):
     assert_allclose(tables["entropy"]["entropy"], mplus["entropy_per_wave"], atol=1e-3)
     counts = np.sort(tables["class_counts"].loc[4, "count"].to_numpy().reshape(2, 4))
     assert_allclose(counts, np.sort(list(mplus["class_counts_model"].values())), atol=0.5)
+
+
+@pytest.mark.parametrize("options", [{"stayers": True}, {"order": 2, "groups": [0, 1] * 75}])
+def test_the_patterns_of_richer_chains_are_those_that_the_model_draws(options):
+    fit, rng = lc.fit_lta(draw_lta(150, waves=4), 2, **options, **QUICK), np.random.default_rng(0)
+    drawn = np.vstack([fit.model.prior.simulate(fit.theta, rng).classes for _ in range(200)])
+    shares = np.bincount(drawn @ [8, 4, 2, 1], minlength=16) / len(drawn)
+    assert_allclose(diagnostics.patterns(fit).sort_index()["share"], shares, atol=0.01)

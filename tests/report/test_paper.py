@@ -93,3 +93,37 @@ def test_a_trajectorys_band_and_observed_means():
     seen = ~np.isnan(y[:, 0])
     mean = np.average(y[seen, 0], weights=fit.posterior.values[seen, 1])
     assert report.tables["class_means"].loc[("observed", 0), "class 2"] == pytest.approx(mean)
+
+
+@pytest.mark.parametrize(
+    ("classes", "options", "names"),
+    [
+        (2, {"groups": "sex", "group_invariant": False, "weights": "w"}, ["initial"]),
+        (2, {"stayers": True, "transitions": "stationary"}, ["chains", "initial"]),
+        (
+            2,
+            {"order": 2, "transitions_on": "x", "initial_on": "x"},
+            ["second_order", "class_effects"],
+        ),
+        (2, {"random_intercept": True, "frequencies": "count"}, ["loadings"]),
+        ([2, 3, 2], {}, []),
+    ],
+)
+def test_every_kind_of_transition_model_has_its_tables_and_figures(classes, options, names):
+    rng = np.random.default_rng(0)
+    columns = {"sex": np.arange(200) % 2, "x": rng.normal(size=200), "w": rng.uniform(1, 3, 200)}
+    coords = {name: ("person", each) for name, each in (columns | {"count": [1, 2] * 100}).items()}
+    values = draw_lta(200, waves=3, gap=3) + rng.normal(size=(200, 1, 1))
+    y = xr.DataArray(values, coords | {"person": range(200)}, ("person", "wave", "indicator"))
+    fit = lc.fit_lta(y, classes, **options, **QUICK)
+    report = lc.results(fit, y)
+    assert set(names) <= set(report.tables) and "Transition probabilities" in repr(report)
+    assert_allclose(report.tables["transitions"].sum(axis=1, min_count=1).dropna(), 1)
+    assert_allclose(report.tables["patterns"]["share"].sum(), 1)
+    assert_allclose(report.tables["classification"]["share"], fit.shares.values[fit.shares > 1e-12])
+    assert len(report.tables["persons"]) == 600
+    drawn = [
+        [line.get_ydata() for line in axes.lines] for axes in report.plots["profiles"].figure().axes
+    ]
+    assert_allclose(np.reshape(drawn, fit.means.shape), fit.means)
+    assert report.plots["transitions"].figure().axes
