@@ -25,6 +25,8 @@ class Classifier:
 
     def __init__(self, fit: MixtureFit) -> None:
         self.fit, self.likelihood = fit, Likelihood(fit.model)
+        # (wave, class): those that a wave lacks, where the number of classes changes
+        self.absent = np.arange(fit.n_classes) >= fit.model.prior.sizes[:, None]
         self.posterior, self.own = self.beliefs(fit.theta)
         n_waves, n_classes, n = self.own.shape
         n_stages = fit.model.n_stages
@@ -42,7 +44,8 @@ class Classifier:
         posterior, own = (
             np.ascontiguousarray(a.transpose(1, 2, 0)) for a in (casewise.posterior, casewise.own)
         )
-        return posterior, own
+        own[self.absent] = 0
+        return posterior, own / own.sum(axis=1, keepdims=True).clip(1e-300)
 
     def carry(self, steps: Sequence[tuple["Assignment", Equations]]) -> Iterator[Floats]:
         """Yield (person, equation): what each adds to a later step through the earlier ones.
@@ -57,17 +60,16 @@ class Classifier:
                 f"The fit with {self.fit.n_classes} classes is not identified (its information "
                 "matrix is singular), so nothing can be related to its classes. Use fewer."
             )
-        moved = []
-        for position in inference.free:
-            theta = self.fit.theta.copy()
-            theta[position] += STEP
-            posterior, own = self.beliefs(theta)
+        model, theta, moved = self.fit.model, self.fit.theta, []
+        sizes = STEP * model.units(theta)[inference.free]
+        for slot, size in zip(inference.free, sizes, strict=True):
+            posterior, own = self.beliefs(theta + size * model.constraints.directions(slot))
             moved.append([equations(each.errors_at(posterior), own) for each, equations in steps])
         for (each, equations), *by_theta in zip(steps, *moved, strict=True):
             here = equations(each.errors, self.own)
             nudges = STEP * np.eye(each.errors.size).reshape(each.errors.size, *each.errors.shape)
             by_errors = [equations(each.errors + nudge, self.own) for nudge in nudges]
-            result = inference.scores @ (covariance @ ((by_theta - here) / STEP))
+            result = inference.scores @ (covariance @ ((by_theta - here) / sizes[:, None]))
             result += each.influence().T @ ((np.reshape(by_errors, (-1, len(here))) - here) / STEP)
             yield self.fit.survey.weighted(result)
 
@@ -96,10 +98,18 @@ class Assignment:
         joint = np.zeros((*posterior.shape[:2], posterior.shape[1]))
         for wave in np.flatnonzero(self.assigned.any(axis=1)):
             joint[wave] = posterior[wave] * self.assigned[wave] @ self.classifier.modal[wave].T
-        return np.tensordot(self.stages.T, joint, 1) / self._sizes(posterior)[..., None]
+        joint = np.tensordot(self.stages.T, joint, 1) + self._absent[..., None] * np.eye(
+            len(joint.T)
+        )
+        return joint / self._sizes(posterior)[..., None]
+
+    @property
+    def _absent(self) -> Floats:
+        """(stage, class): one faultless assignment stands in for a class that a stage lacks."""
+        return self.stages.T @ self.classifier.absent
 
     def _sizes(self, posterior: Floats) -> Floats:
-        return self.stages.T @ (posterior @ self.counted[..., None])[..., 0]
+        return self.stages.T @ (posterior @ self.counted[..., None])[..., 0] + self._absent
 
     def influence(self) -> Floats:
         """Return (entry of `errors`, person): how far each unit of a person's weight moves it."""

@@ -30,21 +30,22 @@ class DistalFit(Step):
     tests: pd.DataFrame  # by outcome: that all classes are alike
     pairwise: pd.DataFrame  # by (outcome, class, other_class): the first less the second
     slopes: pd.DataFrame | None  # by (outcome, term), if the means are adjusted for covariates
+    terms: Terms | None  # of those covariates
     left_out: dict[str, int]  # the other persons, by the reason
     out_of_range: list[Any]  # outcomes
 
     @property
     def description(self) -> str:
         when = "" if self.wave is None else f" at wave {self.wave}"
-        counts = self.tests["n"]
+        counts, n_classes = self.tests["n"], len(self.means.index.unique("class"))
         who = f"{self.n} persons"
         if (counts < self.n).any():
             who = "the persons who have each (" + ", ".join(f"{k}: {n}" for k, n in counts.items())
             who += ")"
         who += "".join(f"; {n} more {reason}" for reason, n in self.left_out.items() if n)
         return (
-            f"Distal outcomes of the {self.fit.n_classes} classes{when} by the BCH method, for "
-            f"{who}. {self._allowance}"
+            f"Distal outcomes of the {n_classes} classes{when} by the BCH method, for "
+            f"{who}. {self._unadjusted(self.terms)}{self._allowance}"
         )
 
     @property
@@ -106,11 +107,14 @@ def fit_distal(
         raise InputError("outcomes has no columns.")
     classifier = Classifier(fit)
     present: Any = classifier.observed.any(axis=2)
+    n_classes = fit.n_classes
     if len(present) > 1:
         waves = fit.model.panel.waves.tolist()
         wave = waves[-1] if wave is None else wave
         check_choice("wave", wave, waves)
         present[np.arange(len(waves)) != waves.index(wave)] = False
+        if (n_classes := int(fit.model.prior.sizes[waves.index(wave)])) == 1:
+            raise InputError(f"Wave {wave} has one class, so there are no classes to compare.")
     elif wave is not None:
         raise InputError(f"wave is {wave!r}, but this fit has one class for each person.")
 
@@ -120,15 +124,15 @@ def fit_distal(
         present &= covariates.notna().all(axis=1).to_numpy()
     coded = [_Outcome(name, each, covariates, classifier, present) for name, each in table.items()]
     carried = classifier.carry([(each.assignment, each.equations) for each in coded])
-    classes = np.arange(fit.n_classes)
-    unit, pairs = np.eye(fit.n_classes), np.array(list(combinations(classes, 2)))
+    classes = np.arange(n_classes)
+    unit, pairs = np.eye(n_classes), np.array(list(combinations(classes, 2)))
     differences = unit[pairs[:, 0]] - unit[pairs[:, 1]]
     means: dict[str, pd.DataFrame] = {}
     pairwise: dict[str, pd.DataFrame] = {}
     tests, slopes, out_of_range = {}, {}, []
     for (name, column), outcome, scores in zip(table.items(), coded, carried, strict=True):
         estimates, parts, values = outcome.estimates(scores, survey), outcome.parts, outcome.values
-        of_means, of_slopes = np.split(np.eye(outcome.coefficients.shape[1]), [fit.n_classes])
+        of_means, of_slopes = np.split(np.eye(outcome.coefficients.shape[1]), [n_classes])
         for part, own in zip(parts, np.eye(len(parts)), strict=True):
             for tables, rows, labels in (means, unit, [classes]), (pairwise, differences, pairs.T):
                 index = pd.MultiIndex.from_arrays([label + 1 for label in labels])
@@ -136,7 +140,7 @@ def fit_distal(
             if (terms := outcome.terms) is not None:
                 per_unit: Any = np.kron(own, terms.basis[1:, 1:].T @ of_slopes)
                 slopes[part] = estimates.table(per_unit, level, pd.Index(terms.names[1:]))
-        equal = helmert(fit.n_classes) @ of_means
+        equal = helmert(n_classes) @ of_means
         contrasts = np.kron(np.eye(len(parts))[len(parts) > 1 :], equal)
         counts = {"n": int(outcome.used.sum()), "n_missing": int(column.isna().sum())}
         tests[name] = estimates.wald(contrasts) | counts
@@ -155,6 +159,7 @@ def fit_distal(
         tests=pd.DataFrame(tests.values(), pd.Index(tests, name="outcome")),
         pairwise=pd.concat(pairwise, names=["outcome", "class", "other_class"]),
         slopes=pd.concat(slopes, names=["outcome", "term"]) if slopes else None,
+        terms=coded[0].terms,
         left_out={
             f"have no values at wave {wave}": int(np.sum(~seen)),
             "lack a covariate": int(seen.sum()) - usable,
@@ -200,8 +205,10 @@ class _Outcome:
         if covariates is not None:
             self.terms = Terms.of(covariates[self.used], "Covariate", sampling)
             self.x = self.terms.basis[1:] @ self.terms.values
-        modal = classifier.modal[present.any(axis=1).argmax()][:, self.used] * sampling
-        self.weights = np.linalg.inv(self.assignment.errors[0].T) @ modal  # (class, person)
+        wave = present.any(axis=1).argmax()
+        self.classes = ~classifier.absent[wave]
+        modal = classifier.modal[wave][np.ix_(self.classes, self.used)] * sampling
+        self.weights = self._correction(self.assignment.errors) @ modal  # (class, person)
 
         weighted_x = self.x * sampling
         design, crossed = np.vstack([self.weights, weighted_x]), self.weights @ self.x.T
@@ -215,8 +222,12 @@ class _Outcome:
         moments = np.vstack([np.ones(modal.shape[1]), self.x])
         self.sums = np.stack([self.residuals * each @ moments.T for each in modal], axis=2)
 
+    def _correction(self, errors: Floats) -> Any:
+        """Return (class, assigned class): the BCH weights."""
+        return np.linalg.inv(errors[0][np.ix_(self.classes, self.classes)].T)
+
     def equations(self, errors: Floats, _: Floats) -> Floats:
-        sums = np.einsum("ka,pkat->pkt", np.linalg.inv(errors[0].T), self.sums)
+        sums = np.einsum("ka,pkat->pkt", self._correction(errors), self.sums)
         return np.hstack([sums[..., 0], sums[..., 1:].sum(axis=1)]).ravel()
 
     def estimates(self, carried: Floats, survey: Survey) -> Estimates:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,18 +29,27 @@ class Effects:
     stay_or_move: bool
 
     @property
+    def movable(self) -> Bools:
+        """(row, class): the probabilities that a predictor can move."""
+        return ~self.barred & (np.sum(~self.barred, axis=1, keepdims=True) > 1)
+
+    @property
     def groups(self) -> list[list[int]]:
         """The rows of transitions that share their slopes, if they have any."""
         rows = np.arange(1, len(self.start) if self.on_transitions else 1)
-        return list(rows.reshape(-1, 1 if self.by_origin else self.start.shape[1]).tolist())
+        groups = rows.reshape(-1, 1 if self.by_origin else self.start.shape[1]).tolist()
+        return [rows for rows in groups if len(self._patterns(rows))]
 
     def _patterns(self, rows: list[int]) -> Floats:
         """Return (effect, row, class less the first): how far each effect raises each logit."""
-        n_classes = self.start.shape[1]
+        n_classes, movable = self.start.shape[1], self.movable[rows]
         if self.stay_or_move and rows != [0]:
-            rises = 1 - np.eye(n_classes)[None, (np.array(rows) - 1) % n_classes]
+            stays = np.eye(n_classes, dtype=bool)[(np.array(rows) - 1) % n_classes]
+            rises = 1.0 * ~stays[None][: int((movable & stays).any())]
         else:  # Against the most common class, so that no prior depends on the classes' order.
-            rises = np.delete(np.eye(n_classes), self.start[rows].sum(axis=0).argmax(), 0)[:, None]
+            targets: Any = movable.any(axis=0)
+            targets[(self.start[rows].sum(axis=0) * targets).argmax()] = False
+            rises = np.eye(n_classes)[targets, None]
         patterns = np.zeros((len(rises), *self.start.shape))
         patterns[:, rows] = rises
         return patterns[..., 1:] - patterns[..., :1]

@@ -20,6 +20,7 @@ from .logits import FLOOR
 from .predictors_fit import PredictorFit
 from .ratio import RatioTests
 from .regression import Cases, Regression, climb
+from .scope import chain_rows
 from .steps import Estimates, check_step, deviations, survey_of
 
 MIN_COMPLETE = 20  # persons a class, for a wave's error table
@@ -65,8 +66,13 @@ def fit_predictors(
     """
     survey = check_step(fit, cluster, level)
     check_choice("method", method, ("two-step", "three-step"))
+    start, barred = chain_rows(fit)
+    sizes = fit.model.prior.sizes
     if reference is not None:
-        check_count("reference", reference, high=fit.n_classes)
+        check_count("reference", reference, high=int(sizes.min()))
+    if stay_or_move and fit.model.prior.unequal:
+        cause = "Each wave has classes of its own, so nobody stays in a class."
+        raise InputError(cause, "Leave out $stay_or_move.", stay_or_move=True)
     table = align_terms(predictors, fit.model.panel, "predictors", varying=False)
     # They sum to the effective sample size, so that a prior's "persons' worth" keeps its meaning.
     weights = survey.weighted(np.ones(fit.n)) / survey.design_effect
@@ -76,10 +82,15 @@ def fit_predictors(
     acting = on_transitions(
         terms, fit.model.n_matrices > 0, transitions_on, by_origin, stay_or_move
     )
-    initial, transitions = fit.model.chain(fit.theta)
-    start = np.vstack([initial, *transitions[: fit.model.n_matrices]])
+    effects = Effects(start, barred, terms, acting, by_origin, stay_or_move)
+    if not effects.movable[0].any():
+        raise InputError(
+            "The fit has everyone in one class at the first wave; predictors need two."
+        )
     n_cases = fit.n + (DONORS - 1) * int(np.sum(used & ~complete))
-    _check_size(n_cases, (start.size - len(start)) * len(terms.names), transitions.size)
+    _check_size(
+        n_cases, (start.size - len(start)) * len(terms.names), (len(sizes) - 1) * fit.n_classes**2
+    )
 
     classifier = Classifier(fit)
     assignment = _assign(classifier, used, method)
@@ -101,7 +112,6 @@ def fit_predictors(
     def gradient(regression: Regression, errors: Floats, own: Floats) -> Floats:
         return replace(regression, evidence=evidence(errors, own)).gradient
 
-    effects = Effects(start, np.zeros(start.shape, bool), terms, acting, by_origin, stay_or_move)
     flat = effects.regression(blocks, evidence(assignment.errors, classifier.own), weights)
     information = effects.information(flat)
     lacking = effects.lacking(information)

@@ -54,9 +54,17 @@ class PredictorFit(Step):
     @property
     def _origins(self) -> dict[tuple[Any, Any], list[int]]:
         """The rows of the transitions that share their slopes, by wave and origin."""
-        origins = range(1, self.fit.n_classes + 1) if self.effects.by_origin else ["all"]
-        labels = [(wave, origin) for wave in self._waves for origin in origins]
-        return dict(zip(labels, self.effects.groups, strict=False))
+        places = ((divmod(rows[0] - 1, self.fit.n_classes), rows) for rows in self.effects.groups)
+        return {
+            (self._waves[matrix], origin + 1 if self.effects.by_origin else "all"): rows
+            for (matrix, origin), rows in places
+        }
+
+    @property
+    def _against(self) -> int | None:
+        """The class that the odds of transitions are against; None for staying."""
+        stays = self.effects.by_origin and not self.fit.model.prior.unequal
+        return self.reference or (None if stays else 1)
 
     def _contrasts(self, rows: Sequence[int], classes: Floats, terms: Sequence[int]) -> Floats:
         """Cross rows with contrasts of classes and with reported terms, as (contrast, free)."""
@@ -86,7 +94,9 @@ class PredictorFit(Step):
 
     def _class_odds(self, rows: list[int], reference: int, terms: Sequence[int]) -> pd.DataFrame:
         classes, counts = np.eye(self.fit.n_classes), self.regression.counts[rows].sum(axis=0)
-        targets = np.delete(np.arange(len(classes)), reference - 1)
+        targets = np.setdiff1d(
+            np.flatnonzero(self.effects.movable[rows].any(axis=0)), reference - 1
+        )
         against = {k + 1: classes[k] - classes[reference - 1] for k in targets.tolist()}
         return self._odds(rows[0], against, counts[targets].clip(max=counts[reference - 1]), terms)
 
@@ -118,9 +128,9 @@ class PredictorFit(Step):
             if self.effects.stay_or_move:
                 table = self._moving_odds(rows, slopes)
             elif self.effects.by_origin:
-                table = self._class_odds(rows, self.reference or origin, [0, *slopes])
+                table = self._class_odds(rows, self._against or origin, [0, *slopes])
             else:
-                table = self._class_odds(rows, self.reference or 1, slopes)
+                table = self._class_odds(rows, self._against or 1, slopes)
             tables[wave, origin] = table
         return pd.concat(tables, names=["wave", "origin", "target", "term"])
 
@@ -166,7 +176,8 @@ class PredictorFit(Step):
                     joint = origin[:, None] * prior[rows_into(wave, prior)]
                     group[wave, : len(joint)] += joint.sum(axis=2)
                     origin = joint.sum(axis=0)
-        waves = self.fit.model.panel.waves[:n_waves]
+        waves, sizes = self.fit.model.panel.waves[:n_waves], self.fit.model.prior.sizes
+        flows = np.where((np.arange(n_classes) < sizes[:, None])[:, None], flows, np.nan)
         return self.fit._labelled(
             flows, "group", "wave", "origin", "target", group=groups, wave=waves
         )
@@ -177,7 +188,7 @@ class PredictorFit(Step):
         The groups are the predictor's categories, the values in `at`, or a number's mean and one
         SD either side. Each person keeps their own values of the other predictors.
         """
-        shares = self._flows(by, at).sum("origin").rename(target="class")
+        shares = self._flows(by, at).sum("origin", skipna=False).rename(target="class")
         return shares if self._waves else shares.isel(wave=0, drop=True)
 
     def transitions(self, by: Any, at: Sequence[Any] | None = None) -> xr.DataArray:
@@ -205,7 +216,7 @@ class PredictorFit(Step):
                 f"{self.n_unassigned} observations enter with their own likelihood in place of an "
                 "assigned class, because of missing values. "
             )
-        return text + self._allowance
+        return text + self._unadjusted(self.terms) + self._allowance
 
     @property
     def flags(self) -> list[Caution]:
@@ -248,8 +259,7 @@ class PredictorFit(Step):
             ),
         }
         if self._origins:
-            reference = self.reference or (None if self.effects.by_origin else 1)
-            against = f"going to class {reference}" if reference else "staying"
+            against = f"going to class {self._against}" if self._against else "staying"
             what = f"each transition, against {against}"
             if self.effects.stay_or_move:
                 what = "moving, against staying"

@@ -18,6 +18,8 @@ from ...panels.survey import Survey
 from ..display import Format, notebook, rounded
 from ..mixture.fit import MixtureFit
 from ..sandwich import inverse_information
+from ..terms import Terms
+from .scope import check_measurement, own_covariates
 
 
 def check_step(fit: Any, cluster: Any, level: float) -> Survey:
@@ -26,6 +28,7 @@ def check_step(fit: Any, cluster: Any, level: float) -> Survey:
         raise InputError(f"fit is a {type(fit).__name__}; pass a result of fit_lta or fit_gmm.")
     if fit.n_classes == 1:
         raise InputError("The fit has one class, so there are no classes to compare.")
+    check_measurement(fit.model.options.given())
     if not 0 < level < 1:
         raise InputError(f"level is {level!r}, but it must lie between 0 and 1, as 0.95 does.")
     return sampled(fit.model.panel, cluster=cluster).survey
@@ -114,6 +117,14 @@ class Step(ABC):
     @abstractmethod
     def tables(self) -> dict[str, Listing]:
         """Every table, by the name of its file."""
+
+    def _unadjusted(self, terms: Terms | None) -> str:
+        """A later step takes only the classes from a fit, which a reader may not expect."""
+        used = terms.predictors if terms else ()
+        names = ", ".join(str(name) for name in own_covariates(self.fit) if name not in used)
+        return f"The results are not adjusted for {names}, which the model itself has. " * bool(
+            names
+        )
 
     @property
     def _allowance(self) -> str:
