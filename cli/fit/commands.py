@@ -112,7 +112,8 @@ def _mixture(
         terms = [*steps.columns, *chain(*columns_of(model))]
         data.refuse_idle(declared, terms, remedy, predictors=..., distal=...)
         waves = y["wave"].to_numpy().tolist() if kind == "lta" else []
-        later = steps.plan(y, waves, max(counts(search.classes)))
+        given = (LtaOptions if kind == "lta" else GmmOptions)(**keywords(model)).given()
+        later = steps.plan(y, waves, max(counts(search.classes)), given)
         result = search.compare(y, kind, **survey, **keywords(model), **keywords(effort))
         done, failures = run_steps(later, shown_fit(result, search.show))
         covariates = read_covariates(y).drop(columns=list(set(survey.values()) - set(terms)))

@@ -40,8 +40,12 @@ class Steps:
     def columns(self) -> list[str]:
         return split(self.predictors + self.distal + self.distal_covariates)
 
-    def plan(self, y: Any, waves: list[Any], most_classes: int) -> dict[str, Any]:
-        """Return each step as a function of a fit, by its title. Fail now, not after the search."""
+    def plan(self, y: Any, waves: list[Any], most_classes: int, given: set[str]) -> dict[str, Any]:
+        """Return each step as a function of a fit, by its title. Fail now, not after the search.
+
+        `given` names the model's options that are not at their defaults.
+        """
+        from ...models.stepwise.scope import check_first_order, check_measurement
         from ...panels.panel import as_panel
 
         panel = as_panel(y, "indicator")
@@ -52,7 +56,10 @@ class Steps:
             ):
                 raise InputError(f"{as_flag(option, value is not False)} needs --{needed}.")
         steps: dict[str, Any] = {}
+        if self.columns:
+            check_measurement(given)
         if self.predictors:
+            check_first_order(given)
             steps["Predictors"] = self._predictors(panel, waves, most_classes)
         if self.distal:
             steps["Distal outcomes"] = self._distal(panel, waves)

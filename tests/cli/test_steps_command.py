@@ -117,6 +117,8 @@ def test_growth_mixtures_and_a_model_that_cannot_support_the_steps(run, tmp_path
         ("--predictors arm --predictors-on-transitions age", "is 'age'. Choose from 'arm'"),
         ("--predictors arm --first-wave-only --stay-or-move", "Leave out --stay-or-move"),
         ("--distal grade --distal-wave 5", "--distal-wave is 5. Choose from 4, 6"),
+        ("--distal grade --random-intercept", "cannot follow a fit with --random-intercept"),
+        ("--predictors arm --stayers", "but the fit has --stayers"),
     ],
 )
 def test_faults_are_found_before_the_search(run, data, capsys, options, message):
