@@ -188,8 +188,8 @@ class LtaModel(Mixture):
     def probabilities(self, theta: Floats) -> Floats:
         result = super().probabilities(theta)
         if self.sharing.n_traits and self.items.indicators:
-            tables = self.tables(theta, self.items)
-            self.tables(result, self.items)[0][:] = np.dstack(self.items.responses(tables))
+            responses = self.items.responses(self.tables(theta, self.items))
+            result[self.prior.n_roots :] = np.dstack(responses).ravel()
         return result
 
     def adopt(self, source: Self, theta: Floats, classes: Ints) -> Floats:
@@ -210,6 +210,12 @@ class LtaModel(Mixture):
                     same = new.shape[2] == old.shape[2]
                     new[..., slice(None) if same else np.equal(*self.scores.pairs)] = old
         return result
+
+    def can_adopt(self, source: Self) -> bool:
+        def kinds(model: Self) -> Any:
+            return [family.indicators for family in model.blocks], list(model.grids)
+
+        return kinds(self) == kinds(source) and self.blurs >= source.blurs
 
     def emit(self, theta: Floats, classes: Ints, rng: np.random.Generator) -> Floats:
         values = np.empty(self.panel.values.shape)

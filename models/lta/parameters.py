@@ -105,13 +105,10 @@ class LtaParameters:
             raise InputError(f"There is no value for {name!r}.")
         values = np.full(model.size, np.nan)
         values[direct["slot"]] = estimates.reindex(direct.index, fill_value=1.0)
-        theta, constraints = self.scales.working(values), model.constraints
-        known, leaders = ~np.isnan(theta) & (constraints.factor != 0), np.zeros(model.size)
-        own = (theta - constraints.offset)[known] / constraints.factor[known]
-        leaders[constraints.leader[known]] = own
-        theta = constraints.offset + constraints.factor * leaders[constraints.leader]
+        known = ~np.isnan(values)
+        theta = model.constraints.complete(self.scales.working(values), known)
         self.prior.apply_intercepts(estimates, theta)
-        return theta
+        return model.constraints.complete(theta, known)
 
     @cached_property
     def _asked(self) -> tuple[pd.DataFrame, list[pd.DataFrame]]:

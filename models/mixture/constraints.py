@@ -97,6 +97,12 @@ class Constraints:
             roots *= np.where(full.any(axis=-1, keepdims=True) & tied, 0.9, 1)
         return self.canonical(thetas)
 
+    def complete(self, theta: Floats, known: Bools) -> Floats:
+        """Fill in what is fixed or tied to the `known` entries; anything else becomes 0."""
+        known, leaders = known & (self.factor != 0), np.zeros(len(theta))
+        leaders[self.leader[known]] = (theta - self.offset)[known] / self.factor[known]
+        return self.offset + self.factor * leaders[self.leader]
+
     def hold(self, theta: Floats) -> bool:
         """Return whether parameters with roots of unit length obey the constraints."""
         gaps, n_roots = self.project(theta) - theta, self.bounds[-1]

@@ -129,6 +129,10 @@ class Mixture(ABC):
         `classes` is ([group,] wave, class). A class that is copied twice is split in halves.
         """
 
+    def can_adopt(self, source: Self) -> bool:
+        """Return whether the source's parameters have counterparts here."""
+        return bool(self.structure(1) == source.structure(1))
+
     @abstractmethod
     def reported(self, theta: Floats) -> Floats:
         """Return the parameters in the data's units, as `parameters` has them; axes may lead."""
@@ -165,7 +169,7 @@ class Mixture(ABC):
         """Return the same model on other data. Its parameters keep their meaning."""
 
     @abstractmethod
-    def with_classes(self, n_classes: int) -> Self:
+    def with_classes(self, n_classes: Any) -> Self:
         """Return the model with this many classes; raise FitError if the data cannot carry it."""
 
     @abstractmethod

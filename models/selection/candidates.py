@@ -40,15 +40,16 @@ class Candidates(Generic[Fit]):
     failures: dict[int, FitError | LimitError] = field(default_factory=dict)
     seconds: dict[int, float] = field(default_factory=dict)  # of the calling thread
     tests: dict[str, dict[int, Any]] = field(default_factory=dict)  # by the test's name first
-    failed_tests: dict[tuple[str, int], FitError | LimitError] = field(default_factory=dict)
+    failed_tests: dict[tuple[str, int], FitError | InputError] = field(default_factory=dict)
 
-    def fit_each(self, model: Mixture, counts: Sequence[int], seed: Callable[[int], Any]) -> None:
-        """Fit `model` with each of the ascending `counts` of classes."""
-        for k in counts:
+    def fit_each(self, model: Mixture, counts: Sequence[Any], seed: Callable[[int], Any]) -> None:
+        """Fit `model` with each of the ascending `counts` of classes, or lists of them by wave."""
+        for classes in counts:
+            k = int(np.max(classes))
             log.info("Fitting %d classes", k)
             began, smaller = time.thread_time(), self.fits[max(self.fits)] if self.fits else None
             try:
-                self.fits[k] = self.search(model.with_classes(k), smaller, seed(k))
+                self.fits[k] = self.search(model.with_classes(classes), smaller, seed(k))
             except (FitError, LimitError) as error:
                 self.failures[k] = error
             self.seconds[k] = time.thread_time() - began

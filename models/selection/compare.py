@@ -1,6 +1,7 @@
 """Fit one mixture with several numbers of classes, and lay the fits side by side."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, Literal
 
@@ -16,20 +17,19 @@ from ..mixture.search import SAME_OPTIMUM, check_threads
 from ..options import MAX_CLASSES, Effort
 from .candidates import P_VALUES, Candidates, check_draws
 from .comparison import Comparison
-from .lrt import invariance_test
 from .suggestion import suggest
+from .twins import TWINS, run_twin, twin_of
 
 ESTIMATORS: dict[str, type[MixtureFit[Any]]] = {"lta": LtaFit, "gmm": GmmFit}
-TESTS = ("lmr", "bootstrap", "invariance")
+TESTS = ("lmr", "bootstrap", *TWINS)
 P_COLUMNS = {"VLMR": "p_vlmr", "LMR": "p_lmr", "BLRT": "p_bootstrap"}
-INVARIANCE_COLUMNS = ("chi2_invariance", "df_invariance", "p_invariance")
-COUNTS = ("parameters", "at_best", "starts", "discarded", "df_invariance")
+COUNTS = ("parameters", "at_best", "starts", "discarded", *(f"df_{name}" for name in TWINS))
 ALPHA = 0.05
 
 
 def compare(
     y: Any,
-    classes: int | Iterable[int] = range(1, 7),
+    classes: int | Iterable[int | Sequence[int]] = range(1, 7),
     model: Literal["lta", "gmm"] = "lta",
     tests: str | Iterable[str] = (),
     *,
@@ -44,8 +44,11 @@ def compare(
     """Fit a model with each number of classes, and tabulate the evidence for each.
 
     Args:
-        tests: "lmr" and "bootstrap" test each model against the next smaller one; "invariance"
-            tests an LTA against its twin with `invariant=False`.
+        classes: The numbers to compare. For an LTA each may be a list, with a number for each
+            wave. It then goes by its largest, and has no probability.
+        tests: "lmr" and "bootstrap" test each model against the next smaller one. Others test an
+            LTA against a twin: "invariance" (over waves), "stationarity", "groups" (against
+            none), "group_invariance", "covariates" (against none) and "constraints" (likewise).
         max_starts: While only one start has reached a model's best log-likelihood, the starts
             are doubled, up to this many in all; a model with no admissible start gets this many
             at once. The default is eight times `starts`.
@@ -61,22 +64,24 @@ def compare(
     counts, wanted = _counts(classes), _tests(tests)
     if "bootstrap" in wanted:
         check_draws(draws, ALPHA)
-    if "invariance" in wanted and not (model == "lta" and options.get("invariant", True)):
-        raise InputError(
-            "The invariance test needs an LTA that is fitted as invariant.", option="tests"
-        )
     estimator = ESTIMATORS[model]
-    specified = estimator.specify(y, **options)
+    specified = estimator.prepare(y, list(counts.values()), options)
+    if any(map(np.ndim, counts.values())):
+        options["invariant"] = False
+    twins = {name: twin_of(name, specified, options) for name in wanted if name in TWINS}
+    for classes in counts.values() if options.keys() & {"allowed", "fixed", "equal"} else ():
+        with suppress(FitError, LimitError):  # A name that one model lacks is refused at once.
+            specified.with_classes(classes)
     if "bootstrap" in wanted and not (survey := specified.panel.survey).simple:
         remedy = f"With {survey.features} use $tests."
         raise InputError("The bootstrap draws independent persons.", remedy, tests=["lmr"])
     found = Candidates(estimator, effort, threads)
-    found.fit_each(specified, counts, lambda k: seed)
+    found.fit_each(specified, list(counts.values()), lambda k: seed)
     if not found.fits:
-        raise found.failures[counts[0]].about("No model could be fitted")
-    found.test_each([test for test in wanted if test != "invariance"], ALPHA, lambda k: seed)
-    if "invariance" in wanted:
-        _test_invariance(found, estimator.specify(y, **options | {"invariant": False}), seed)
+        raise found.failures[min(counts)].about("No model could be fitted")
+    found.test_each([test for test in wanted if test not in TWINS], ALPHA, lambda k: seed)
+    for name, twin in twins.items():
+        run_twin(found, name, twin, seed)
     notes = {k: _notes(found, k) for k in counts}
     suggestion, table = suggest(found.fits, found.failures), _table(found, notes)
     table.insert(0, "probability", suggestion.probabilities)
@@ -86,14 +91,24 @@ def compare(
     return comparison
 
 
-def _counts(classes: Any) -> list[int]:
-    counts = set()
-    for count in [classes] if isinstance(classes, Integral | float | str) else classes:
-        check_count("A number of classes", count, high=MAX_CLASSES)
-        counts.add(int(count))
+def _counts(classes: Any) -> dict[int, Any]:
+    """Return the candidates in order, each by its largest number of classes."""
+    counts = dict[int, Any]()
+    each: Any
+    for each in [classes] if isinstance(classes, Integral | float | str) else classes:
+        by_wave = np.iterable(each) and not isinstance(each, str)
+        for count in (list(each) or [0]) if by_wave else [each]:
+            check_count("A number of classes", count, high=MAX_CLASSES)
+        each = np.asarray(each).tolist()
+        if counts.setdefault(k := int(np.max(each)), each) != each:
+            raise InputError(
+                f"The candidates {counts[k]} and {each} both have at most {k} classes.",
+                "Fit them one by one, and compare their indices.",
+                option="classes",
+            )
     if not counts:
         raise InputError("classes is empty.", "Give some, as in range(1, 7).", option="classes")
-    return sorted(counts)
+    return dict(sorted(counts.items()))
 
 
 def _tests(tests: Any) -> list[str]:
@@ -103,16 +118,6 @@ def _tests(tests: Any) -> list[str]:
     for test in asked:
         check_choice("A test", test, TESTS)
     return [test for test in TESTS if test in asked]
-
-
-def _test_invariance(found: Candidates[Any], free: Any, seed: Any) -> None:
-    found.tests["invariance"] = {}
-    for k, fit in found.fits.items():
-        try:
-            test = invariance_test(fit, found.search(free.with_classes(k), fit, seed))
-            found.tests["invariance"][k] = test
-        except (FitError, LimitError) as error:
-            found.failed_tests["invariance", k] = error
 
 
 def _notes(found: Candidates[Any], k: int) -> list[Caution]:
@@ -128,6 +133,8 @@ def _notes(found: Candidates[Any], k: int) -> list[Caution]:
     for test in found.tests:
         if (test, k) in found.failed_tests:
             notes.append(Caution("no_test", f"No {test} test. {found.failed_tests[test, k]}"))
+        elif test in TWINS:
+            notes += found.tests[test][k].flags if k in found.tests[test] else ()
         elif k > 1 and k not in found.tests[test]:
             notes.append(Caution("no_test", f"No {test} test. There is no smaller fit."))
     return notes
@@ -149,10 +156,10 @@ def _table(found: Candidates[Any], notes: dict[int, list[Caution]]) -> pd.DataFr
         for name, column in P_COLUMNS.items():
             if P_VALUES[name][0] in found.tests:
                 rows[k][column] = found.p_value(name, k)
-        if "invariance" in found.tests:
-            test = found.tests["invariance"].get(k)
+        for name in filter(found.tests.__contains__, TWINS):
+            test = found.tests[name].get(k)
             figures = (test.statistic, test.df, test.p) if test else (np.nan,) * 3
-            rows[k] |= dict(zip(INVARIANCE_COLUMNS, figures, strict=True))
+            rows[k] |= dict(zip((f"chi2_{name}", f"df_{name}", f"p_{name}"), figures, strict=True))
     table = pd.DataFrame.from_dict(rows, orient="index", dtype=float)
     table = table.reindex(pd.Index(notes, name="classes"))
     table = table.astype({name: "Int64" for name in COUNTS if name in table})

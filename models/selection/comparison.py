@@ -12,7 +12,6 @@ from ...cautions import Caution
 from ..display import label
 from ..indices import fit_indices
 from ..lta.fit import LtaFit
-from ..options import LtaOptions
 from .enumeration import LARGEST_WON, ONLY_ONE, SMALLEST_WON, Enumeration
 from .guideline import Guideline, guideline
 from .rivals import Rival, rivals_of
@@ -51,7 +50,9 @@ class Comparison(Enumeration):
 
     @property
     def favourite(self) -> int:
-        """The suggested number of classes, or else the likeliest."""
+        """The suggested number of classes, or else the likeliest, or else BIC's."""
+        if self.probabilities.isna().any():
+            return self.choices["BIC"]
         return self.suggested or int(self.probabilities.idxmax())
 
     @cached_property
@@ -141,8 +142,8 @@ class Comparison(Enumeration):
         values = first.model.panel.values
         attrition = np.isnan(values[:, -1]).all(axis=1).mean() >= 0.05
         advice = guideline(len(values), entropy, values.shape[1], bool(attrition))
-        options = replace(first.model.options, categorical=(), rounded=None)
-        if first.probabilities or first.rounded or options != LtaOptions():
+        others = first.model.options.given() - {"categorical", "rounded"}
+        if first.probabilities or first.rounded or others:
             other = (
                 "The paper studied another model: continuous, uncorrelated indicators with "
                 "variances by class, invariant profiles and free transitions."

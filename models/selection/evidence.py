@@ -40,7 +40,7 @@ class Evidence(NamedTuple):
         waves = fit.casewise.posterior.shape[1]
         seen = ~np.isnan(model.panel.values).reshape(fit.n, waves, -1).all(axis=2)
         return cls(
-            fit.loglik,
+            fit.loglik / fit.survey.design_effect,  # Weights inflate every gain by that factor.
             fit.n_parameters,
             int(seen.sum()),
             fit.smallest_class,

@@ -1,16 +1,14 @@
-"""Likelihood-ratio tests between nested mixture models."""
+"""Tests of an added class, whose likelihood ratio has no chi-square distribution."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import chdtrc
 
 from ...errors import FitError, InputError, check_count
 from ...kernels.arrays import Floats
 from ...panels.survey import Survey
-from ..lta.fit import LtaFit
 from ..mixture.fit import MixtureFit
 from ..mixture.model import Mixture
 from ..mixture.search import SAME_OPTIMUM, check_threads
@@ -18,6 +16,7 @@ from ..options import MAX_DRAWS
 from ..sandwich import sandwich
 from ..threads import count_threads, thread_map
 from .chi_squares import weighted_tail
+from .nested import at_least_nested, check_same_data
 
 Fit = TypeVar("Fit", bound=MixtureFit[Any])
 SPLITS = 10  # starts from each class of the smaller solution
@@ -47,18 +46,6 @@ class BootstrapTest:
     failed: int  # those in which a model had no admissible fit
     stopped_early: bool
     null: Floats = field(repr=False)  # the statistic in each draw that counts
-    larger: MixtureFit[Any] = field(repr=False)
-
-
-@dataclass(frozen=True, eq=False)
-class InvarianceTest:
-    """The test of measurement invariance; small p says that the classes change over waves."""
-
-    statistic: float  # the likelihood ratio; with clusters, the scaled one
-    df: int
-    p: float
-    scaled: float  # Satorra and Bentler's statistic, which allows for non-normality; may be NaN
-    p_scaled: float
     larger: MixtureFit[Any] = field(repr=False)
 
 
@@ -140,19 +127,26 @@ def bootstrap_lrt(
 ) -> BootstrapTest:
     """Compare the likelihood ratio with those of data sets drawn from `smaller`.
 
+    `smaller` has fewer classes, or else as many and is nested in `larger`.
+
     Each draw keeps the data's missing values and is searched as hard as the data were: a weaker
     search would find smaller ratios, and reject too often. With `early_stop`, drawing ends once
     p can no longer be `alpha` or less. The verdict is then the same, and p is still valid (Besag
     and Clifford's sequential p).
     """
-    _check_classes_added(smaller, larger)
+    if nested := isinstance(larger, MixtureFit) and larger.n_classes == smaller.n_classes:
+        check_same_data(smaller, larger)
+    else:
+        _check_classes_added(smaller, larger)
+    improved = at_least_nested if nested else at_least_as_good
     check_count("draws", draws, high=MAX_DRAWS)
     check_threads(threads)
     if not 0 < alpha < 1:
         raise InputError(f"alpha is {alpha!r}, but it must lie between 0 and 1.")
-    if larger.cluster is not None:
-        raise InputError("The bootstrap draws independent persons; with clusters use lmr_test.")
-    larger = at_least_as_good(smaller, larger, threads=threads)
+    if not larger.survey.simple:
+        other = f"with {larger.survey.features} use {'lr_test' if nested else 'lmr_test'}"
+        raise InputError(f"The bootstrap draws independent persons; {other}.")
+    larger = improved(smaller, larger, 0, threads)
     observed = _statistic(smaller, larger)
 
     def draw(rng: np.random.Generator) -> float:
@@ -162,7 +156,7 @@ def bootstrap_lrt(
                 fit.search(fit.model.on(panel), fit.starts.n_drawn, fit.starts.n_finals, rng, 1)
                 for fit in (smaller, larger)
             )
-            return _statistic(small, at_least_as_good(small, large, rng, 1))
+            return _statistic(small, improved(small, large, rng, 1))
         except FitError:
             return np.nan
 
@@ -186,64 +180,19 @@ def bootstrap_lrt(
     return BootstrapTest(observed, p, len(null), failed, stopped, null, larger)
 
 
-def invariance_test(invariant: LtaFit, free: LtaFit) -> InvarianceTest:
-    """Compare two fits of `fit_lta` that differ only in `invariant`."""
-    _check_same_data(invariant, free)
-    nested = isinstance(free, LtaFit) and free.n_parameters > invariant.n_parameters
-    if not (
-        nested
-        and free.n_classes == invariant.n_classes
-        and _structure(free) == _structure(invariant)
-        and free.model.n_sets > invariant.model.n_sets
-    ):
-        raise InputError(
-            "Pass two fits of fit_lta on two or more waves that differ only in `invariant`: "
-            "first invariant=True, then invariant=False."
-        )
-    free = at_least_as_good(invariant, free)
-    statistic, df = _statistic(invariant, free), free.n_parameters - invariant.n_parameters
-    small, large = (f.n_parameters * f.scaling for f in (invariant, free))
-    scaled = statistic * df / (large - small) if large > small else np.nan
-    if free.cluster is not None:
-        if np.isnan(scaled):
-            raise FitError(
-                "With clusters the test must be scaled, and these fits give no scaling factor: "
-                "one is not identified, or there are too few clusters."
-            )
-        statistic = scaled
-    p, p_scaled = float(chdtrc(df, statistic)), float(chdtrc(df, scaled))
-    return InvarianceTest(statistic, df, p, scaled, p_scaled, free)
-
-
-def _structure(fit: LtaFit) -> Any:
-    """What two fits that differ only in `invariant` share."""
-    options = replace(fit.model.options, invariant=True, categorical=(), rounded=None)
-    return options, fit.model.items.indicators, fit.rounded
-
-
 def _statistic(smaller: MixtureFit[Any], larger: MixtureFit[Any]) -> float:
     return max(0.0, 2 * (larger.loglik - smaller.loglik))
 
 
-def _check_same_data(smaller: Any, larger: Any) -> None:
-    if not (isinstance(smaller, MixtureFit) and type(smaller) is type(larger)):
-        raise InputError(
-            "Pass two fits from fit_lta, or two from fit_gmm; these are "
-            f"{type(smaller).__name__} and {type(larger).__name__}."
-        )
-    if not np.array_equal(smaller.model.panel.values, larger.model.panel.values, equal_nan=True):
-        raise InputError("The two models were not fitted to the same data in the same order.")
-    if not np.array_equal(smaller.cluster, larger.cluster):  # type: ignore[arg-type]
-        raise InputError("The two models were not fitted with the same `cluster`.")
-
-
 def _check_classes_added(smaller: MixtureFit[Any], larger: MixtureFit[Any]) -> None:
-    _check_same_data(smaller, larger)
+    check_same_data(smaller, larger)
     if smaller.n_classes >= larger.n_classes:
         raise InputError(
             f"The smaller model has {smaller.n_classes} classes and the larger "
             f"{larger.n_classes}; pass the one with fewer classes first."
         )
     # With one class it is moot what the classes share, so fewer options need to agree.
+    if (smaller.model.prior.sizes > larger.model.prior.sizes).any():
+        raise InputError("The smaller model has more classes than the larger at some wave.")
     if smaller.model.structure(smaller.n_classes) != larger.model.structure(smaller.n_classes):
         raise InputError("The two models must have the same options, apart from their classes.")

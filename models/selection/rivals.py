@@ -72,6 +72,8 @@ def _profiles(fit: LtaFit) -> dict[str, Rival]:
     For complete normal scores at one wave, that is one class with all its covariances.
     """
     model, values = fit.model, fit.model.panel.values
+    if fit.survey.weights is not None or model.measurement.counts.indicators:
+        return {}
     items = [_item(values[..., d]) for d in model.items.indicators]
     rivals, plain = {}, list[Rival]()
     for name in (CORRELATED, SKEWED)[: 2 if model.scores.indicators else 1]:

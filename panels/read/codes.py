@@ -69,6 +69,9 @@ def _is_tail(values: Floats, counts: Any, place: int) -> bool:
         return False
     upper = seen.cumsum() >= 0.75 * seen.sum()
     quartile, n = below[upper][0], seen[upper].sum()
+    # So long a tail, as of the frequencies in a table of patterns, goes in ever larger leaps.
+    if counts[place] == 1 and 10 * max(quartile, 1) < below[-1] > values[place] / 2:
+        return True
     excess = (below[upper] - quartile) @ seen[upper] / n
     in_gap, beyond = n * (excess / (1 + excess)) ** (
         np.array([below[-1] + 1, values[place]]) - quartile

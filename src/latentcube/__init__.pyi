@@ -10,7 +10,8 @@ from .models.growth.fit import fit_growth as fit_growth
 from .models.selection.guideline import guideline as guideline
 from .models.indices import fit_indices as fit_indices
 from .models.selection.lrt import bootstrap_lrt as bootstrap_lrt
-from .models.selection.lrt import invariance_test as invariance_test
+from .models.selection.nested import invariance_test as invariance_test
+from .models.selection.nested import lr_test as lr_test
 from .models.selection.lrt import lmr_test as lmr_test
 from .models.lta.estimator import fit_lta as fit_lta
 from .models.stepwise.predictors import fit_predictors as fit_predictors
