@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import InputError
 from ...kernels.arrays import Floats
 from ...models.gmm.fit import GmmFit
 from ...models.lta.fit import LtaFit
@@ -64,7 +65,12 @@ def _lta(fit: LtaFit) -> Values:
 
 
 def _growth(fit: GmmFit) -> Values:
-    grid = fit.model.outcome.grid
+    grid, curve = fit.model.outcome.grid, fit.model.curve
+    if curve.inputs.any or curve.basis.latent or curve.basis.knots or fit.model.prior.n_slopes:
+        raise InputError(
+            "A growth mixture becomes a population only if it is a polynomial at common times, "
+            "without covariates."
+        )
     # The scores will be rounded again, which adds variance; but some must be left.
     model, rounding = fit.model, 0.0
     if grid:

@@ -60,6 +60,9 @@ class Emission(NamedTuple):
 
     coef: Floats  # (group, class, padded feature)
     stats: Floats  # like coef: the features, summed with posterior weights
+    # (2, tile or none, class, lane), for one wave in double precision: log densities that the
+    # measure works out itself, and the weighted posteriors that it gets back
+    personal: Floats
 
 
 class Scratch(NamedTuple):
@@ -154,13 +157,16 @@ def sweep(
     evidence, posterior = scratch.evidence, scratch.posterior
     n_waves, n_classes, n_features = features.shape[1], evidence.shape[1], features.shape[2]
     zero, one = full(evidence, 0.0), full(evidence, 1.0)
-    coded, result = tiles.codes.shape[2] > 0, 0.0
+    coded, personal, result = tiles.codes.shape[2] > 0, emission.personal.shape[1] > 0, 0.0
     for tile in range(first, last):
         person, loglik, product, rescale = zero, zero, one, one
         unlogged = 0
         for wave in range(n_waves):
             top, cell = densities(tiles, scratch, tile, wave), tile * n_waves + wave
-            if coded or tiles.loose_from[cell] < tiles.loose_from[cell + 1]:
+            if coded or personal or tiles.loose_from[cell] < tiles.loose_from[cell + 1]:
+                for k in range(n_classes if personal else 0):
+                    for lane in range(LANES):
+                        evidence[wave, k, lane] += emission.personal[0, tile, k, lane] / LN2
                 if coded:
                     tables = scratch.level_coef[tiles.slot[tile, wave]]
                     add_levels(tiles.codes[tile, wave], tables, scratch.by_class, evidence[wave])
@@ -198,6 +204,9 @@ def sweep(
                 for f in range(n_features):
                     accumulate(scratch.stats, (slot, k, f), share, load(features, (tile, wave, f)))
             count_moves(space, tile, wave)
+            for k in range(n_classes if personal else 0):
+                for lane in range(LANES):
+                    emission.personal[1, tile, k, lane] = posterior[wave, k, lane]
             if coded:
                 tables = scratch.level_stats[slot]
                 count_levels(tiles.codes[tile, wave], tables, scratch.by_class, posterior[wave])

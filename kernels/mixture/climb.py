@@ -113,7 +113,7 @@ def evaluate(
         return -math.inf, width
     clear(step)
     clear(gradient)
-    if exact or width == NARROW:
+    if exact or width == NARROW or emission.personal.shape[1]:
         loglik = expect(data.exact, emission, data.exact_scratch, scored)
     else:
         loglik = expect(data.rough, emission, data.rough_scratch, scored)

@@ -1,7 +1,7 @@
-"""Growth mixtures: classes of persons, each with its own polynomial trajectory."""
+"""Growth mixtures: classes of persons, each with its own trajectory."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,42 +9,71 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ...cautions import Caution, warn
-from ...errors import InputError
+from ...errors import FitError, InputError
 from ...kernels.arrays import Floats
 from ...panels.panel import as_panel
 from ...panels.sampling import sampled
-from ..growth.basis import FACTORS
-from ..growth.fit import improper_cautions
+from ..growth.constraints import in_words as constraints_in_words
+from ..growth.fit import improper_cautions, proper_remarks
+from ..growth.proper import BOUNDARY
+from ..growth.sample import Sample
 from ..mixture.fit import MixtureFit
+from ..mixture.inference import Inference, infer
 from ..mixture.residuals import bivariate_residuals
 from ..options import Effort, GmmOptions, Sampling, takes
 from .model import GmmModel
 from .outcome import Outcome
+from .parameters import named_classes
+from .proper import HeldInference, best_proper, cone_of
 
 
 class GmmFit(MixtureFit[GmmModel]):
-    """Classes are numbered from 1, by their mean intercept, lowest first."""
+    """Classes are numbered from 1, by their mean intercept, lowest first.
+
+    If a constraint names a class, the numbers are those with which it fits best.
+    """
 
     @classmethod
-    def specify(cls, y: Any, times: ArrayLike | None = None, **options: Any) -> GmmModel:
+    def specify(cls, y: Any, times: Any = None, **options: Any) -> GmmModel:
         panel = sampled(as_panel(y, "wave"), **Sampling.take(options))
         how = GmmOptions(**options)
-        outcome = Outcome.of(panel, times, how)
-        curve = outcome.sample.curve
-        if curve.inputs.any or curve.basis.latent or curve.ties or how.knots is not None:
-            raise InputError("A growth mixture takes only polynomials at common times.")
-        return GmmModel(outcome, 1, how)
+        return GmmModel(Outcome.of(panel, times, how), 1, how)
+
+    @classmethod
+    def prepare(cls, y: Any, classes: list[Any], options: dict[str, Any]) -> GmmModel:
+        model, most = super().prepare(y, classes, options), max(classes)
+        if (named := max(named_classes(model.options), default=0)) > most * (most > 1):
+            raise InputError(
+                f"A constraint names class {named}, but "
+                + (f"there are only {most}." if most > 1 else "a lone class has no number.")
+            )
+        return model
+
+    @classmethod
+    def search(cls, model: GmmModel, *arguments: Any) -> Self:
+        fit = super().search(model, *arguments)
+        if model.options.solution == "best":
+            return fit
+        if fit.best_proper is None:
+            cause = f"No proper {model.n_classes}-class solution was found: {fit.improper[0]}."
+            raise FitError(cause, "Try fewer classes, or fewer factors in $random.", random=...)
+        return fit.best_proper
 
     def _by_class(self, values: Any, *dims: str) -> xr.DataArray:
-        factors = list(FACTORS[: self.model.n_factors])
+        factors = self.model.curve.factors
         return self._labelled(
             np.array(values), "class", *dims, factor=factors, other_factor=factors
         )
 
+    @property
+    def sample(self) -> Sample:
+        return self.model.sample
+
     @cached_property
     def curves(self) -> Floats:
         """(class, parameter): each class's estimates, in the order of a growth curve's."""
-        return self.model.curve.reported(self.model.recorded(self.theta))
+        values = self.model.table.in_user_units(self.theta[self.model.own])
+        return values.reshape(self.n_classes, -1)[:, self.model.curve.named]
 
     @property
     def times(self) -> Floats:
@@ -52,7 +81,7 @@ class GmmFit(MixtureFit[GmmModel]):
 
     @property
     def proportions(self) -> xr.DataArray:
-        """(class,)."""
+        """(class,); with covariates, the mean over persons."""
         return self._by_class(self.model.chain(self.theta)[0])
 
     @property
@@ -69,8 +98,7 @@ class GmmFit(MixtureFit[GmmModel]):
     @property
     def residual_variances(self) -> xr.DataArray:
         """(class, wave)."""
-        slots = self.model.curve.model.slots[0, -len(self.times) :]
-        return self._by_class(self.curves[:, slots], "wave")
+        return self._by_class(self.model.curve.residual_variances(self.curves), "wave")
 
     @property
     def posterior(self) -> xr.DataArray:
@@ -96,19 +124,70 @@ class GmmFit(MixtureFit[GmmModel]):
         ]
 
     @cached_property
+    def best_proper(self) -> Self | None:
+        """The best fit without negative variances or correlations past 1; None if there is none."""
+        if not self.improper:
+            return self
+        found = best_proper(self.model, self.theta, self.starts)
+        return None if found is None else type(self)(*found)
+
+    @cached_property
+    def bounded(self) -> bool:
+        """Whether it lies on the boundary of proper solutions, with no constraint to say so."""
+        curve = self.model.curve
+        for terms in self.model.recorded(self.theta):
+            spread: Any = np.linalg.eigvalsh(curve.spread(terms)) if self.model.random else []
+            if abs(np.r_[spread, terms[curve.blocks.residuals]]).min() < 1e-9:
+                return bool(len(cone_of(self.model).faces(self.theta, whole=False)))
+        return False
+
+    @cached_property
+    def inference(self) -> Inference:
+        plain = infer(self.model, self.theta)
+        return (
+            HeldInference(**vars(plain), model=self.model, theta=self.theta)
+            if self.bounded
+            else plain
+        )
+
+    @cached_property
+    def identified(self) -> bool:
+        return self.inference.identified if self.bounded else super().identified
+
+    @cached_property
     def bivariate_residuals(self) -> pd.DataFrame:
-        model, posterior = self.model, self.casewise.posterior
-        implied = model.normals(self.theta).covariances
-        return bivariate_residuals(model.standardised(), model.panel.waves, posterior, implied)
+        model, sample = self.model, self.sample
+        posterior = self.survey.weighted(self.casewise.posterior[:, 0])[sample.rows]
+        errors, implied = [], []
+        for terms, shares in zip(model.curves(self.theta), posterior.T, strict=True):
+            means, loadings = sample.implied(terms)
+            errors.append(np.where(sample.seen, sample.y.T - means, np.nan))
+            # Each pair of waves gets the mean covariance of those who have both.
+            own = loadings * sample.seen[..., None]
+            left = shares[:, None, None] * own @ model.curve.spread(terms)
+            pairs = (sample.seen.T * shares @ sample.seen).clip(1e-300)
+            shared = np.tensordot(left, own, ([0, 2], [0, 2])) / pairs
+            implied.append(shared + np.diag(model.curve.residual_variances(terms)))
+        # Every person appears once for each class, with that class's errors.
+        weights = (np.eye(self.n_classes)[:, None] * posterior).reshape(-1, 1, self.n_classes)
+        values = np.concatenate(errors)[:, None]
+        return bivariate_residuals(values, model.panel.waves, weights, np.array([implied]))
 
     @property
     def quick_flags(self) -> list[Caution]:
-        return super().quick_flags + improper_cautions(self.improper)
+        return super().quick_flags + improper_cautions(self.improper) + [BOUNDARY] * self.bounded
+
+    @property
+    def remarks(self) -> list[str]:
+        unused = f"{self.sample.unused:,} scores without a time or a covariate were left out."
+        return super().remarks + [unused] * bool(self.sample.unused) + proper_remarks(self)
 
     def trajectories(self, times: ArrayLike | None = None) -> Floats:
-        """Return (class, time): the mean curves at the waves, or at other time scores."""
-        curves = self.model.curves(self.theta)
-        return np.array([self.model.curve.trajectory(each, times) for each in curves])
+        """Return (class, time): the mean curves at the waves, or at other time scores.
+
+        Covariates stand at everyone's means.
+        """
+        return self.model.curve.trajectory(self.model.curves(self.theta), times)
 
     @property
     def analysis(self) -> str:
@@ -116,19 +195,43 @@ class GmmFit(MixtureFit[GmmModel]):
 
     @property
     def title(self) -> str:
-        times = self.model.curve.when
-        curve = f"degree {self.model.options.degree} at times {times}"
-        return f"{self.analysis}: {self.n_classes} classes, {curve}"
+        return f"{self.analysis}: {self.n_classes} classes, {self.model.curve.shape}"
+
+    @property
+    def description(self) -> str:
+        """What the model assumes, in sentences."""
+        model, options = self.model, self.model.options
+        phrases = model.curve.structure + ["no variance of the factors"] * (not model.random)
+        sentences = [f"The curves have {model.curve.shape}, with {'; '.join(phrases)}."]
+        if self.n_classes > 1:
+            sentences.append(f"The classes differ in {model.table.differences} only.")
+        if names := model.prior.covariates(0).names:
+            sentences.append(f"The class is regressed on {', '.join(names)}.")
+        return " ".join(sentences + constraints_in_words(options.fixed, options.equal))
 
     def _tables(self) -> dict[str, xr.DataArray]:
-        options = self.model.options
+        model, blocks = self.model, self.model.curve.blocks
         tables = {"Proportions": self.proportions, "Means": self.means}
-        if options.factor_covariance == "class":
-            tables["Factor covariances"] = self.factor_covariance
-        elif options.factor_covariance == "equal":
-            tables["Factor covariance"] = self.factor_covariance[0]
-        residuals = self.residual_variances
-        tables["Residual variances"] = residuals if options.class_residuals else residuals[0]
+
+        def add(name: str, table: xr.DataArray, block: slice) -> None:
+            tables[name] = table if model.table.by_class[block].any() else table[0]
+
+        names = np.array(model.curve.names)
+        for heading, kind, block in (
+            ("Effects", "effect", slice(blocks.on_factors.start, blocks.on_outcome.stop)),
+            ("Loadings", "loading", blocks.loadings),
+        ):
+            if any(own := [term.kind == kind for term in model.curve.table if term.name]):
+                table = self._labelled(self.curves[:, own], "class", "term", term=names[own])
+                add(heading, table, block)
+        if model.prior.n_slopes and self.n_classes > 1:
+            logits = pd.Series(model.reported(self.theta), model.parameters.index)
+            logits = logits[model.parameters["kind"].isin(["intercept", "slope"])]
+            tables["Logits against class 1"] = xr.DataArray(logits.rename_axis("term"))
+        if model.random and model.curve.random:
+            plural = "s" * bool(model.table.by_class[blocks.spreads].any())
+            add(f"Factor covariance{plural}", self.factor_covariance, blocks.spreads)
+        add("Residual variances", self.residual_variances, blocks.residuals)
         return tables
 
 
@@ -136,7 +239,7 @@ class GmmFit(MixtureFit[GmmModel]):
 def fit_gmm(
     y: Any,
     n_classes: int,
-    times: ArrayLike | None = None,
+    times: Any = None,
     degree: int = GmmOptions.degree,
     residuals: Any = GmmOptions.residuals,
     *,

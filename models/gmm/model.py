@@ -3,27 +3,39 @@
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from ...errors import FitError
+from ...errors import FitError, InputError
 from ...kernels.arrays import Floats, Ints
 from ...kernels.growth import core as growth
+from ...kernels.growth import persons
 from ...kernels.mixture import normal
+from ...kernels.mixture.personal import Personal
 from ...kernels.mixture.trajectories import Pooled, Separate
 from ...kernels.simd.rows import padded
 from ...panels.panel import Panel
-from ..mixture.model import Mixture, Normals, start_shrinkage
-from ..mixture.parameters import SHARED, Parameter, normalised
+from ..growth.nesting import imitate
+from ..mixture.constraints import Constraints, named
+from ..mixture.model import Mixture, Normals
+from ..mixture.parameters import Parameter, Scales, parameter_table
+from ..mixture.prior import Prior
+from ..mixture.prior_parameters import PriorParameters
 from ..mixture.tiles import Packed
-from ..options import GmmOptions
+from ..options import ChainOptions, GmmOptions
 from ..ties import Grid
 from .outcome import Outcome
+from .parameters import Curves, named_classes, on_shares, within
+from .starts import draw_curves
+
+ONE_CHAIN = ChainOptions()
 
 
 class GmmModel(Mixture):
-    """`theta` holds the roots of the class shares, then the growth core's parameters.
+    """`theta` holds the roots of the class shares, the curves' parameters, and the logits' slopes.
 
     With `pooled=False` a shared covariance forgoes its shortcut (see `kernels.trajectories`).
     """
@@ -37,40 +49,61 @@ class GmmModel(Mixture):
     ) -> None:
         self.outcome, self.n_classes, self.options = outcome, n_classes, options
         self.panel, self.sample = outcome.panel, outcome.sample
-        self.curve = curve = self.sample.curve
-        self.random = options.factor_covariance != "none"
-        # What rounding and blurring (see `settled`) add to the parameters, in working units.
+        self.curve = curve = self.sample.curve.unconstrained
+        self.n_factors, self.random = len(curve.factors), options.factor_covariance != "none"
+        # What rounding adds to the variances, in working units.
         self.rounding = outcome.grid.rounding / curve.scale**2 if outcome.grid else 0.0
-        self.added = np.zeros((n_classes, curve.n_parameters))
+        self.prior = Prior(n_classes, outcome.conditions, ONE_CHAIN)
+        own = on_shares(within(options, n_classes), wanted=False)
+        self.table = Curves(curve, n_classes, own, np.zeros((n_classes, curve.n_terms)))
+        if outcome.grid and self.table.binds_residuals:
+            everyone = self._added(np.ones((n_classes, len(self.sample))), self.table)
+            self.table = replace(self.table, added=everyone)
+        self.own = slice(n_classes, n_classes + self.table.size)
+        self.size, self.bounds = self.own.stop + self.prior.n_slopes, np.array([0, n_classes])
+        self.shared = self.table.shared
+        self.pooled = pooled and self.shared and curve.additive
+        self.own_work = 0 if curve.additive else 400 * self.sample.y.size
 
-        # `index` (class, parameter of one curve) points into the growth parameters; -1 is zero.
-        self.n_factors, n_pairs = curve.degree + 1, len(curve.factor_pairs)
-        blocks = (
-            (self.n_factors, n_classes),
-            (n_pairs, {"class": n_classes, "equal": 1, "none": 0}[options.factor_covariance]),
-            (
-                curve.n_parameters - self.n_factors - n_pairs,
-                n_classes if options.class_residuals else 1,
-            ),
-        )
-        columns, size = [], 0
-        for width, copies in blocks:
-            own = size + np.arange(width * copies).reshape(copies, width)
-            columns.append(np.broadcast_to(own if copies else -1, (n_classes, width)))
-            size += own.size
-        self.index = np.hstack(columns)
-        self.size, self.bounds = n_classes + size, np.array([0, n_classes])
-        self.shared = shared = all(copies <= 1 for _, copies in blocks[1:])
-        self.pooled = pooled and shared
-        self.core = curve.model._replace(
-            slots=np.ascontiguousarray(self.index[:, curve.model.slots[0]]),
-            closed=options.residuals == "equal" and shared and self.random,
-            start=np.zeros(size),
+    @cached_property
+    def core(self) -> growth.Model:
+        curve, ties = self.curve, self.table.ties
+        whole = len(curve.random) == self.n_factors < len(curve.times) and self.random
+        return curve.model._replace(
+            slots=np.ascontiguousarray(self.table.index[:, curve.model.slots[0]]),
+            closed=self.options.residuals == "equal" and self.shared and whole and not ties,
             observed=np.ones((1, len(curve.times)), dtype=bool),
+            ties=ties.table if ties else np.empty((0, 3)),
+            start=np.zeros(self.table.size),
         )
+
+    @cached_property
+    def shares(self) -> PriorParameters:
+        return PriorParameters(self.prior, self.size, "share")
+
+    @cached_property
+    def scales(self) -> Scales:
+        """Those of the shares and their slopes."""
+        scales = Scales(np.zeros(self.size), np.ones(self.size), np.zeros(self.size, dtype=bool))
+        self.shares.set_scales(scales)
+        return scales
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        """Those on the shares and their slopes; theta holds only what is free of the curves."""
+        asked = on_shares(within(self.options, self.n_classes), wanted=True)
+        if self.prior.plain and not (asked.fixed or asked.equal):
+            return Constraints.none(self.bounds, self.size)
+        fixed, equal = named(parameter_table(self.shares.rows), asked.fixed, asked.equal)
+        values, ties = np.full(self.size, np.nan), [tie["slot"] for tie in equal]
+        values[fixed["slot"].to_numpy()] = fixed["value"]
+        redundant = self.shares.constrain(values, ties, pd.concat([fixed, *equal]).index)
+        return Constraints.of(self.bounds, self.scales, values, ties, redundant)
 
     @property
     def packed(self) -> Packed:
+        if not self.curve.additive:
+            return self.outcome.without_values
         return self.outcome.without_products if self.pooled else self.outcome.with_products
 
     @property
@@ -90,146 +123,170 @@ class GmmModel(Mixture):
         return self.outcome.wild
 
     def measure(self) -> Any:
-        side = len(self.sample.y) + 1
+        sample, work, moved = self.sample, growth.workspace(self.core), np.zeros(self.table.size)
+        if not self.curve.additive:
+            added = len(sample.channels) if self.outcome.grid else 0
+            layout = sample.layout._replace(added=added, shared=self.shared)
+            data = persons.workspace(self.core, layout, self.outcome.tiles)
+            return Personal(self.core, data, data.personal, work, moved)
+        side = len(sample.y) + 1
         common = (
             self.core,
             self.outcome.covariance,
             normal.workspace(self.curve.model.observed, self.n_classes if self.pooled else 1),
-            growth.workspace(self.core),
+            work,
             np.zeros((self.n_classes, 1, side, side)),
-            np.zeros(self.size - self.n_classes),
+            moved,
         )
         if not self.pooled:
             return Separate(*common)
-        totals = np.diff(self.sample.starts).astype(float)
-        products = padded(len(totals), side - 1, self.n_classes + side - 1)
+        products = padded(len(sample.totals), side - 1, self.n_classes + side - 1)
         products[..., self.n_classes :][..., : side - 1] = self.outcome.products
-        return Pooled(*common, totals, products, np.zeros((side, side)))
+        return Pooled(*common, sample.totals, products, np.zeros((side, side)))
 
     def curves(self, theta: Floats) -> Floats:
-        """Return (class, parameter): each class's working parameters as a single curve."""
-        return np.where(self.index < 0, 0.0, theta[..., self.n_classes + self.index])
+        """Return (class, term): each class's working parameters as those of `curve`."""
+        return self.table.working(theta[..., self.own])
 
     def recorded(self, theta: Floats) -> Floats:
         """Return `curves` for the scores as they are recorded."""
-        return self.curves(theta) - self.added
+        return self.curves(theta) - self.table.added
 
     def latent(self, theta: Floats) -> Floats:
         """Return `curves` for the scores before they are rounded."""
         curves = self.recorded(theta)
-        curves[..., self.n_factors + len(self.curve.factor_pairs) :] -= self.rounding
+        curves[..., self.curve.blocks.residuals] -= self.rounding
         return curves
 
     def settled(self, posterior: Callable[[], Floats]) -> Self:
-        if self.outcome.grid is None:
+        if self.outcome.grid is None or self.table.binds_residuals:
             return self
-        seen = self.curve.model.observed[self.outcome.patterns]
-        shares = posterior()[self.sample.rows, 0].T
-        slots = self.core.slots[:, -seen.shape[1] :].ravel()  # of each class and wave's residual
-        added, count = (
-            np.bincount(slots, np.ravel(shares @ a)) for a in (self.outcome.blurred[0], seen)
-        )
-        model = copy(self)
-        model.added = self.curves(np.r_[np.zeros(self.n_classes), added / count.clip(1e-300)])
+        model, shares = copy(self), posterior()[self.sample.rows, 0].T
+        model.table = replace(self.table, added=self._added(shares, self.table))
         return model
 
-    def _from_curves(self, roots: Floats, curves: Floats) -> Floats:
-        """Undo `curves`, over any leading axes. The last class sets what is shared."""
-        rest = np.zeros((*curves.shape[:-2], self.size - self.n_classes + 1))
-        rest[..., self.index] = curves
-        return np.concatenate([roots, rest[..., :-1]], axis=-1)
+    def _added(self, shares: Floats, table: Curves) -> Floats:
+        """Return what blurring adds to each class's terms, given (class, person) memberships."""
+        slots = table.index[:, self.curve.model.slots[0, -len(self.curve.times) :]].ravel()
+        added, count = (
+            np.bincount(slots, np.ravel(shares * self.outcome.weights @ each))
+            for each in (self.outcome.blurred[0], self.sample.seen)
+        )
+        return np.r_[added / count.clip(1e-300), 0.0][table.index]
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        """Centre each class on a random person's curve, with a part of everyone's spread."""
-        curve, loadings, shape = self.curve, self.core.loadings, (count, self.n_classes)
-        (a, b), first = curve.factor_pairs.T, self.n_factors
-        curves = np.zeros((*shape, curve.n_parameters))
-        shrinkage = start_shrinkage(rng, (*shape, 1), self.n_factors)
-        if self.random:
-            single = self.sample.fit(growth.workspace(curve.model))[0]
-            values, vectors = np.linalg.eigh(curve.spread(single))
-            spread = (vectors * values.clip(0)) @ vectors.T
-            curves[..., first : first + len(a)] = spread[a, b] * shrinkage
-            residuals = single[first + len(a) :]
-            curves[..., first + len(a) :] = residuals.clip(0.1 * np.abs(residuals).mean())
-        else:
-            curves[..., first + len(a) :] = shrinkage
-        curves[..., first + len(a) :] += self.rounding
-        persons = rng.integers(len(self.sample), size=shape)
-        if len(self.wild):  # It may need a class to itself, which chance would seldom seed.
-            places = np.argsort(self.sample.rows)[self.wild[:, 0]]
-            persons[1::4, -1] = np.resize(places, len(persons[1::4]))
-        seeds = self.sample.y.T[persons] @ loadings
-        # Noise parts tied seeds. It keeps within the scores' own spread in each direction.
-        noise = np.sqrt(np.diag(loadings.T @ self.outcome.covariance @ loadings)).clip(max=0.2) / 4
-        curves[..., :first] = seeds + noise * rng.standard_normal(seeds.shape)
-        return self._from_curves(np.full(shape, self.n_classes**-0.5), curves)
+        thetas, shape = np.empty((count, self.size)), (count, self.n_classes)
+        self.prior.draw(thetas, rng)
+        curves = draw_curves(self.outcome, shape, self.random, self.rounding, rng)
+        thetas[:, self.own] = self.table.from_working(curves)
+        return self.constraints.project(thetas)
 
     def ordered(self, theta: Floats) -> Floats:
         """Relabel the classes by their mean intercept, lowest first."""
-        intercepts = self.curve.reported(self.curves(theta))[:, 0]
+        if self.names_classes:
+            return theta
+        intercepts = self.curves(theta) @ self.curve.to_user[0][0]
         return self.adopt(self, theta, np.argsort(intercepts)[None])
 
     def adopt(self, source: Self, theta: Floats, classes: Ints) -> Floats:
-        roots = np.empty(self.n_classes)
-        self.prior.adopt(source.prior, theta, classes, roots)
-        return self._from_curves(roots, source.curves(theta)[classes[0]])
+        result = np.zeros(self.size)
+        self.prior.adopt(source.prior, theta, classes, result)
+        curves = source.curves(theta)[np.ravel(classes)[: self.n_classes]]
+        if source.curve.origin is not self.curve.origin:
+            theirs, ours = (replace(each.sample, curve=each.curve) for each in (source, self))
+            start = self.outcome.typical
+            curves = np.array([imitate((theirs, each), (ours, start))[0] for each in curves])
+        result[self.own] = self.table.from_working(curves)
+        return result
+
+    def can_adopt(self, source: Self) -> bool:
+        return list(self.grids) == list(source.grids)
+
+    @cached_property
+    def names_classes(self) -> bool:
+        """Whether a constraint tells the classes apart, so that they cannot be renumbered."""
+        options, table = within(self.options, self.n_classes), self.table
+        if not named_classes(options):
+            return False
+        curves = table.working(np.random.default_rng(0).standard_normal(table.size))
+        swaps = np.roll(curves, 1, axis=0), np.r_[curves[1::-1], curves[2:]]
+        alike = all(np.allclose(table.working(table.from_working(each)), each) for each in swaps)
+        return bool(named_classes(on_shares(options, wanted=True))) or not alike
+
+    def relaxed(self) -> Self | None:
+        if not self.names_classes:
+            return None
+        return type(self)(self.outcome, self.n_classes, within(self.options, 0))
 
     def reported(self, theta: Floats) -> Floats:
-        curves = self.curve.reported(self.recorded(theta))
-        return self._from_curves(normalised(theta[..., : self.n_classes]), curves)
+        shares = self.shares.reported(self.constraints.canonical(theta))
+        curves = self.table.in_user_units(theta[..., self.own])[..., self.table.shown]
+        return np.concatenate([shares, curves], axis=-1)
+
+    def working(self, estimates: pd.Series) -> Floats:
+        """Return the theta that has these values, which go by the names of `parameters`."""
+        table, first = self.parameters, len(self.shares.rows)
+        needed = table.index[(table["kind"] != "initial") | (self.prior.n_slopes == 0)]
+        for name in needed.difference(estimates.dropna().index)[:1]:
+            raise InputError(f"There is no value for {name!r}.")
+        direct, values = table[table["kind"].isin(["initial", "slope"])], np.zeros(self.size)
+        values[direct["slot"].to_numpy()] = estimates.reindex(direct.index, fill_value=1.0)
+        theta = self.scales.working(values)
+        theta[self.own] = self.table.from_reported(estimates[table.index[first:]].to_numpy())
+        self.shares.apply_intercepts(estimates, theta)
+        return theta
 
     def describe(self) -> Iterator[Parameter]:
-        yield from (Parameter(f"share({k + 1})", "initial", k, k) for k in range(self.n_classes))
-        rows = {}
-        for (k, column), position in np.ndenumerate(self.index):
-            own = self.index[0, column] != self.index[-1, column]
-            name = self.curve.names[column] + (f" class {k + 1}" if own else "")
-            slot = self.n_classes + position
-            rows[position] = Parameter(name, "growth", slot, k if own else SHARED)
-        yield from (rows[i] for i in range(self.size - self.n_classes))
+        yield from self.shares.rows
+        yield from self.table.describe()
 
     def emit(self, theta: Floats, classes: Ints, rng: np.random.Generator) -> Floats:
-        values = rng.standard_normal(self.panel.values.shape[:2])
-        for k, each in enumerate(self.latent(theta)):
-            variances, vectors = np.linalg.eigh(self.curve.implied(each)[1])
-            root = self.curve.scale * vectors * np.sqrt(variances.clip(0)) @ vectors.T
-            members = classes[:, 0] == k
-            values[members] = self.curve.trajectory(each) + values[members] @ root
-        grid = self.outcome.grid
+        sample = self.sample
+        noise = rng.standard_normal(sample.y.T.shape)[sample.rows]
+        values = np.empty(noise.shape)
+        for k, terms in enumerate(self.latent(theta)):
+            (members,) = np.nonzero(classes[sample.rows, 0] == k)
+            values[members] = sample.take(members).draw(terms, noise[members], rng)
+        values, grid = sample.in_user_units(values)[np.argsort(sample.rows)], self.outcome.grid
         return (grid.rounded(values) if grid else values)[..., None]
 
     def normals(self, theta: Floats) -> Normals:
+        """Those of a person at the mean times and covariates."""
         means, covariances = zip(*map(self.curve.implied, self.curves(theta)), strict=True)
         grid, total = self.outcome.grid, self.outcome.covariance
         bounded = np.full(len(total), bool(grid and grid.whole))
         return Normals(np.array([means]), np.array([covariances]), total, bounded)
 
     def standardised(self) -> Floats:
-        seen = self.curve.model.observed[self.outcome.patterns]
-        return np.where(seen, self.sample.y.T, np.nan)[np.argsort(self.sample.rows), None]
+        sample = self.sample
+        return np.where(sample.seen, sample.y.T, np.nan)[np.argsort(sample.rows), None]
 
     def units(self, theta: Floats) -> Floats:
-        variances = np.linalg.eigvalsh(self.normals(theta).covariances[0])[:, :1]
-        curves = variances * np.ones(self.index.shape)
-        curves[:, : self.n_factors] = np.sqrt(variances)
-        return self._from_curves(np.ones(self.n_classes), curves)
+        variances = abs(np.linalg.eigvalsh(self.normals(theta).covariances[0])).min(axis=1)
+        units = np.ones(self.size)
+        spread = [term.kind in ("var", "cov", "residual") for term in self.curve.table]
+        terms = np.zeros(self.table.n_terms + 1)
+        terms[self.table.index] = variances[:, None] ** np.where(spread, 1, 0.5)
+        ties = self.table.ties
+        units[self.own] = 1 / (abs(ties.matrix).T / terms[:-1]).max(axis=1) if ties else terms[:-1]
+        return units
 
-    def with_classes(self, n_classes: int) -> Self:
+    def with_classes(self, n_classes: Any) -> Self:
         if len(self.sample) <= n_classes:
             raise FitError(f"{len(self.sample)} persons cannot support {n_classes} classes.")
         return type(self)(self.outcome, n_classes, self.options)
 
     def on(self, panel: Panel) -> Self:
-        outcome = Outcome.on(panel, self.curve.times, self.options, self.outcome.grid)
-        return type(self)(outcome, self.n_classes, self.options)
+        model = type(self)(self.outcome.on(panel), self.n_classes, self.options)
+        model.table = replace(model.table, added=self.table.added)
+        return model
 
     def simpler(self) -> Self | None:
-        if self.shared:
+        if self.shared or named_classes(self.options):
             return None
         factors: Any = "equal" if self.random else "none"
-        options = replace(self.options, factor_covariance=factors, class_residuals=False)
-        return type(self)(self.outcome, self.n_classes, options)
+        shared = {"factor_covariance": factors, "class_residuals": False, "by_class": ()}
+        return type(self)(self.outcome, self.n_classes, replace(self.options, **shared))
 
     def advise(self, cause: str) -> FitError:
         scores = self.panel.values[..., 0]
@@ -248,12 +305,13 @@ class GmmModel(Mixture):
         return FitError(cause, "Try fewer classes, a lower degree, or more starts.")
 
     def per_person(self) -> Self:
-        if not self.pooled:
-            return self
-        return type(self)(self.outcome, self.n_classes, self.options, pooled=False)
+        model = copy(self)
+        model.pooled = False
+        return model
 
     def structure(self, n_classes: int) -> Any:
-        options = self.options
-        shared = (options.factor_covariance, options.class_residuals) if n_classes > 1 else None
-        curve = self.curve.times.tolist(), options.degree, options.residuals
-        return curve, self.random, shared, list(self.grids)
+        curve, options = self.curve, within(self.options, n_classes)
+        freed = self.table.by_class.tolist(), self.prior.covariates(0).names
+        shape = curve.times.tolist(), curve.basis.knots, curve.names, self.random
+        asked = options.fixed, options.equal, options.solution
+        return shape, freed if n_classes > 1 else None, asked, list(self.grids)

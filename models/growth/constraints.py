@@ -25,9 +25,10 @@ class Term(NamedTuple):
     kind: str  # mean, var, cov, effect, loading or residual
     stem: str  # the name of all its like, as "residual" or "outcome on stress"
     factors: tuple[str, ...] = ()  # of a variance or a covariance
+    suffix: str = ""  # as " class 2"
 
     def answers_to(self, word: Any) -> bool:
-        return word in (self.name, self.kind, self.stem)
+        return str(word).removesuffix(self.suffix) in (self.name, self.kind, self.stem)
 
 
 class Wishes(NamedTuple):
@@ -125,7 +126,7 @@ def positions(word: Any, terms: Sequence[Term], option: str) -> list[int]:
     """Return the terms that a name, a stem or a kind stands for."""
     if found := [i for i, term in enumerate(terms) if term.name and term.answers_to(word)]:
         return found
-    nearest = get_close_matches(str(word), [term.name for term in terms if term.name], cutoff=0)
+    nearest = get_close_matches(str(word), [t.name + t.suffix for t in terms if t.name], cutoff=0)
     raise InputError(
         f"{word!r} in {option} is no parameter of this model.",
         f"The nearest names are {', '.join(map(repr, nearest))}.",
@@ -134,7 +135,7 @@ def positions(word: Any, terms: Sequence[Term], option: str) -> list[int]:
 
 
 def wishes(terms: Sequence[Term], fixed: Mapping[Any, float], equal: list[list[Any]]) -> Wishes:
-    """Find the terms of one curve that are named. A nameless term is fixed at zero.
+    """Find the terms that are named. A nameless term is fixed at zero.
 
     A factor whose variance is fixed at zero covaries with nothing.
     """
@@ -148,3 +149,10 @@ def wishes(terms: Sequence[Term], fixed: Mapping[Any, float], equal: list[list[A
             raise InputError(cause, option="fixed")
     sets = [[i for name in names for i in positions(name, terms, "equal")] for names in equal]
     return Wishes(values, [each for each in sets if len(each) > 1])
+
+
+def in_words(fixed: Any, equal: Any) -> list[str]:
+    fixed, equal = checked(fixed, equal)
+    values = ", ".join(f"{name} = {value:g}" for name, value in fixed.items())
+    sets = "; ".join(" = ".join(map(str, names)) for names in equal)
+    return [f"Fixed: {values}."] * bool(fixed) + [f"Held equal: {sets}."] * bool(equal)

@@ -1,6 +1,6 @@
 """Latent growth curves: one trajectory for everyone, with random coefficients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -24,6 +24,7 @@ from .curve import Curve
 from .goodness import goodness_of_fit
 from .nesting import nested
 from .prepare import prepare
+from .proper import BOUNDARY, Cone, held_covariance, proper_maximum
 from .sample import Sample
 
 
@@ -35,6 +36,7 @@ class GrowthFit:
     theta: Floats  # working parameters; `estimates` has the user's
     loglik: float
     information: str = "observed"
+    bounded: bool = False  # whether it was held to a proper solution
 
     @property
     def panel(self) -> Panel:
@@ -74,18 +76,20 @@ class GrowthFit:
     @cached_property
     def estimates(self) -> pd.DataFrame:
         """Each parameter's estimate, with its ML and its sandwich standard error, unless fixed."""
-        curve, ml = self.curve, self._bread
+        curve, ml = self.curve, self._bread[0]
         robust = sandwich(ml, self._working_scores, self.survey)
-        if self.information == "expected":
-            ml = inverse_information(self._information(observed=False))
+        if self.survey.weights is not None:  # A weighted likelihood's curvature is no precision.
+            ml = robust
+        elif self.information == "expected":
+            ml = self._inverted(observed=False)[0]
         jacobian = np.where(curve.jacobian.any(axis=1, keepdims=True), curve.jacobian, np.nan)
         return estimates_table(curve.names, curve.reported(self.theta), ml, robust, jacobian)
 
     @cached_property
     def scaling(self) -> float:
         """The MLR correction factor, near 1 if the model is right and the sample a simple one."""
-        deviations = self.survey.deviations(self._working_scores)
-        return float(np.vdot(deviations @ self._bread, deviations)) / self.n_parameters
+        deviations, (bread, size) = self.survey.deviations(self._working_scores), self._bread
+        return float(np.vdot(deviations @ bread, deviations)) / size
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -108,6 +112,21 @@ class GrowthFit:
         """Negative variances and the like, in words; empty for a proper solution."""
         return self.curve.improper(self.theta)
 
+    @cached_property
+    def best_proper(self) -> "GrowthFit | None":
+        """The best fit without negative variances or correlations past 1; None if there is none."""
+        if not self.improper:
+            return self
+        sample, theta, cone = self.sample, self.theta, self._cone
+        information = sample.information(theta, observed=True)
+        found = proper_maximum(sample.derivatives, cone, theta, np.eye(len(theta)), information)
+        if found is None or self.curve.improper(found):
+            return None
+        loglik = sample.derivatives(found)[0]
+        return (
+            replace(self, theta=found, loglik=loglik, bounded=True) if np.isfinite(loglik) else None
+        )
+
     def trajectory(self, times: ArrayLike | None = None) -> Floats:
         """Return the mean curve at the waves, or at other time scores."""
         return self.curve.trajectory(self.theta, times)
@@ -118,13 +137,22 @@ class GrowthFit:
         same = np.array_equal(ours, theirs, equal_nan=True)
         return same and nested((self.sample, self.theta), (other.sample, other.theta))
 
-    def _information(self, observed: bool) -> Floats:
-        """With the weights at a mean of 1, as `survey` has them; those of a tree's node are not."""
-        return self.sample.information(self.theta, observed) * self.n / self.sample.totals.sum()
+    def _inverted(self, observed: bool) -> tuple[Floats, int]:
+        """Return the inverse information, and its rank."""
+        # `survey` has the weights at a mean of 1, and those of a tree's node are not.
+        information = self.sample.information(self.theta, observed)
+        information = information * self.n / self.sample.totals.sum()
+        if not self.bounded:
+            return inverse_information(information), len(information)
+        return held_covariance(information, self._cone, self.theta, np.eye(len(self.theta)))
 
     @cached_property
-    def _bread(self) -> Floats:
-        return inverse_information(self._information(observed=True))
+    def _bread(self) -> tuple[Floats, int]:
+        return self._inverted(observed=True)
+
+    @property
+    def _cone(self) -> Cone:
+        return Cone.of(self.curve, lambda x: self.curve.terms(x)[:, None], len(self.theta))
 
     @property
     def _working_scores(self) -> Floats:
@@ -140,7 +168,12 @@ class GrowthFit:
         """Reasons for caution: sentences, each with a `code`."""
         count: Any = np.inf if self.cluster is None else self.survey.n_clusters
         wild = wild_cautions(self.panel, wild_cells(self.panel, [0]))
-        return [*improper_cautions(self.improper), *few_clusters(count), *wild]
+        return [
+            *improper_cautions(self.improper),
+            *[BOUNDARY] * self.bounded,
+            *few_clusters(count),
+            *wild,
+        ]
 
     def _repr_html_(self) -> str:
         return notebook("\n".join(self._head()), rounded(self.estimates), *self._remarks())
@@ -150,8 +183,14 @@ class GrowthFit:
         return "\n".join([*self._head(), "", table, *self._remarks()])
 
     def _remarks(self) -> list[str]:
-        design = f"Only se_robust and the scaled test allow for the {self.survey.features}."
-        return [design] * (not self.survey.simple) + [*self.flags]
+        return [*self.remarks, *self.flags]
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader of the estimates should know, as sentences."""
+        robust = "se_robust" if self.survey.weights is None else "the standard errors"
+        design = f"Only {robust} and the scaled test allow for the {self.survey.features}."
+        return [design] * (not self.survey.simple) + proper_remarks(self)
 
     def _head(self) -> list[str]:
         fit = self.goodness
@@ -182,6 +221,18 @@ class GrowthFit:
 
 def improper_cautions(faults: list[str]) -> list[Caution]:
     return [Caution("improper", f"Improper solution: {fault}.", serious=True) for fault in faults]
+
+
+def proper_remarks(fit: Any) -> list[str]:
+    """Say what an improper curve or mixture has beside it."""
+    if not fit.improper:
+        return []
+    if (proper := fit.best_proper) is None:
+        return ["No proper solution was found."]
+    return [
+        f"The best proper solution has a log-likelihood of {proper.loglik:.3f}, which is "
+        f"{fit.loglik - proper.loglik:.3f} lower."
+    ]
 
 
 def describe(fit: GrowthFit) -> str:

@@ -66,7 +66,7 @@ class Inputs:
         self._check_known(panel)
         if self.factors_on is not None:
             lacking = self._table("factors_on", panel).isna().any(axis=1).to_numpy()
-            panel = panel.without(lacking, "lack a covariate")
+            panel = panel.without(lacking, "lack a covariate of the growth factors")
         scores = panel.values[..., 0]
         unusable = np.zeros(scores.shape, dtype=bool)
         if self.personal:

@@ -108,6 +108,8 @@ def prepare(panel: Panel, times: Any, options: GrowthOptions, random: bool = Tru
 
 def read(curve: Curve, panel: Panel) -> Sample:
     """Return other data in a curve's working units, so that its parameters keep their meaning."""
+    if panel.values.shape[1:] != (len(curve.waves), 1):
+        raise InputError(f"The model is of one outcome at the waves {curve.waves!r:.200}.")
     panel, unused = curve.inputs.usable(panel)
     y, observed, starts, rows = _sorted(panel)
     extras = _own(curve.inputs, panel, rows, curve.times)

@@ -27,6 +27,11 @@ def score_width(n: int) -> int:
     return n + -n % LANES + LANES
 
 
+def _root(covariance: Floats) -> Floats:
+    variances, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(variances.clip(0)) @ vectors.T
+
+
 class Own(NamedTuple):
     """What persons have beside their scores, with the persons last."""
 
@@ -143,6 +148,23 @@ class Sample:
             effects = np.einsum("vt,vtn->nt", slopes, np.nan_to_num(own.on_outcome))
             loadings = curve.basis.loadings(own.times.T) if curve.personal else loadings
         return (loadings @ factors[..., None])[..., 0] + effects, loadings
+
+    def draw(self, terms: Floats, noise: Floats, rng: np.random.Generator) -> Floats:
+        """Return working (person, wave) values, made from standard normal `noise` of that shape."""
+        (means, loadings), spread = self.implied(terms), self.curve.spread(terms)
+        residuals = self.curve.residual_variances(terms)
+        if len(loadings) == 1:
+            return means + noise @ _root(loadings[0] @ spread @ loadings[0].T + np.diag(residuals))
+        if min(np.linalg.eigvalsh(spread)[0], residuals.min()) > -growth.FLOOR:
+            factors = rng.standard_normal((len(self), len(spread))) @ _root(spread)
+            return (
+                means + (loadings @ factors[..., None])[..., 0] + noise * residuals.clip(0) ** 0.5
+            )
+        # Improper variances are those of no factors, but each person's covariance is proper.
+        for mean, own, seen, z in zip(means, loadings, self.seen, noise, strict=True):
+            covariance = own[seen] @ spread @ own[seen].T + np.diag(residuals[seen])
+            mean[seen] += z[seen] @ _root(covariance)
+        return means
 
     def in_user_units(self, values: Floats) -> Floats:
         """Undo the working units of (person, wave) values."""

@@ -209,6 +209,7 @@ def derivatives(model: Mixture, theta: Floats, inference: Inference) -> Floats:
     slots, kinds, n = rows["slot"].to_numpy(), rows["kind"], len(inference.scores)
     held = np.abs(jacobian).max(axis=1, initial=0) < VACANT / n
     held &= kinds.isin([*PROBABILITIES, "rate"]).to_numpy()
+    held |= (kinds == "growth").to_numpy() & ~jacobian.any(axis=1)
     direct = (slots != DERIVED) & (kinds != "intercept").to_numpy()
     held |= direct & ((model.constraints.factor == 0) | inference.adrift)[slots]
     if (logits := (kinds == "intercept").to_numpy()).any():

@@ -59,7 +59,9 @@ class Likelihood:
             pinned=model.constraints.pinned,
             measured=(model.prior.n_roots, model.size - model.prior.n_slopes),
         )
-        self.emission = Emission(*(padded(model.packed.n_groups, k, n_features) for _ in range(2)))
+        coef, stats = (padded(model.packed.n_groups, k, n_features) for _ in range(2))
+        personal = getattr(self.measure, "personal", np.empty((2, 0, k, LANES)))
+        self.emission = Emission(coef, stats, personal)
         rough, exact = model.packed.rough, model.packed.exact
         single, double = map(self._scratch, (rough, exact), spaces(model, self.trail))
         self.data = climb.Data(rough, single, exact, double)
@@ -86,12 +88,17 @@ class Likelihood:
         """Return the log-likelihood, leaving the working memory filled for `theta`."""
         return float(self.climb(np.array([theta]), EVALUATE).logliks[0])
 
+    @property
+    def gradient(self) -> Floats:
+        """After `at`."""
+        return self.trail.here[climb.GRADIENT, : self.model.size]
+
     def derivatives(self, theta: Floats, casewise: bool) -> tuple[Floats, Floats]:
         """Return the gradient and, if asked, each person's log-likelihood up to a constant."""
         factor = np.nan if self.at(theta) == -np.inf else 1.0
         positions = self.model.packed.position[: None if casewise else 0]
         own = self.data.exact_scratch.loglik.ravel()[positions] * (LN2 * factor)
-        return self.trail.here[climb.GRADIENT, : len(theta)] * factor, own
+        return self.gradient * factor, own
 
     @cached_property
     def finer(self) -> "Likelihood | None":

@@ -40,6 +40,7 @@ class Starts:
     n_finals: int  # asked for
     n_discarded: int  # collapsed or emptied a class, at either stage
     n_passes: int  # over the data, in all
+    thetas: Floats | None = None  # (final, parameter), with the classes in any order
 
     @property
     def n_at_best(self) -> int:
@@ -141,7 +142,7 @@ def _search(
     n_discarded += used - len(kept)
     converged = outcomes[kept] == CONVERGED
     return thetas[best], Starts(
-        logliks[kept], converged, starts, asked, int(n_discarded), int(n_passes)
+        logliks[kept], converged, starts, asked, int(n_discarded), int(n_passes), thetas[kept]
     )
 
 
@@ -198,6 +199,7 @@ class Climbers:
         one_pass = (
             copies * k * (observations * (n_features + k + 10) + 10 * tiles.loose_features.size)
         )
+        one_pass += k * self.model.own_work
         most = max(1, PART // (one_pass * min(schedule.max_passes, FINAL_PASSES)))
         parts = []
         while len(thetas):

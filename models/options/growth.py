@@ -48,10 +48,17 @@ class GmmOptions(GrowthOptions):
     Args:
         factor_covariance: Equal over classes, free in each, or none (latent class growth analysis).
         class_residuals: Give each class its own residual variances.
+        by_class: Single parameters that differ between classes, such as var(intercept). The words
+            var, cov, effect, loading and residual stand for all of their kind.
+        classes_on: Covariates of the class.
+        solution: The best one, or the best without negative variances or correlations past 1.
         rounded: Whether the scores stand for intervals. By default they do if their ties matter,
             as on a Likert scale. If not, the likelihood is that of Mplus.
     """
 
     factor_covariance: Literal["equal", "class", "none"] = "equal"
     class_residuals: bool = False
+    by_class: Names = ()
+    classes_on: Columns = None
+    solution: Literal["best", "proper"] = "best"
     rounded: Names = None

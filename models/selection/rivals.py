@@ -12,6 +12,7 @@ from scipy.special import log_ndtr, ndtri
 from ...kernels.arrays import Floats
 from ...kernels.growth.core import LOG_2PI
 from ..gmm.fit import GmmFit
+from ..gmm.parameters import within
 from ..lta.fit import LtaFit
 from ..ties import Grid
 
@@ -49,20 +50,34 @@ def _curves(fit: GmmFit) -> dict[str, Rival]:
     grid, bend = model.outcome.grid, _straightener(scores)
     straight, log_slope = bend(scores)
     # The factors vary in the rival, where the waves allow it.
-    varying = model.random or len(fit.times) > model.options.degree + 2
-    options = vars(model.options) | {"factor_covariance": "equal" if varying else "none"}
+    varying = model.random or len(fit.times) > len(model.curve.random) + 1
+    options = vars(within(model.options, 0)) | {"factor_covariance": "equal" if varying else "none"}
     options["rounded"] = False if grid is None else grid.whole or None  # Piles are found again.
+    # What the covariates of the class say about the scores, they say of the rival's factors.
+    covariates = _together(model.options.factors_on, model.options.classes_on)
+    options |= {"factors_on": covariates, "classes_on": None, "solution": "best"}
+    times = model.curve.inputs.times if model.curve.personal else fit.times
     rivals = {}
     for name, values, extra in ((CORRELATED, scores, 0), (SKEWED, straight, 1)):
         panel = replace(model.panel, values=values[..., None])
-        own = GmmFit.specify(panel, fit.times, **options)
+        own = GmmFit.specify(panel, times, **options)
         single, found = GmmFit.search(own, 1, 1, 0, 1), own.outcome.grid
         exact = (
             ~np.isnan(values) if found is None else ~np.isnan(values) & (found.codes(values) < 0)
         )
-        jacobian = extra * log_slope[exact].sum()
+        jacobian = extra * fit.survey.weighted(log_slope)[exact].sum()
         rivals[name] = Rival(single.loglik + jacobian, single.n_parameters + extra)
     return rivals
+
+
+def _together(first: Any, second: Any) -> Any:
+    """Join two sets of covariates if both go by name; if not, the first has its way."""
+    names = [[each] if isinstance(each, str) else each for each in (first, second)]
+    if all(
+        isinstance(each, list | tuple) and all(isinstance(x, str) for x in each) for each in names
+    ):
+        return list(dict.fromkeys([*names[0], *names[1]]))
+    return second if first is None else first
 
 
 @rivals_of.register

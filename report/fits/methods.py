@@ -35,14 +35,9 @@ def classes_in_words(fit: MixtureFit[Any]) -> str:
 
 def structure(fit: Any) -> str:
     """Say what the model assumes."""
-    model, options = fit.model, fit.model.options
     if isinstance(fit, GmmFit):
-        spread = {"equal": "equal over classes", "class": "free by class", "none": "fixed at zero"}
-        return (
-            f"The curves have degree {options.degree} at times {model.curve.when}, with the "
-            f"factors' variances and covariances {spread[options.factor_covariance]}."
-        )
-    return " ".join([*_measurement(fit), *_chain(fit), *_constraints(options)])
+        return fit.description
+    return " ".join([*_measurement(fit), *_chain(fit), *_constraints(fit.model.options)])
 
 
 def _measurement(fit: LtaFit) -> Iterator[str]:
