@@ -213,6 +213,11 @@ class GmmModel(Mixture):
         alike = all(np.allclose(table.working(table.from_working(each)), each) for each in swaps)
         return bool(named_classes(on_shares(options, wanted=True))) or not alike
 
+    @property
+    def effects_by_class(self) -> bool:
+        """Whether a covariate acts on the scores differently in different classes."""
+        return any(row.kind == "effect" and row.suffix for row in self.table.rows)
+
     def relaxed(self) -> Self | None:
         if not self.names_classes:
             return None
