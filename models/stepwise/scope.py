@@ -6,6 +6,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...kernels.arrays import Bools, Floats
+from ..gmm.model import GmmModel
 from ..mixture.fit import MixtureFit
 
 IN_THE_MODEL = "Put the predictors in the model itself, with $initial_on and $transitions_on."
@@ -23,6 +24,19 @@ def check_measurement(given: set[str]) -> None:
             "which the correction for misclassification does not allow for.",
             IN_THE_MODEL,
             option,
+        )
+
+
+def check_fit(fit: MixtureFit) -> None:
+    """A covariate that acts alike in all classes drops out of the assignments; others do not."""
+    check_measurement(fit.model.options.given())
+    if isinstance(fit.model, GmmModel) and fit.model.effects_by_class:
+        raise InputError(
+            "Predictors and outcomes cannot follow a fit with effects in $by_class: the chance of "
+            "being misclassified then depends on the covariates.",
+            "Give the classes the same effects, or put the predictors in $classes_on.",
+            by_class=...,
+            classes_on=...,
         )
 
 

@@ -19,7 +19,7 @@ from ..display import Format, notebook, rounded
 from ..mixture.fit import MixtureFit
 from ..sandwich import inverse_information
 from ..terms import Terms
-from .scope import check_measurement, own_covariates
+from .scope import check_fit, own_covariates
 
 
 def check_step(fit: Any, cluster: Any, level: float) -> Survey:
@@ -28,7 +28,7 @@ def check_step(fit: Any, cluster: Any, level: float) -> Survey:
         raise InputError(f"fit is a {type(fit).__name__}; pass a result of fit_lta or fit_gmm.")
     if fit.n_classes == 1:
         raise InputError("The fit has one class, so there are no classes to compare.")
-    check_measurement(fit.model.options.given())
+    check_fit(fit)
     if not 0 < level < 1:
         raise InputError(f"level is {level!r}, but it must lie between 0 and 1, as 0.95 does.")
     return sampled(fit.model.panel, cluster=cluster).survey

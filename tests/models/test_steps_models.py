@@ -176,3 +176,27 @@ def test_what_a_step_cannot_follow_is_refused_by_name(options, name, distal):
         with pytest.raises(lc.InputError, match=name) as refusal:
             step(fit, "later")
         assert refusal.value.option == name
+
+
+def test_a_covariate_of_growth_that_also_predicts_the_class_misleads_no_step():
+    rng, n = np.random.default_rng(1), 4000
+    table = pd.DataFrame({"x": rng.normal(size=n), "treated": rng.integers(2, size=n)})
+    classes = rng.logistic(size=n) < table["x"] + table["treated"]
+    table["later"] = classes + table["x"] + rng.normal(size=n)
+    level = (2.5 * classes + table["x"] + rng.normal(size=n)).to_numpy()[:, None]
+    slope = (classes + rng.normal(0, 0.5, n)).to_numpy()[:, None]
+    table[waves := ["y1", "y2", "y3", "y4"]] = (
+        level + slope * np.arange(4) + rng.normal(size=(n, 4))
+    )
+    y = lc.read_panel(table, waves=waves, covariates=["x", "treated", "later"])
+    options = {"factors_on": "x", "classes_on": "x", "starts": 10, "finals": 2, "threads": 1}
+    fit = lc.fit_gmm(y, 2, **options)
+
+    counts = pd.crosstab(table["treated"], classes).to_numpy().ravel()
+    odds = lc.fit_predictors(fit, "treated").odds.loc[(2, "treated")]
+    assert abs(odds["estimate"] - np.log(counts) @ [1, -1, -1, 1]) < 2 * odds["se"] < 0.25
+    means = lc.fit_distal(fit, "later").means
+    truth = table["later"].groupby(classes).mean().to_numpy()
+    assert (abs(means["estimate"] - truth) < 2 * means["se"]).all() and means["se"].max() < 0.1
+    with pytest.raises(lc.InputError, match="effects in by_class"):
+        lc.fit_distal(lc.fit_gmm(y, 2, by_class="effect", **options), "later")
