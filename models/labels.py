@@ -76,3 +76,8 @@ def renamed(parameters: pd.DataFrame, labels: Sequence[Any]) -> pd.DataFrame:
 
     names = map(rename, parameters.index, parameters["k"])
     return parameters.set_axis(pd.Index(list(names), name=parameters.index.name))
+
+
+def column(label: Any) -> str:
+    """Head a table's column with a class's name, or with its number."""
+    return f"class {label}" if str(label).isdigit() else str(label)

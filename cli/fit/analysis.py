@@ -80,9 +80,12 @@ def _texts(key: str, value: Any) -> Iterator[str]:
     """Yield what follows the flag, for each time that it is given."""
     if isinstance(value, dict):
         for name, each in value.items():
-            yield f"{name}={_joined(each) if key in BY_COLUMN else each}"
+            text = f"{name}={_joined(each) if key in BY_COLUMN else each}"
+            yield _joined(text) if key == "class_names" else text
     elif not isinstance(value, list):
         yield str(value)
+    elif key == "classes":
+        yield _joined(["/".join(map(str, k)) if isinstance(k, list) else k for k in value])
     elif key == "equal":
         sets = value if isinstance(value[0], list) or "==" in str(value[0]) else [value]
         yield from (" == ".join(map(str, s)) if isinstance(s, list) else str(s) for s in sets)
@@ -114,8 +117,12 @@ def settings(*flags: Any) -> dict[str, Any]:
 def _value(key: str, value: Any) -> Any:
     if not (isinstance(value, tuple) and value):
         return value
+    if key == "label":
+        return {name.strip(): text.strip() for name, _, text in (s.partition("=") for s in value)}
     if key in VERBATIM:
         return list(value)
+    if key not in ("waves", *BY_COLUMN):
+        return [_number(word) for word in split(value)]
     parts: list[Any] = []
     for text in value:
         assigned = assignment(text) if key in BY_COLUMN else None

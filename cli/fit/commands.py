@@ -1,16 +1,16 @@
 """`latentcube fit` and `latentcube indices`: a researcher's own data."""
 
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
-from cyclopts import App, Group, Parameter
+from cyclopts import App, Group
 
 from ...cautions import quietly
-from ...errors import InputError, check_count
+from ...errors import InputError
 from ...models.options import Effort, GmmOptions, GrowthOptions, LtaOptions
-from ..options import Listed, Switch, counts, numbers, split
+from ..options import Listed, Switch, counts, numbers
+from .classes import CLASSES, STORED, Search, Searches
 from .data import Data
 from .flags import columns_of, flags_of, keywords
 from .session import Output, session
@@ -22,34 +22,6 @@ app = App(
     "file and the options from an analysis file, and flags after it replace its keys.",
 )
 MODEL = Group("Model", sort_key=2)
-
-
-CLASSES = Group("Number of classes", sort_key=3)
-
-
-@Parameter(name="*", group=CLASSES)
-@dataclass(frozen=True, kw_only=True)
-class Search:
-    classes: str = "1-6"
-    """The numbers of classes to compare, as 4, 1-6 or 2,3,5."""
-    show: int | None = None
-    """The number of classes to show in detail; by default the suggested one."""
-    tests: Listed = ()
-    """Any of lmr and bootstrap, against the next smaller model, and for an LTA invariance."""
-    seed: int = 0
-    """The seed of the starts and the bootstrap."""
-    threads: int | None = None
-    """Cores to use; by default all."""
-
-    def compare(self, y: Any, model: Any, **options: Any) -> Any:
-        from ...models.selection.compare import compare
-
-        classes = list(counts(self.classes))
-        if self.show not in (None, *classes):
-            raise InputError(f"--show {self.show} is not among --classes {self.classes}.")
-        check_count("--seed", self.seed, low=0)
-        options |= {"seed": self.seed, "threads": self.threads}
-        return compare(y, classes, model, split(self.tests), **options)
 
 
 Lta: Any = flags_of(LtaOptions, MODEL)
@@ -103,22 +75,40 @@ def _mixture(
     steps: Steps,
 ) -> None:
     with session(kind, file, out, data, model, search, effort, steps) as deliver:
+        from ...models.stored import file_bytes
         from ...panels.read.reader import read_covariates
         from ...report.fits.results import results, shown_fit
+        from ...report.page import Note, Section
 
+        labels, variants = search.check(), search.variants(model)
         read = data.read if kind == "lta" else data.read_outcome
-        y, declared, survey = read(file, model, also=steps.columns)
+        y, declared, survey = read(file, model, *variants.values(), also=steps.columns)
+        named = (name for each in (model, *variants.values()) for name in chain(*columns_of(each)))
+        terms = [*steps.columns, *named, *filter(None, [survey.get("times")])]
         remedy = "To relate it to the classes, use $predictors or $distal."
-        terms = [*steps.columns, *chain(*columns_of(model))]
         data.refuse_idle(declared, terms, remedy, predictors=..., distal=...)
         waves = y["wave"].to_numpy().tolist() if kind == "lta" else []
         given = (LtaOptions if kind == "lta" else GmmOptions)(**keywords(model)).given()
-        later = steps.plan(y, waves, max(counts(search.classes)), given)
-        result = search.compare(y, kind, **survey, **keywords(model), **keywords(effort))
-        done, failures = run_steps(later, shown_fit(result, search.show))
-        covariates = read_covariates(y).drop(columns=list(set(survey.values()) - set(terms)))
-        report = results(result, y, covariates=covariates, classes=search.show, steps=done)
-        report.sections[1:1] = failures
+        later = steps.plan(y, waves, labels, given)
+        searches = Searches(y, kind, search, survey, effort)
+        searches.open(out.output)
+        comparison = searches.compare(model, search.candidates, search.tests)
+        fit, faults = shown_fit(comparison, search.shown), []
+        if search.labels:
+            try:
+                fit = fit.relabel(search.labels) if fit.n_classes == search.shown else fit
+            except InputError as error:  # The search is not lost.
+                faults.append(f"--class-names: {error}")
+        done, failed_steps = run_steps(later, fit)
+        versus, failed_variants = searches.versus(variants, fit)
+        design = [name for name in survey.values() if name not in terms]
+        covariates = read_covariates(y).drop(columns=design, errors="ignore")
+        report = results(
+            comparison, y, covariates=covariates, classes=fit, steps=done, versus=versus
+        )
+        if faults := [*faults, *failed_steps, *failed_variants]:
+            report.sections.insert(1, Section("Not done", [Note(each, True) for each in faults]))
+        report.files[STORED] = file_bytes(searches.records)
         deliver(report)
 
 
@@ -133,7 +123,7 @@ def growth(
 
         y, covariates, survey = data.read_outcome(file, model)
         remedy = "To find subgroups by covariates, use latentcube fit tree."
-        data.refuse_idle(covariates, chain(*columns_of(model)), remedy)
+        data.refuse_idle(covariates, chain(*columns_of(model), survey.values()), remedy)
         result = fit_growth(y, **survey, **keywords(model))
         deliver(results(result, y, covariates=covariates))
 

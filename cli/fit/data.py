@@ -51,7 +51,8 @@ class Data:
     waves: Listed = ()
     """Wide data: y1,y2,y3, or --waves a1,b1 --waves a2,b2. Long data: the labels in order."""
     times: Listed = ()
-    """The waves' values, in place of those in the data. For dates, a unit such as months."""
+    """The waves' values, in place of those in the data. For dates, a unit such as months. For
+    everyone's own times in a growth model, the name of a varying column."""
     missing: Listed = ()
     """Missing codes, as -99,9999 or COLUMN=9."""
     real: Listed = ()
@@ -91,6 +92,12 @@ class Data:
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the file leaves it in doubt."""
 
+    @property
+    def own_times(self) -> str | None:
+        plain, by_wave = _assignments(self.varying)
+        times = split(self.times)
+        return times[0] if len(times) == 1 and times[0] in [*plain, *by_wave] else None
+
     def read(
         self, file: Path, *flags: Any, also: Iterable[str] = ()
     ) -> tuple[Any, Any, dict[str, Any]]:
@@ -126,7 +133,7 @@ class Data:
             measured = [name for name in waves if name]
             if len(self.waves) > 1:
                 waves = [[name or None for name in split([each])] for each in self.waves]
-        times = split(self.times)
+        times = [] if self.own_times else split(self.times)
         if not all(isinstance(typed(word), str) for word in times):
             times = numbers("times", self.times)  # A typing slip must not turn them into names.
         ranked, levels = _assignments(self.ordered)
@@ -188,7 +195,7 @@ class Data:
                 f"A growth model has one outcome, but {y.sizes['indicator']} are named. Wide data: "
                 "--waves y1,y2,y3. Long data: --id id --wave wave --outcome y."
             )
-        return y, covariates, survey
+        return y, covariates, survey | ({"times": self.own_times} if self.own_times else {})
 
     def refuse_idle(
         self, covariates: Any, terms: Iterable[str], *remedy: str, **settings: Any
@@ -196,7 +203,7 @@ class Data:
         """A column that is read but enters no model would pass for one that was controlled for."""
         plain, by_wave = _assignments(self.varying)
         used = {name for term in terms for name in (term, *factors(term))}
-        used |= {*split(self.times), *(getattr(self, each.name) for each in fields(Sampling))}
+        used |= {getattr(self, each.name) for each in fields(Sampling)}
         if idle := [name for name in [*covariates, *plain, *by_wave] if name not in used]:
             cause = f"No part of the model names {idle[0]!r}, so it would go unused."
             raise InputError(cause, *remedy, option=None, **dict.fromkeys(settings, idle))

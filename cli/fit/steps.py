@@ -15,8 +15,8 @@ from ..options import Listed, as_flag, split, typed
 class Steps:
     predictors: Listed = ()
     """Columns that predict the classes and the transitions."""
-    reference: int | None = None
-    """The class that odds are against; by default class 1, and for transitions staying."""
+    reference: str | None = None
+    """The class, by name or number, that odds are against; by default the first, and for transitions staying."""
     method: Literal["two-step", "three-step"] | None = None
     """For predictors; by default two-step, which selective dropout does not bias."""
     predictors_on_transitions: Listed = ()
@@ -40,7 +40,7 @@ class Steps:
     def columns(self) -> list[str]:
         return split(self.predictors + self.distal + self.distal_covariates)
 
-    def plan(self, y: Any, waves: list[Any], most_classes: int, given: set[str]) -> dict[str, Any]:
+    def plan(self, y: Any, waves: list[Any], labels: list[Any], given: set[str]) -> dict[str, Any]:
         """Return each step as a function of a fit, by its title. Fail now, not after the search.
 
         `given` names the model's options that are not at their defaults.
@@ -60,17 +60,20 @@ class Steps:
             check_measurement(given)
         if self.predictors:
             check_first_order(given)
-            steps["Predictors"] = self._predictors(panel, waves, most_classes)
+            steps["Predictors"] = self._predictors(panel, waves, labels)
         if self.distal:
             steps["Distal outcomes"] = self._distal(panel, waves)
         return steps
 
-    def _predictors(self, panel: Any, waves: list[Any], most_classes: int) -> Any:
+    def _predictors(self, panel: Any, waves: list[Any], labels: list[Any]) -> Any:
         from ...models.stepwise.predictors import fit_predictors, on_transitions
         from ...models.terms import Terms
 
-        if self.reference is not None:
-            check_count("--reference", self.reference, high=most_classes)
+        reference: Any = self.reference
+        if reference is not None and reference not in labels:
+            if not isinstance(reference := typed(reference), int):
+                check_choice("--reference", reference, labels)
+            check_count("--reference", reference, high=len(labels))
         if self.first_wave_only and self.predictors_on_transitions:
             raise InputError("Choose either --first-wave-only or --predictors-on-transitions.")
         predictors = _table(panel, self.predictors, "predictors")
@@ -91,7 +94,7 @@ class Steps:
         return partial(
             fit_predictors,
             predictors=split(self.predictors),
-            reference=self.reference,
+            reference=reference,
             method=self.method or "two-step",
             keep_incomplete=bool(self.keep_incomplete),
             **effects,
@@ -127,15 +130,12 @@ def _table(panel: Any, names: Listed, option: str) -> Any:
     return align_terms(split(names), panel, option, varying=False)
 
 
-def run_steps(steps: dict[str, Any], fit: Any) -> tuple[list[Any], list[Any]]:
-    """Return the results, and a section for each step that failed, so the search is not lost."""
-    from ...report.page import Note, Section
-
-    results, failures = [], []
+def run_steps(steps: dict[str, Any], fit: Any) -> tuple[list[Any], list[str]]:
+    """Return the results, and why other steps failed, so that the search is not lost."""
+    results, faults = [], []
     for title, step in steps.items():
         try:
             results.append(step(fit))
         except (FitError, InputError) as error:
-            text = error.worded(_as_step_flag)
-            failures.append(Section(title, [Note(f"Not estimated. {text}", caution=True)]))
-    return results, failures
+            faults.append(f"{title}: Not estimated. {error.worded(_as_step_flag)}")
+    return results, faults

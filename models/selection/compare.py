@@ -82,13 +82,23 @@ def compare(
     found.test_each([test for test in wanted if test not in TWINS], ALPHA, lambda k: seed)
     for name, twin in twins.items():
         run_twin(found, name, twin, seed)
+    comparison = conclude(found, counts, y)
+    k = comparison.favourite
+    warn(
+        [
+            *comparison.answer_cautions,
+            *(note.about(f"{k}-class model") for note in comparison.notes[k]),
+        ]
+    )
+    return comparison
+
+
+def conclude(found: Candidates[Any], counts: Iterable[int], y: Any) -> Comparison:
+    """Weigh the fits and tests that were found, or restored."""
     notes = {k: _notes(found, k) for k in counts}
     suggestion, table = suggest(found.fits, found.failures), _table(found, notes)
     table.insert(0, "probability", suggestion.probabilities)
-    comparison = Comparison(table, notes, found.fits, found.tests, y, suggestion)
-    k = comparison.favourite
-    warn([*comparison.answer_cautions, *(note.about(f"{k}-class model") for note in notes[k])])
-    return comparison
+    return Comparison(table, notes, found.fits, found.tests, y, suggestion)
 
 
 def _counts(classes: Any) -> dict[int, Any]:

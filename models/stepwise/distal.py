@@ -61,13 +61,13 @@ class DistalFit(Step):
     @property
     def tables(self) -> dict[str, Listing]:
         tests = (
-            "Wald tests of equal means, as chi-squares, with the persons used and those who lack "
-            "the outcome."
+            "Tests of equal means. These are Wald chi-squares, with the persons used and those who "
+            "lack the outcome."
         )
         pairs = "Each class's mean less the other's. The p-values are not adjusted."
         adjusted = "" if self.slopes is None else ", at the mean of the covariates"
         tables = {
-            "distal_means": Listing(f"The classes' means{adjusted}.", self.means),
+            "distal_means": Listing(f"The classes' means on the outcomes{adjusted}.", self.means),
             "distal_tests": Listing(tests, self.tests),
             "distal_differences": Listing(pairs, self.pairwise),
         }
@@ -135,7 +135,7 @@ def fit_distal(
         of_means, of_slopes = np.split(np.eye(outcome.coefficients.shape[1]), [n_classes])
         for part, own in zip(parts, np.eye(len(parts)), strict=True):
             for tables, rows, labels in (means, unit, [classes]), (pairwise, differences, pairs.T):
-                index = pd.MultiIndex.from_arrays([label + 1 for label in labels])
+                index = pd.MultiIndex.from_arrays([np.array(fit.class_labels)[k] for k in labels])
                 tables[part] = estimates.table(np.kron(own, rows @ of_means), level, index)
             if (terms := outcome.terms) is not None:
                 per_unit: Any = np.kron(own, terms.basis[1:, 1:].T @ of_slopes)
@@ -197,8 +197,8 @@ class _Outcome:
         self.assignment = Assignment(classifier, assigned, assigned)
         if (k := self.assignment.indistinct()) is not None:
             raise FitError(
-                f"Class {k} is the most likely class of hardly anyone who has {name!r}, so its "
-                "mean cannot be estimated."
+                f"Class {classifier.fit.class_labels[k - 1]} is the most likely class of hardly "
+                f"anyone who has {name!r}, so its mean cannot be estimated."
             )
         self.terms, sampling = None, classifier.weights[self.used]
         self.x = np.empty((0, self.used.sum()))  # (term, person), centred

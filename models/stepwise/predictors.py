@@ -11,6 +11,7 @@ from ...cautions import warn
 from ...errors import FitError, InputError, LimitError, check_choice, check_count
 from ...kernels.arrays import Bools, Floats
 from ...panels.persons import align_terms
+from ..labels import position
 from ..mixture.fit import MixtureFit
 from ..terms import Terms
 from .assignment import Assignment, Classifier
@@ -32,7 +33,7 @@ def fit_predictors(
     fit: MixtureFit,
     predictors: Any,
     *,
-    reference: int | None = None,
+    reference: int | str | None = None,
     method: Literal["two-step", "three-step"] = "two-step",
     transitions_on: Sequence[Any] | None = None,
     by_origin: bool = True,
@@ -47,7 +48,8 @@ def fit_predictors(
         fit: from `fit_lta` or `fit_gmm`.
         predictors: a table with a row for each person. Text and categorical columns are dummy
             coded against their first category.
-        reference: the class that odds are against. By default it is class 1 for membership, and
+        reference: the class that odds are against, by its name or its number. By default it is
+            the first for membership, and
             staying in the same class for transitions.
         method: "two-step" uses the likelihood of each person's values. "three-step" uses their
             assigned class and the chance that it is wrong, and is biased by selective dropout.
@@ -69,6 +71,8 @@ def fit_predictors(
     start, barred = chain_rows(fit)
     sizes = fit.model.prior.sizes
     if reference is not None:
+        if isinstance(reference, str):
+            reference = position(reference, fit.class_labels) + 1
         check_count("reference", reference, high=int(sizes.min()))
     if stay_or_move and fit.model.prior.unequal:
         cause = "Each wave has classes of its own, so nobody stays in a class."
@@ -96,7 +100,8 @@ def fit_predictors(
     assignment = _assign(classifier, used, method)
     if (k := assignment.indistinct()) is not None:
         raise FitError(
-            f"Class {k} is hardly anyone's most likely class, so the three-step method cannot "
+            f"Class {fit.class_labels[k - 1]} is hardly anyone's most likely class, so the "
+            "three-step method cannot "
             "tell it from the others.",
             "Use $method, or fewer classes.",
             method="two-step",

@@ -13,6 +13,7 @@ from ...cautions import Caution
 from ...errors import InputError, check_choice
 from ...kernels.arrays import Floats
 from ..display import PROBABILITY, number
+from ..labels import column
 from ..sandwich import few_clusters
 from ..terms import INTERCEPT, Terms
 from .effects import Effects
@@ -92,12 +93,17 @@ class PredictorFit(Step):
             table.loc[index[i], "p"] = self.ratios.test(contrasts[[i]])["p"]
         return table[["estimate", "se", "p", "odds_ratio", "low", "high", "note"]]
 
+    def _label(self, number: Any) -> Any:
+        return number if number == "all" else self.fit.class_labels[number - 1]
+
     def _class_odds(self, rows: list[int], reference: int, terms: Sequence[int]) -> pd.DataFrame:
         classes, counts = np.eye(self.fit.n_classes), self.regression.counts[rows].sum(axis=0)
         targets = np.setdiff1d(
             np.flatnonzero(self.effects.movable[rows].any(axis=0)), reference - 1
         )
-        against = {k + 1: classes[k] - classes[reference - 1] for k in targets.tolist()}
+        against = {
+            self._label(k + 1): classes[k] - classes[reference - 1] for k in targets.tolist()
+        }
         return self._odds(rows[0], against, counts[targets].clip(max=counts[reference - 1]), terms)
 
     def _moving_odds(self, rows: list[int], terms: Sequence[int]) -> pd.DataFrame:
@@ -131,7 +137,7 @@ class PredictorFit(Step):
                 table = self._class_odds(rows, self._against or origin, [0, *slopes])
             else:
                 table = self._class_odds(rows, self._against or 1, slopes)
-            tables[wave, origin] = table
+            tables[wave, self._label(origin)] = table
         return pd.concat(tables, names=["wave", "origin", "target", "term"])
 
     @cached_property
@@ -143,7 +149,10 @@ class PredictorFit(Step):
         first = {"initial class" if self._waves else "class": [0]}
         later = {"transitions": [row for rows in self._origins.values() for row in rows]}
         if len(self._origins) > 1:
-            later |= {f"wave {wave} from {k}": rows for (wave, k), rows in self._origins.items()}
+            later |= {
+                f"wave {wave} from {self._label(k)}": rows
+                for (wave, k), rows in self._origins.items()
+            }
         classes, tests = np.eye(self.fit.n_classes)[1:], {}
         for name in self.terms.effects:
             terms = self.terms.of_predictor(name)
@@ -242,24 +251,30 @@ class PredictorFit(Step):
     @property
     def tables(self) -> dict[str, Listing]:
         first = "each class" + " at the first wave" * bool(self._waves)
-        ratios = "The estimate is a log odds ratio; low and high bound the odds ratio."
-        average = "if everyone had this value, and their own values of any other predictors."
+        ratios = "The estimate is a log odds ratio, and the interval is the odds ratio's."
+        average = "They are predicted with everyone at this value, and at their own values of "
+        average += "any other predictors."
+        first_class = column(self._label(self.reference or 1))
         average += " Effects on rare classes or moves are shrunk toward none." * self.shrunk
         tables = {
             "predictor_tests": Listing(
-                "Joint penalised likelihood-ratio tests, as chi-squares. omitted counts the "
-                "degrees of freedom on which the data say nothing.",
+                "Tests of the predictors. These are joint penalised likelihood-ratio tests, as "
+                "chi-squares. Degrees of freedom on which the data say nothing are omitted.",
                 self.tests,
             ),
             "class_odds": Listing(
-                f"The odds of {first}, against class {self.reference or 1}. {ratios}", self.odds
+                f"The odds of {first}, against {first_class}. {ratios}", self.odds
             ),
             "predicted_shares": Listing(
-                f"The classes' shares {average}", self._predicted(self.shares, "class"), PROBABILITY
+                f"The classes' shares by predictor. {average}",
+                self._predicted(self.shares, column),
+                PROBABILITY,
             ),
         }
         if self._origins:
-            against = f"going to class {self._against}" if self._against else "staying"
+            against = (
+                f"going to {column(self._label(self._against))}" if self._against else "staying"
+            )
             what = f"each transition, against {against}"
             if self.effects.stay_or_move:
                 what = "moving, against staying"
@@ -267,11 +282,15 @@ class PredictorFit(Step):
                 f"The odds of {what}. {ratios}", self.transition_odds
             )
             tables["predicted_transitions"] = Listing(
-                f"The transitions {average}", self._predicted(self.transitions, "to"), PROBABILITY
+                f"The transitions by predictor. {average}",
+                self._predicted(self.transitions, "to {}".format),
+                PROBABILITY,
             )
         return tables
 
-    def _predicted(self, predict: Callable[[Any], xr.DataArray], prefix: str) -> pd.DataFrame:
+    def _predicted(
+        self, predict: Callable[[Any], xr.DataArray], heading: Callable[[Any], str]
+    ) -> pd.DataFrame:
         def label(value: Any) -> str:
             return number(value).removesuffix(".000") if isinstance(value, float) else str(value)
 
@@ -280,5 +299,7 @@ class PredictorFit(Step):
             values = predict(by)
             index = values[..., 0].to_series().index
             table = pd.DataFrame(values.to_numpy().reshape(len(index), -1), index)
-            tables[by] = table.rename(label, level=0).rename(columns=lambda k: f"{prefix} {k + 1}")
+            tables[by] = table.rename(label, level=0).rename(
+                columns=lambda k: heading(self._label(k + 1))
+            )
         return pd.concat(tables, names=["predictor"])

@@ -1,6 +1,7 @@
 """From a user's fit to its report."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -16,9 +17,9 @@ from ...models.trees.fit import Tree
 from ...panels.read.reader import read_covariates
 from ..page import Note, Report, Section
 from .data import data_sections, sample_notes, variable_labels
-from .enumeration import enumeration_section
 from .growth import growth_sections
-from .mixture import mixture_sections
+from .mixtures.enumeration import enumeration_section
+from .mixtures.sections import mixture_sections
 from .trees import tree_sections
 
 
@@ -27,8 +28,9 @@ def results(
     y: Any = None,
     *,
     covariates: pd.DataFrame | None = None,
-    classes: int | None = None,
+    classes: int | MixtureFit[Any] | None = None,
     steps: Sequence[Step] = (),
+    versus: Mapping[str, MixtureFit[Any]] | None = None,
     labels: Mapping[Any, str] | None = None,
 ) -> Report:
     """Gather the tables and figures of a fit, a tree or a comparison.
@@ -38,7 +40,9 @@ def results(
             A comparison remembers its own.
         covariates: those to describe, in place of the panel's.
         classes: which of a comparison's models to show in detail; by default its suggestion.
+            It is a number of classes, or a relabelled copy of one of the comparison's fits.
         steps: results of `fit_predictors` and `fit_distal` for that model.
+        versus: other mixtures to set against that model, by what to call them.
         labels: what to call variables in figures and printed tables, by their names. By default
             they have the labels of an SPSS or Stata file.
     """
@@ -48,9 +52,13 @@ def results(
         )
     comparison = result if isinstance(result, Comparison) else None
     if comparison is not None:
+        if isinstance(classes, MixtureFit):
+            comparison, classes = _with_fit(comparison, classes), classes.n_classes
         y, result = comparison.data if y is None else y, shown_fit(comparison, classes)
     if any(step.fit is not result for step in steps):
         raise InputError("steps must come from the fit that is shown, or their classes differ.")
+    if versus and not isinstance(result, MixtureFit):
+        raise InputError("$versus sets mixtures against a mixture; this is not one.", versus=...)
     if isinstance(result, Enumeration):
         answer: list[Any] = [
             *map(Note, result.verdict),
@@ -75,7 +83,7 @@ def results(
     if isinstance(result, MixtureFit):
         items = getattr(result, "probabilities", ())
         data = data_sections(panel, y, covariates, labels, categorical=items, plot=False)
-        sections = mixture_sections(result, comparison, steps, labels, sample, data)
+        sections = mixture_sections(result, comparison, steps, versus or {}, labels, sample, data)
     else:
         data = data_sections(panel, y, covariates, labels, plot=True)
         sections = [Section("Sample", sample), *sections, *data]
@@ -87,3 +95,13 @@ def shown_fit(result: Comparison, classes: int | None) -> Any:
     if classes is not None:
         check_choice("classes", classes, result.table.index)
     return result.fits[classes if classes in result.fits else result.favourite]
+
+
+def _with_fit(comparison: Comparison, fit: MixtureFit[Any]) -> Comparison:
+    """Put a relabelled fit in the place of the original, and its cautions too."""
+    k = fit.n_classes
+    if k not in comparison.fits or (old := comparison.fits[k]).starts is not fit.starts:
+        raise InputError("classes is a fit, but no copy of one of this comparison's.")
+    notes = [flag for flag in fit.flags if flag not in fit.data_flags]
+    notes += [note for note in comparison.notes[k] if note not in old.flags]
+    return replace(comparison, fits=comparison.fits | {k: fit}, notes=comparison.notes | {k: notes})

@@ -15,6 +15,8 @@ from .models.selection.nested import lr_test as lr_test
 from .models.selection.lrt import lmr_test as lmr_test
 from .models.lta.estimator import fit_lta as fit_lta
 from .models.stepwise.predictors import fit_predictors as fit_predictors
+from .models.stored import load_fits as load_fits
+from .models.stored import save_fits as save_fits
 from .panels.read.reader import read_covariates as read_covariates
 from .panels.read.reader import read_panel as read_panel
 from .models.growth.shapes import compare_growth as compare_growth

@@ -1,17 +1,24 @@
 """An analysis file gives what its flags give, and the one beside the results gives it again."""
 
 import shlex
+import shutil
 import tomllib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
+import latentcube as lc
 from latentcube.cli.fit.analysis import expanded, settings, written
+from latentcube.cli.fit.classes import Search
 from latentcube.cli.fit.commands import app
 from latentcube.cli.main import app as whole
 from latentcube.cli.main import main
+from latentcube.models.mixture.fit import MixtureFit
+from latentcube.report.files import write_folder
+from latentcube.report.page import Report
 
 FLAGS = """--id 007 --waves 'a1,"b, 1"' --waves a2, --missing -99,1.50 --missing age=999
 --ordered 'edu=<=9,high' --label 'a=Likes a, b = c' --categorical all --no-rounded --no-invariant
@@ -74,3 +81,63 @@ def test_an_analysis_is_repeated_from_its_results():
     main(shlex.split("fit a/analysis.toml -o b"))
     for name in ("estimates.csv", "estimates.tex", "analysis.toml", "report.html"):
         assert Path("a", name).read_bytes() == Path("b", name).read_bytes()
+
+
+def test_names_and_later_steps_reuse_the_stored_fits_and_changes_do_not(monkeypatch, capsys):
+    shutil.copy(Path(__file__).parents[1] / "reference/fits-format-1/data.csv", "data.csv")
+    Path("a.toml").write_text(
+        'model = "lta"\nfile = "data.csv"\nid = "id"\nwave = "wave"\nindicators = ["a", "b"]\n'
+        'classes = "1-3"\nstarts = 20\nfinals = 5\nversus = ["--transitions stationary"]\n'
+    )
+    saved = {}
+
+    def save(report, folder, **_):  # without the figures, which take the time
+        saved.update(report.tables)
+        return write_folder(folder, report.files, True)
+
+    def run(line):
+        main(shlex.split(f"fit {line}"))
+        return capsys.readouterr().err
+
+    monkeypatch.setattr(Report, "save", save)
+    run("a.toml -o out --show 2")
+    first = dict(saved)
+    y = lc.read_panel("data.csv", id="id", wave="wave", indicators=["a", "b"])
+    pair = (lc.fit_lta(y, 2, transitions=t, starts=20, finals=5) for t in ("stationary", "free"))
+    assert first["versus"]["p"].iloc[1] == pytest.approx(lc.lr_test(*pair).p, abs=1e-4)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(MixtureFit, "search", None)
+        flags = "--class-names '2=high,1=low' --predictors x --reference low --distal w"
+        assert "Using the stored fits" in run(f"out/analysis.toml -o named {flags}")
+    assert list(saved["means"]) == ["high", "low"]
+    assert_allclose(saved["means"], first["means"].iloc[:, ::-1])
+    assert_allclose(saved["versus"].astype(float), first["versus"].astype(float))
+    assert saved["class_odds"].index[0][0] == saved["distal_means"].index[0][1] == "high"
+    assert list(saved["predicted_transitions"]) == ["to high", "to low"]
+    assert saved["transition_odds"].index.unique("origin").tolist() == ["high", "low"]
+
+    assert "options differ" in run("a.toml -o out --overwrite --variances equal --classes 2")
+    pd.read_csv("data.csv")[4:].to_csv("data.csv", index=False)
+    assert "not the data" in run("a.toml -o out --overwrite --variances equal --classes 2")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--class-names a,b --show 3", "2 names, which --show 3 rules out"),
+        ("--class-names 1=a,b", "Write --class-names as"),
+        ("--class-names 1=a,3=b", "from 1 to 2"),
+        ("--class-names a,a", "Two classes are named"),
+        ("--versus '--starts 5'", "must hold flags of the model"),
+        ("--versus '--variances class'", "is the model itself"),
+    ],
+)
+def test_faulty_names_and_variants_are_refused_before_the_file_is_read(flags, message):
+    with pytest.raises(SystemExit, match=message):
+        main(shlex.split(f"fit lta absent.csv --indicators a {flags}"))
+
+
+def test_classes_by_wave_in_a_file():
+    Path("a.toml").write_text('model = "lta"\nfile = "d.csv"\nclasses = [[3, 2, 4], 2]')
+    assert Search(classes=parsed("a.toml")[1]["classes"]).candidates == [[3, 2, 4], 2]

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ... import __version__
-from ...models.display import label
-from ...models.gmm.fit import GmmFit
-from ...models.indices import INDICES
-from ...models.lta.fit import LtaFit
-from ...models.mixture.fit import MixtureFit
-from ...models.selection.comparison import Comparison
-from ...models.stepwise.steps import Step
-from ..page import Note, Section
-from .data import count
+from .... import __version__
+from ....models.display import label
+from ....models.gmm.fit import GmmFit
+from ....models.indices import INDICES
+from ....models.lta.fit import LtaFit
+from ....models.mixture.fit import MixtureFit
+from ....models.selection.comparison import Comparison
+from ....models.stepwise.steps import Step
+from ...page import Note, Section
+from ..data import count
 
 TESTS = {
     "lmr": "the Lo-Mendell-Rubin test",

@@ -1,33 +1,35 @@
 """The sections on a mixture, in the order in which a paper reports them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...errors import LimitError
-from ...models.diagnostics import classification, entropy_by_wave
-from ...models.display import PROBABILITY, rounded
-from ...models.gmm.fit import GmmFit
-from ...models.mixture.fit import MixtureFit
-from ...models.selection.comparison import Comparison
-from ...models.stepwise.steps import Step
-from ..page import Note, Plot, Section, Table
+from ....errors import LimitError
+from ....models.diagnostics import classification, entropy_by_wave
+from ....models.display import PROBABILITY, rounded
+from ....models.gmm.fit import GmmFit
+from ....models.mixture.fit import MixtureFit
+from ....models.selection.comparison import Comparison
+from ....models.stepwise.steps import Step
+from ...page import Note, Plot, Section, Table
+from ..data import MAX_LISTED, Labels
 from .classes import titles_with_shares
-from .data import MAX_LISTED, Labels
 from .enumeration import enumeration_section
 from .methods import classes_in_words, methods_section
 from .profiles import profile_items
 from .steps import step_section
 from .trajectories import checklist, curves_by_model, trajectory_items
 from .transitions import transitions_section
+from .versus import versus_section
 
 
 def mixture_sections(
     fit: Any,
     comparison: Comparison | None,
     steps: Sequence[Step],
+    versus: Mapping[str, MixtureFit[Any]],
     labels: Labels,
     sample: list[Note],
     data: list[Section],
@@ -48,6 +50,7 @@ def mixture_sections(
             "unexplained, largest first. A statistic over about 10 is more than chance."
         )
         items.append(Table("residuals", caption, fit.bivariate_residuals, "page"))
+    sections += [versus_section(fit, versus)] if versus else []
     sections.append(Section("The classes", items))
     if fit.n_classes > 1 and len(fit.labels_by_wave) > 1:
         sections.append(transitions_section(fit))

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...models.diagnostics import further_indices, posteriors
-from ...models.display import label, rounded, with_lowest_starred
-from ...models.indices import INDICES
-from ...models.selection.comparison import Comparison
-from ...models.selection.enumeration import Enumeration
-from ..page import Note, Plot, Section, Table
+from ....models.diagnostics import further_indices, posteriors
+from ....models.display import label, rounded, with_lowest_starred
+from ....models.indices import INDICES
+from ....models.selection.comparison import Comparison
+from ....models.selection.enumeration import Enumeration
+from ...page import Note, Plot, Section, Table
+from ..data import MAX_LISTED
 from . import figures
-from .data import MAX_LISTED
 
 # The other columns have tables of their own, so that this one fits a page.
 SHOWN = ["probability", "loglik", "parameters", *INDICES, "entropy", "smallest"]
@@ -24,12 +24,20 @@ LEGEND = {
     "p_lmr": "LMR is the adjusted Lo-Mendell-Rubin test of the added class.",
     "p_bootstrap": "BLRT is the bootstrap test of the added class.",
 }
+HYPOTHESES = {
+    "invariance": "that the classes are the same at every wave (invariance)",
+    "stationarity": "that the transitions are the same between all waves (stationarity)",
+    "groups": "that the groups do not differ",
+    "group_invariance": "that the classes are the same in every group",
+    "covariates": "that the covariates have no effect",
+    "constraints": "that the constraints hold",
+}
 
 
 def enumeration_section(result: Enumeration) -> Section:
     """Leave the answer and its cautions to the summary, which leads the page."""
     table = result.table
-    legend = [text for name, text in LEGEND.items() if name in table]
+    legend = [text for name, text in LEGEND.items() if name in table and table[name].count()]
     caption = " ".join(
         ["Fit by number of classes. A star marks each index's lowest value.", *legend]
     )
@@ -50,7 +58,8 @@ def enumeration_section(result: Enumeration) -> Section:
 
 
 def _fit(table: pd.DataFrame) -> pd.DataFrame:
-    return with_lowest_starred(table[[name for name in SHOWN if name in table]])
+    shown = [name for name in SHOWN if name in table and (name in INDICES or table[name].count())]
+    return with_lowest_starred(table[shown])
 
 
 def _tests(result: Comparison) -> list[Any]:
@@ -64,8 +73,9 @@ def _tests(result: Comparison) -> list[Any]:
         if test.failed:
             text = f"{test.failed} bootstrap draws for {k} classes had no admissible fit."
             notes.append(Note(text, caution=True))
-    for k, test in result.tests.get("invariance", {}).items():
-        rows["invariance", k] = test.statistic, test.df, test.p, test.scaled, test.p_scaled, None
+    for name in filter(result.tests.__contains__, HYPOTHESES):
+        for k, test in result.tests[name].items():
+            rows[name, k] = test.statistic, test.df, test.p, test.scaled, test.p_scaled, None
     if not rows:
         return notes
     index = pd.MultiIndex.from_tuples(rows, names=["test", "classes"])
@@ -73,16 +83,16 @@ def _tests(result: Comparison) -> list[Any]:
     table = pd.DataFrame(rows.values(), index, columns)
     table = table.astype({"draws": "Int64"}).dropna(axis=1, how="all")
     caption = "Likelihood-ratio tests. The df is the difference in parameters."
-    if set(result.tests) - {"invariance"}:
+    if set(result.tests) - set(HYPOTHESES):
         caption += (
             " A test of an added class is against the next smaller model, and its statistic is no "
             "chi-square."
         )
     caption += " The adjusted VLMR is the LMR test." * ("lmr" in result.tests)
-    if "invariance" in result.tests:
+    if asked := [text for name, text in HYPOTHESES.items() if name in result.tests]:
         caption += (
-            " Invariance says that the classes are the same at every wave. Its test assumes that "
-            "their number is right, and the adjustment is Satorra and Bentler's."
+            f" A small p rejects {'; '.join(asked)}. Such a test assumes that the number of "
+            "classes is right, and its adjustment is Satorra and Bentler's."
         )
     return [Table("tests", caption, table), *notes]
 

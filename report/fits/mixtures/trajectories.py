@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...errors import LimitError
-from ...kernels.arrays import Floats
-from ...models.gmm.fit import GmmFit
-from ...models.sandwich import sandwich
-from ..journal import labelled
-from ..page import Note, Plot, Section, Table
-from ..style import GREY, class_line, wrapped
+from ....errors import LimitError
+from ....kernels.arrays import Floats
+from ....models.gmm.fit import GmmFit
+from ....models.sandwich import sandwich
+from ...journal import labelled
+from ...page import Note, Plot, Section, Table
+from ...style import GREY, class_line, wrapped
+from ..data import Labels, count
 from . import figures
 from .classes import by_class, titles_with_shares
-from .data import Labels, count
 from .methods import structure
 
 PERSONS = 40  # that are drawn for each class

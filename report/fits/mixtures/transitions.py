@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...models.diagnostics import patterns
-from ...models.display import PROBABILITY, label, rounded
-from ...models.lta.fit import LtaFit
-from ...models.mixture.inference import VACANT
-from ..page import Note, Plot, Section, Table
+from ....models.diagnostics import patterns
+from ....models.display import PROBABILITY, label, rounded
+from ....models.lta.fit import LtaFit
+from ....models.mixture.inference import VACANT
+from ...page import Note, Plot, Section, Table
+from ..data import MAX_LISTED
 from . import figures
 from .classes import by_class, title, with_intervals
-from .data import MAX_LISTED
 
 SHOWN_PATTERNS = 30
 

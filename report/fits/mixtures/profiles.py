@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...kernels.arrays import Floats
-from ...models.display import PROBABILITY, label
-from ...models.lta.family import AT_ZERO
-from ...models.lta.fit import LtaFit
-from ...models.mixture.parameters import SHARED
-from ..journal import labelled
-from ..page import Note, Plot, Table
+from ....kernels.arrays import Floats
+from ....models.display import PROBABILITY, label
+from ....models.lta.family import AT_ZERO
+from ....models.lta.fit import LtaFit
+from ....models.mixture.parameters import SHARED
+from ...journal import labelled
+from ...page import Note, Plot, Table
+from ..data import MAX_LISTED, Labels
 from . import figures
 from .classes import by_class, titles_with_shares, with_intervals
-from .data import MAX_LISTED, Labels
 from .methods import structure
 
 BARS = "Bars are 95% intervals."

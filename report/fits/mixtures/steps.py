@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from ...models.stepwise.distal import DistalFit
-from ...models.stepwise.steps import Step
-from ..journal import labelled
-from ..page import Note, Plot, Section, Table
-from ..style import WIDTH, class_fill, series, wrapped
+from ....models.stepwise.distal import DistalFit
+from ....models.stepwise.steps import Step
+from ...journal import labelled
+from ...page import Note, Plot, Section, Table
+from ...style import WIDTH, class_fill, series, wrapped
+from ..data import Labels
 from .classes import title
-from .data import Labels
 from .figures import legend
 
 MAX_PANELS = 12

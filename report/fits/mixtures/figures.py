@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...kernels.arrays import Floats
-from ...models.indices import INDICES
-from ..style import WIDTH, class_fill, class_line, wrapped
+from ....kernels.arrays import Floats
+from ....models.indices import INDICES
+from ...style import WIDTH, class_fill, class_line, wrapped
 
 MAX_WAVES = 6  # that a figure shows side by side
 MAX_COLUMNS = 4

@@ -6,12 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...errors import LimitError
-from ...models.mixture.fit import MixtureFit
-
-
-def column(label: Any) -> str:
-    return f"class {label}" if str(label).isdigit() else label
+from ....errors import LimitError
+from ....models.labels import column
+from ....models.mixture.fit import MixtureFit
 
 
 def title(label: Any) -> str:

@@ -1,0 +1,1 @@
+"""The report on a latent transition model or a growth mixture."""
