@@ -1,6 +1,6 @@
 """What reviewers ask of a mixture beside its estimates: how well it classifies, and who is lost.
 
-The definitions are those of Masyn (2013), "Latent class analysis and finite mixture modeling".
+docs/methods/diagnostics.md has the formulas.
 """
 
 from collections.abc import Mapping

@@ -238,7 +238,10 @@ def _fit(estimator: Any, specified: Any, record: Record) -> Any:
     starts = Starts(
         np.array(own["loglik"], float),
         np.array(own["converged"], bool),
-        *(int(own[name]) for name in ("drawn", "finals", "discarded", "passes")),
+        n_drawn=int(own["drawn"]),
+        n_finals=int(own["finals"]),
+        n_discarded=int(own["discarded"]),
+        n_passes=int(own["passes"]),
     )
     fit = estimator.at(model, model.working(estimates), starts)
     # Blurring adds to the variances what only the fit itself can tell.
@@ -257,7 +260,7 @@ def _fit(estimator: Any, specified: Any, record: Record) -> Any:
 
 
 def _test(name: str, record: Record, fit: MixtureFit[Any], options: dict[str, Any]) -> Any:
-    values = {key: np.nan if value is None else value for key, value in record.items()}
+    values: Record = {key: np.nan if value is None else value for key, value in record.items()}
     values["larger"] = fit
     if (larger := record["larger"]) is not None:
         own = {key: options[key] if v is None else v for key, v in larger["options"].items()}

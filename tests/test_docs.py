@@ -4,7 +4,8 @@ Each page's fenced blocks run in order, in a folder of their own:
 
     sh      each command, in this process, unless NOT_RUN gives a reason
     python  in one namespace
-    toml    as a study; a fragment is laid over the file that `latentcube init` writes
+    toml    an analysis file is saved under the name in its first line; any other runs
+            as a study; a fragment is laid over the file that `latentcube init` writes
     text    each line must be in what the last block printed
 
 Every study is cut to one replication and runs on the tests' client, so after a study a `text`
@@ -152,6 +153,8 @@ def test_every_block_runs(page, files, studies, request, tmp_path, monkeypatch, 
                     main(arguments)
         elif language == "python":
             exec(compile(block, f"{page.name}, block {number}", "exec"), names)
+        elif language == "toml" and (named := re.match(r"# (\S+\.toml)\nmodel = ", block)):
+            Path(named[1]).write_text(block)
         elif language == "toml":
             run_toml(block, f"block{number}.zarr")
         elif not excused(block):

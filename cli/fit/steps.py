@@ -16,7 +16,7 @@ class Steps:
     predictors: Listed = ()
     """Columns that predict the classes and the transitions."""
     reference: str | None = None
-    """The class, by name or number, that odds are against; by default the first, and for transitions staying."""
+    """The class that odds are against; by default the first, and for transitions staying."""
     method: Literal["two-step", "three-step"] | None = None
     """For predictors; by default two-step, which selective dropout does not bias."""
     predictors_on_transitions: Listed = ()

@@ -141,3 +141,25 @@ def test_faulty_names_and_variants_are_refused_before_the_file_is_read(flags, me
 def test_classes_by_wave_in_a_file():
     Path("a.toml").write_text('model = "lta"\nfile = "d.csv"\nclasses = [[3, 2, 4], 2]')
     assert Search(classes=parsed("a.toml")[1]["classes"]).candidates == [[3, 2, 4], 2]
+
+
+def test_everyones_own_times_and_covariates_of_a_growth_mixture(capsys):
+    table = pd.read_csv(Path(__file__).parents[1] / "reference/fits-format-1/data.csv")
+    table.assign(age=table.wave + np.cos(table.index) / 3).to_csv("data.csv")
+    flags = "--varying age --times age --classes-on x --residuals equal --classes 2 --starts 20"
+    main(
+        shlex.split(
+            f"fit gmm data.csv --id id --wave wave --outcome y {flags} -o out --formats svg"
+        )
+    )
+    y = lc.read_panel(
+        "data.csv", id="id", wave="wave", indicators="y", varying="age", covariates="x"
+    )
+    fit = lc.load_fits("out/fits.json", y, times="age")
+    assert_allclose(
+        pd.read_csv("out/class_effects.csv")["estimate"], fit.fits[2].effects["estimate"]
+    )
+    assert pd.read_csv("out/times.csv")["sd"].between(0.2, 0.3).all()
+    means = pd.read_csv("out/class_means.csv", index_col=[0, 1])
+    assert_allclose(means.loc["observed"], means.loc["estimated"], atol=0.7)
+    assert_allclose(fit.fits[2].predict(y[:2]), fit.fits[2].posterior[:2], atol=1e-9)

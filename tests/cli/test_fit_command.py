@@ -53,10 +53,11 @@ def long(tmp_path):
     return "long.csv --id id --wave wave --waves pre,post,later --missing -99", classes
 
 
-def test_the_example_file_is_the_generators(tmp_path):
-    script = ROOT / "examples" / "make_school.py"
-    subprocess.run([sys.executable, script, "2000", tmp_path / "again.csv"], check=True)
-    stored = pd.read_csv(script.with_name("synthetic_school.csv"))
+@pytest.mark.parametrize(("name", "arguments"), [("school", ["2000"]), ("injury", [])])
+def test_the_example_file_is_the_generators(tmp_path, name, arguments):
+    script = ROOT / "examples" / f"make_{name}.py"
+    subprocess.run([sys.executable, script, *arguments, tmp_path / "again.csv"], check=True)
+    stored = pd.read_csv(script.with_name(f"synthetic_{name}.csv"))
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "again.csv"), stored)
 
 

@@ -70,6 +70,7 @@ def test_a_growth_mixture_is_relabelled_and_predicts():
     assert_allclose(named.trajectories(), fit.trajectories()[::-1])
     assert_array_equal(named.classes == "up", fit.classes == 2)
     assert named.estimates["estimate"]["share(up)"] == pytest.approx(float(fit.proportions[1]))
+    assert_allclose(named.predict(y[:3]), fit.posterior[:3, ::-1], atol=1e-9)
     assert fit.relabel([2, 1]).class_labels == [1, 2]
 
 

@@ -61,7 +61,7 @@ def mixture_sections(
         sections.append(_classification(fit))
     sections += [*data, _estimates(fit), methods_section(fit, comparison, steps)]
     if is_gmm:
-        sections[-1].items.append(checklist(sections))
+        sections[-1].items.append(checklist(sections, fit, versus))
     return sections
 
 

@@ -12,7 +12,6 @@ import xarray as xr
 from ....errors import LimitError
 from ....kernels.arrays import Floats
 from ....models.gmm.fit import GmmFit
-from ....models.sandwich import sandwich
 from ...journal import labelled
 from ...page import Note, Plot, Section, Table
 from ...style import GREY, class_line, wrapped
@@ -22,6 +21,7 @@ from .classes import by_class, titles_with_shares
 from .methods import structure
 
 PERSONS = 40  # that are drawn for each class
+SPANS = 8  # of time, for the observed means where each person has times of their own
 STEP = 1e-5
 Z = 1.959964
 # Van de Schoot, Sijbrandij, Winter, Depaoli and Vermunt's items, and the names of what meets them.
@@ -48,37 +48,55 @@ GROLTS = [
     ("15", "The final solution in numbers", ["classes", "class_means", "estimates"]),
     ("16", "The syntax", ["analysis.toml, or your script"]),
 ]
+LACKING = {"dropout": "Hardly anyone dropped out", "versus": "Not met: see the cautions"}
+# An example of the flags that meet an item, and the options that do.
+VARIED = {
+    "6a": ("--factor-covariance none", "factor_covariance", "random"),
+    "6b": ("--class-residuals", "factor_covariance", "class_residuals", "by_class"),
+    "7": ("--degree 2", "degree", "basis", "knots"),
+}
 
 
 def trajectory_items(fit: GmmFit, labels: Labels) -> list[Any]:
-    values = np.column_stack([fit.proportions, fit.curves])
-    axes = {"class": fit.proportions["class"], "parameter": ["share", *fit.model.curve.names]}
-    means = xr.DataArray(
-        [_expected(fit, None), _observed(fit)],
-        {"mean": ["estimated", "observed"], "class": axes["class"], "wave": fit.model.panel.waves},
-    )
-    times = np.where(np.isnan(fit.model.panel.values[..., 0]), np.nan, fit.times)
-    waves = pd.DataFrame(times, columns=pd.Index(fit.model.panel.waves, name="wave"))
+    panel, curve = fit.model.panel, fit.model.curve
+    places, estimated, observed = _averages(fit)
+    steps = {"time": places.mean(axis=0).round(3)} if curve.personal else {"wave": panel.waves}
+    axes = {"mean": ["estimated", "observed"], "class": fit.class_labels, **steps}
+    means = by_class(xr.DataArray([estimated, observed], axes))
+    waves = pd.DataFrame(_times(fit), columns=pd.Index(panel.waves, name="wave"))
     when = pd.DataFrame({"n": waves.count(), "mean": waves.mean(), "sd": waves.std().round(9)})
-    observed = "An observed mean weighs each person by the probability of the class."
-    return [
+    how = "An observed mean weighs each person by the probability of the class."
+    how += " The scores are pooled in spans of time." * curve.personal
+    if fit.model.options.given() & {"factors_on", "outcome_on"}:
+        how += " The curves hold the covariates at their means, and the observed means do not."
+    caption = (
+        "The classes' mean curves. Bands are 95% intervals, and open symbols the observed means."
+    )
+    items = [
         Note(structure(fit)),
-        Plot(
-            "trajectories",
-            "The classes' mean curves. Bands are 95% intervals, and open symbols the observed "
-            f"means. {observed}",
-            partial(_means, fit=fit, labels=labels),
-        ),
-        Table("classes", "The classes.", by_class(xr.DataArray(values, axes))),
+        Plot("trajectories", f"{caption} {how}", partial(_means, fit=fit, labels=labels)),
+        Table("classes", "The classes.", _classes(fit)),
         Plot(
             "trajectories_by_class",
             f"Each class's mean curve and its persons. These are up to {PERSONS}, chosen at random "
             "from those who have it as their most likely class.",
             partial(_persons, fit=fit, labels=labels),
         ),
-        Table("class_means", f"Estimated and observed means. {observed}", by_class(means), "page"),
+        Table("class_means", f"Estimated and observed means. {how}", means, "page"),
         Table("times", "The time of measurement at each wave.", when, "page"),
     ]
+    if fit.improper and (proper := fit.best_proper) is not None:
+        caption = (
+            f"The best proper solution. Its log-likelihood is {proper.loglik:.3f}, and its classes "
+            "are numbered afresh. To report it in full, use --solution proper."
+        )
+        items.insert(3, Table("proper_classes", caption, _classes(proper), "page"))
+    return items
+
+
+def _classes(fit: GmmFit) -> pd.DataFrame:
+    axes = {"class": fit.class_labels, "parameter": ["share", *fit.model.curve.names]}
+    return by_class(xr.DataArray(np.column_stack([fit.proportions, fit.curves]), axes))
 
 
 def curves_by_model(fits: Mapping[int, GmmFit], labels: Labels) -> Plot:
@@ -86,44 +104,65 @@ def curves_by_model(fits: Mapping[int, GmmFit], labels: Labels) -> Plot:
     return Plot("trajectories_by_model", caption, partial(_models, fits=fits, labels=labels))
 
 
-def checklist(sections: list[Section]) -> Table:
+def checklist(sections: list[Section], fit: GmmFit, versus: Mapping[str, Any]) -> Table:
     """Say where each item is met, or how to have it met."""
     present = {getattr(item, "name", "methods") for each in sections for item in each.items}
-    lacking = {
-        "versus": "Not done: use --versus",
-        "dropout": "Too few dropped out",
-        "trajectories_by_model": "Not done: compare several numbers of classes",
+    own, rows = fit.model.options, {}
+    changed = {
+        name
+        for other in versus.values()
+        for name, value in vars(other.model.options).items()
+        if str(value) != str(vars(own)[name])
     }
-    rows = [
-        (
-            what,
-            ", ".join(found) if found else lacking.get(names[0], lacking["trajectories_by_model"]),
-        )
-        for _, what, names in GROLTS
-        for found in [[name for name in names if name in present or "." in name]]
-    ]
-    index = pd.Index([number for number, *_ in GROLTS], name="item")
+    for number, what, names in GROLTS:
+        found = [name for name in names if name in present or "." in name]
+        see = ", ".join(found) or LACKING.get(names[0], "Not met: compare numbers of classes")
+        if number in VARIED and not changed & set(VARIED[number][1:]):
+            see = f"Not met: try --versus '{VARIED[number][0]}'"
+        elif number == "11" and not any(
+            getattr(item, "name", "") == "enumeration" and 1 in item.frame.index  # type: ignore[union-attr]
+            for each in sections
+            for item in each.items
+        ):
+            see = "Not met: compare from one class up"
+        rows[number] = what, see
     caption = "The GRoLTS checklist. Each item is followed by the tables or figures that meet it."
-    return Table("checklist", caption, pd.DataFrame(rows, index, ["asks for", "see"]), "page")
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="item"), ["asks for", "see"])
+    return Table("checklist", caption, table, "page")
+
+
+def _times(fit: GmmFit) -> Floats:
+    """Return (person, wave), with NaN where there is no score."""
+    return np.where(np.isnan(fit.model.panel.values[..., 0]), np.nan, fit.sample.person_times)
 
 
 def _grid(fit: GmmFit) -> Floats:
-    return np.union1d(_wave_times(fit), np.linspace(np.nanmin(fit.times), np.nanmax(fit.times), 40))
+    curve = fit.model.curve
+    return np.unique([*fit.times, *np.linspace(*curve.span, 40), *(fit.model.options.knots or ())])
 
 
-def _wave_times(fit: GmmFit) -> Floats:
-    return np.nanmean(np.atleast_2d(fit.times), axis=0)
-
-
-def _expected(fit: GmmFit, times: Floats | None) -> Floats:
-    return fit.trajectories(_wave_times(fit) if times is None else times)
-
-
-def _observed(fit: GmmFit) -> Floats:
-    """Return (class, wave)."""
-    values, weights = fit.model.panel.values[..., 0], fit.survey.weighted(fit.posterior.to_numpy())
+def _averages(fit: GmmFit) -> Floats:
+    """Return (time, estimated and observed mean; class; wave or span of time)."""
+    person, step = np.nonzero(~np.isnan(times := _times(fit)))
+    at, scores, n_steps = (
+        times[person, step],
+        fit.model.panel.values[person, step, 0],
+        len(fit.times),
+    )
+    if fit.model.curve.personal:
+        edges = np.quantile(at, np.linspace(0, 1, SPANS + 1)[1:-1])
+        step = np.unique(np.digitize(at, edges), return_inverse=True)[1]
+        n_steps = step.max() + 1
+    weights = fit.survey.weighted(fit.casewise.posterior[:, 0])[person].T
+    distinct, which = np.unique(at, return_inverse=True)
+    sums = np.array(
+        [
+            [np.bincount(step, own * each, n_steps) for each in (1, at, curve[which], scores)]
+            for own, curve in zip(weights, fit.trajectories(distinct), strict=True)
+        ]
+    ).swapaxes(0, 1)
     with np.errstate(invalid="ignore"):
-        return weights.T @ np.nan_to_num(values) / (weights.T @ ~np.isnan(values))
+        return sums[1:] / sums[0]
 
 
 def _errors(fit: GmmFit, times: Floats) -> Floats:
@@ -132,31 +171,31 @@ def _errors(fit: GmmFit, times: Floats) -> Floats:
         inference = fit.inference
     except LimitError:
         return np.full((fit.n_classes, len(times)), np.nan)
-    covariance = inference.covariance
-    if not fit.few_series:
-        covariance = sandwich(covariance, inference.scores, fit.survey)
-    curves, steps = _expected(fit, times), np.eye(len(fit.theta))[inference.free] * STEP
-    slopes = [(_expected(replace(fit, theta=fit.theta + s), times) - curves) / STEP for s in steps]
+    covariance = inference.covariance if fit.few_series else inference.robust(fit.survey)
+    curves, steps = fit.trajectories(times), fit.model.constraints.directions(inference.free) * STEP
+    slopes = [
+        (replace(fit, theta=fit.theta + s).trajectories(times) - curves) / STEP for s in steps
+    ]
     return np.sqrt(np.einsum("ikt,ij,jkt->kt", slopes, covariance, slopes, optimize=True).clip(0))
 
 
 def _label(axes: Any, fit: GmmFit, labels: Labels, ticks: int) -> None:
-    panel, times = fit.model.panel, _wave_times(fit)
-    if np.ndim(fit.times) == 1:
+    panel, times, personal = fit.model.panel, fit.times, fit.model.curve.personal
+    if not personal:
         step = -(-len(times) // ticks)
         axes.set_xticks(times[::step], [wrapped(wave, 12) for wave in panel.waves[::step]])
     name = panel.indicators[0]
     outcome = labelled(name, labels) if isinstance(name, str) else "Outcome"
-    axes.figure.supxlabel("Wave" if np.ndim(fit.times) == 1 else "Time", size="medium")
+    axes.figure.supxlabel("Time" if personal else "Wave", size="medium")
     axes.figure.supylabel(wrapped(outcome, 40), size="medium")
 
 
 def _curves(axes: Any, fit: GmmFit, only: int | None = None, **style: Any) -> list[Any]:
     times = _grid(fit)
-    marked = times.searchsorted(_wave_times(fit)).tolist()[:: -(-np.shape(fit.times)[-1] // 12)]
+    marked = times.searchsorted(fit.times).tolist()[:: -(-len(fit.times) // 12)]
     return [
         axes.plot(times, curve, markevery=marked, **class_line(k) | style)[0]
-        for k, curve in enumerate(_expected(fit, times))
+        for k, curve in enumerate(fit.trajectories(times))
         if only in (None, k)
     ]
 
@@ -164,10 +203,11 @@ def _curves(axes: Any, fit: GmmFit, only: int | None = None, **style: Any) -> li
 def _means(figure: Any, fit: GmmFit, labels: Labels) -> None:
     axes, times = figure.subplots(), _grid(fit)
     lines = _curves(axes, fit, markersize=3)
-    for line, error, seen in zip(lines, _errors(fit, times), _observed(fit), strict=True):
+    places, _, observed = _averages(fit)
+    for line, error, at, seen in zip(lines, _errors(fit, times), places, observed, strict=True):
         curve, colour = line.get_ydata(), line.get_color()
         axes.fill_between(times, curve - Z * error, curve + Z * error, fc=colour, alpha=0.2)
-        axes.scatter(_wave_times(fit), seen, 40, marker=line.get_marker(), fc="none", ec=colour)
+        axes.scatter(at, seen, 40, marker=line.get_marker(), fc="none", ec=colour)
     _label(axes, fit, labels, 10)
     axes.set_xlabel(figure.get_supxlabel())  # The key takes the figure's own place for it.
     figure.supxlabel("")
@@ -176,11 +216,11 @@ def _means(figure: Any, fit: GmmFit, labels: Labels) -> None:
 
 def _persons(figure: Any, fit: GmmFit, labels: Labels) -> None:
     values, modal = fit.model.panel.values[..., 0], fit.casewise.posterior[:, 0].argmax(axis=1)
-    times, rng = np.broadcast_to(fit.times, values.shape), np.random.default_rng(0)
+    times, rng = _times(fit), np.random.default_rng(0)
     grid = figures.panels(figure, fit.n_classes, 2.3, 3)
     for k, (axes, title) in enumerate(zip(grid, titles_with_shares(fit), strict=True)):
         for person in rng.permutation(np.flatnonzero(modal == k))[:PERSONS]:
-            seen = ~np.isnan(values[person])
+            seen = ~np.isnan(times[person])
             axes.plot(
                 times[person, seen], values[person, seen], ".-", c=GREY, lw=0.4, ms=1.5, alpha=0.6
             )
