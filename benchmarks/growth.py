@@ -1,0 +1,146 @@
+"""Growth models that go person by person, in CPU seconds on one core.
+
+    python -m benchmarks.growth [personal] [linear] [diary] [release]
+
+`personal` needs Rscript with OpenMx, which fits our model from our starting values. `release`
+needs the environment variable RELEASE_PYTHON: a Python that has latentcube 0.1.0.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import latentcube as lc
+from latentcube.cautions import quietly
+from latentcube.models.mixture.likelihood import Likelihood
+from latentcube.models.mixture.search import FINISH, POLISH, SCREEN
+
+from .common import one_core, run_cases
+from .shapes import FEW, draw
+
+# Both versions run this on a list of (estimator, arguments, options), after a call to compile.
+TIMER = """
+import pickle, sys, time, warnings
+import latentcube as lc
+warnings.simplefilter("ignore")
+for name, arguments, options in pickle.load(sys.stdin.buffer):
+    seconds, warm = [], {"starts": 2, "finals": 1} if name == "fit_gmm" else {}
+    getattr(lc, name)(*arguments, **options | warm)
+    while sum(seconds) < 0.5:
+        began = time.process_time()
+        fit = getattr(lc, name)(*arguments, **options)
+        seconds.append(time.process_time() - began)
+    print(min(seconds), fit.loglik)
+"""
+
+
+def least(call: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
+    seconds = []
+    for _ in range(repeats):
+        began = time.process_time()
+        result = call()
+        seconds.append(time.process_time() - began)
+    return min(seconds), result
+
+
+def visits(n: int, waves: int = 5, missing: float = 0.0) -> tuple[Any, Any]:
+    """Return two classes' scores, and each person's own times."""
+    rng = np.random.default_rng(0)
+    times = (np.arange(waves) + rng.uniform(-0.4, 0.4, (n, waves))) * 4 / (waves - 1)
+    second, (level, slope) = rng.random((n, 1)) < 0.45, rng.normal(size=(2, n, 1))
+    y = 10 + 4 * second + 1.4 * level + (0.4 + 1.4 * second + 0.4 * slope) * times
+    y += rng.normal(size=y.shape)
+    y[rng.random(y.shape) < missing] = np.nan
+    return y, times
+
+
+def personal(n: int = 400, count: int = 4) -> None:
+    y, times = visits(n)
+    model = lc.fit_gmm(y, 2, times, residuals="equal", starts=1).model
+    likelihood, thetas = Likelihood(model), model.draw(np.random.default_rng(0), count)
+
+    def ours() -> Any:
+        moving = thetas.copy()
+        return [likelihood.climb(moving, rule)[0] for rule in (SCREEN, FINISH, POLISH)][-1]
+
+    seconds, logliks = least(ours)
+    with tempfile.TemporaryDirectory() as folder:
+        files = Path(folder) / "data.csv", Path(folder) / "starts.csv"
+        header = ",".join(f"{letter}{wave}" for letter in "yt" for wave in range(1, 6))
+        np.savetxt(files[0], np.c_[y, times], delimiter=",", header=header, comments="")
+        np.savetxt(files[1], model.reported(thetas)[:, 2:], delimiter=",")
+        output = subprocess.check_output(["Rscript", Path(__file__).with_suffix(".R"), *files])
+    peer, theirs = np.array(output.split(), float).reshape(-1, 2).T
+    print(
+        f"One start with personal times, N = {n}: {seconds / count * 1e3:.2f} ms, OpenMx "
+        f"{peer.mean():.2f} s: {peer.sum() / seconds:,.0f}x; our best log-likelihood of {count} "
+        f"less its {logliks.max() - theirs.max():+.3f}"
+    )
+
+
+def linear() -> None:
+    effort = {"starts": 8, "finals": 2, "threads": 1}
+    cases: dict[str, tuple[int, float, Callable[[Any, Any], Any]]] = {
+        "A curve with personal times": (5, 0, lambda y, t: lc.fit_growth(y, t)),
+        "A mixture with personal times": (5, 0, lambda y, t: lc.fit_gmm(y, 2, t, **effort)),
+        "A curve of 30 waves with gaps": (30, 0.25, lambda y, t: lc.fit_growth(y)),
+        "A mixture of 30 waves with gaps": (30, 0.25, lambda y, t: lc.fit_gmm(y, 2, **effort)),
+    }
+    for name, (waves, missing, fit) in cases.items():
+        sizes = 2000, 20_000
+        data = (visits(n, waves, missing) for n in sizes)
+        small, large = (least(lambda: fit(*each), 2)[0] for each in data)  # noqa: B023
+        print(f"{name}: {small:.3f} s for {sizes[0]} persons; ten times as many {large / small:.1f}x")
+
+
+def diary() -> None:
+    y = visits(200, 365, 0.2)[0]
+    for residuals in ("equal", "wave"):
+        curve = least(lambda: lc.fit_growth(y, residuals=residuals).estimates, 2)[0]  # noqa: B023
+        mixture = least(lambda: lc.fit_gmm(y, 2, residuals=residuals, threads=1), 1)[0]  # noqa: B023
+        print(
+            f"200 diaries of 365 days, residuals {residuals}: a curve with its standard errors "
+            f"{curve:.2f} s; two classes {mixture:.1f} s"
+        )
+
+
+def release() -> None:
+    gaps, plain = draw(500, 30, 0, 3, 0.25, 0), draw(1000, 5, 0, 3, 0, 0)
+    holes, one = draw(1000, 5, 0, 3, 0.25, 0), {"threads": 1}
+    cases = {
+        "Curve, 500 x 30 with gaps": ("fit_growth", [gaps], {}),
+        "Mixture, 500 x 30 with gaps": ("fit_gmm", [gaps, 3], FEW | one),
+        "The same with variances by class": (
+            "fit_gmm",
+            [gaps, 3],
+            FEW | one | {"factor_covariance": "class"},
+        ),
+        "Curve, 1000 x 5": ("fit_growth", [plain], {}),
+        "Curve, 1000 x 5, one residual": ("fit_growth", [plain], {"residuals": "equal"}),
+        "Curve, 1000 x 5 with gaps": ("fit_growth", [holes], {}),
+        "Mixture, 1000 x 5": ("fit_gmm", [plain, 3], one),
+        "Mixture, 1000 x 5 with gaps": ("fit_gmm", [holes, 3], one),
+    }
+    jobs, results = pickle.dumps(list(cases.values())), []
+    for python in (sys.executable, os.environ["RELEASE_PYTHON"]):
+        output = subprocess.check_output([python, "-c", TIMER], input=jobs, cwd=tempfile.gettempdir())
+        results.append(np.array(output.split(), float).reshape(-1, 2))
+    for name, (now, ours), (then, theirs) in zip(cases, *results, strict=True):
+        print(
+            f"{name}: {now * 1e3:.2f} ms, the release {then * 1e3:.2f} ms: {then / now:.1f}x; "
+            f"our log-likelihood less its {ours - theirs:+.3f}"
+        )
+
+
+if __name__ == "__main__":
+    one_core()
+    with quietly():
+        run_cases({"personal": personal, "linear": linear, "diary": diary, "release": release})
