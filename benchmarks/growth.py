@@ -98,7 +98,9 @@ def linear() -> None:
         sizes = 2000, 20_000
         data = (visits(n, waves, missing) for n in sizes)
         small, large = (least(lambda: fit(*each), 2)[0] for each in data)  # noqa: B023
-        print(f"{name}: {small:.3f} s for {sizes[0]} persons; ten times as many {large / small:.1f}x")
+        print(
+            f"{name}: {small:.3f} s for {sizes[0]} persons; ten times as many {large / small:.1f}x"
+        )
 
 
 def diary() -> None:
@@ -131,7 +133,9 @@ def release() -> None:
     }
     jobs, results = pickle.dumps(list(cases.values())), []
     for python in (sys.executable, os.environ["RELEASE_PYTHON"]):
-        output = subprocess.check_output([python, "-c", TIMER], input=jobs, cwd=tempfile.gettempdir())
+        output = subprocess.check_output(
+            [python, "-c", TIMER], input=jobs, cwd=tempfile.gettempdir()
+        )
         results.append(np.array(output.split(), float).reshape(-1, 2))
     for name, (now, ours), (then, theirs) in zip(cases, *results, strict=True):
         print(

@@ -22,7 +22,7 @@ from numba import types
 from numba.extending import overload
 
 from ..arrays import Bools, Floats, Ints
-from ..jit import INNER_OPTIONS, inner, lean_kernel
+from ..jit import INNER_OPTIONS, inlined, inner, lean_kernel
 from ..linalg import (
     add_moments,
     add_weighted_moments,
@@ -402,14 +402,15 @@ def closed_form(model: Model, moments: Floats, theta: Floats, work: Work) -> flo
     return -0.5 * count * (waves * (LOG_2PI + 1.0) + volume)
 
 
-@inner
+@inlined
 def ascend(model: Model, data: Any, theta: Floats, tolerance: float, work: Work) -> float:
     """Climb from `theta`, or failing that from the model's start; NaN if both fail."""
-    loglik = climb(model, data, theta, tolerance, work)
-    if math.isnan(loglik):
-        for i in range(len(theta)):
-            theta[i] = model.start[i]
-        loglik = climb(model, data, theta, tolerance, work)
+    loglik = np.nan
+    for again in range(2):
+        if math.isnan(loglik):
+            for i in range(len(theta) * again):
+                theta[i] = model.start[i]
+            loglik = climb(model, data, theta, tolerance, work)
     return loglik
 
 

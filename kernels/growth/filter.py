@@ -24,11 +24,11 @@ class Room(NamedTuple):
     """Working memory for one tile. Each array ends in an axis of lanes."""
 
     gains: Floats  # (wave, factor + 1): the Kalman gain, then 1 / pivot; zero if missing
+    pull: Floats  # (z,): Z'We
     links: Floats  # (wave, factor): the covariance of (W e)[t] with L'W e from wave t on
     state: Floats  # (factor, factor)
     vector: Floats  # (factor,)
     precision: Floats  # (z, z): Z'WZ
-    pull: Floats  # (z,): Z'We
     blur: Floats  # (z,): the diagonal of W A W for the waves, where A holds the added variances
     # log2 det S, e'We, minus the smallest pivot so far, and the mean of factor 1
     totals: Floats

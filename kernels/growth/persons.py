@@ -22,6 +22,7 @@ from ..simd.lanes import (
     drain,
     full,
     load,
+    maximum,
     store,
     total,
     where_positive,
@@ -34,7 +35,8 @@ from .filter import DISTANCE, NARROWEST, SLOPE, VOLUME, Room, entry
 MEAN, FACTOR, FIRST, SECOND = range(4)
 # How far `sweep` goes. ROUGH information leaves out what joins a wave's term to any other.
 PIVOTS, DENSITIES, SCORES, ROUGH, EXPECTED, OBSERVED = range(6)
-WEIGHT, ONES, VALUES = range(3)  # the first channels; after the values, 1 for each that is seen
+# The first channels. COUNT is that of the values, and after those comes a 1 for each that is seen.
+WEIGHT, ONES, COUNT, VALUES = range(4)
 
 
 class Layout(NamedTuple):
@@ -43,6 +45,7 @@ class Layout(NamedTuple):
     added: int  # the first channel of the variances that blurring adds, or 0
     scoring: int  # the information that steers the steps: ROUGH or EXPECTED
     shared: bool  # whether the groups have one covariance
+    resumes: bool = False  # whether derivatives go on from what a sweep for the densities left
 
 
 class Sums(NamedTuple):
@@ -52,6 +55,8 @@ class Sums(NamedTuple):
     covariance: Floats  # (group, factor, factor)
     loadings: Floats  # (group, wave * factor, lane), where persons have none of their own
     moves: Floats  # (2, term, lane): each mean's multiplier, and each pair's expected pulls
+    gains: Floats  # (tile or 1, group, ...): the room's, kept for each tile if the sweep resumes
+    pull: Floats  # likewise
     gradient: Floats  # (group, term, FOLDED)
     information: Floats  # (group, term, term, FOLDED)
 
@@ -68,17 +73,19 @@ class Persons(NamedTuple):
 
 def workspace(model: Model, layout: Layout, tiles: Floats, scored: bool = False) -> Persons:
     (waves, q), (groups, size) = model.loadings.shape, model.slots.shape
-    side = q + 1 + waves
+    side, kept = q + 1 + waves, len(tiles) if layout.resumes else 1
 
     def lanes(*shape: int) -> Floats:
         return aligned_zeros((*shape, LANES), float)
 
-    shapes = (waves, q + 1), (waves, q), (q, q), (q,), (side, side), (side,), (side,), (4,)
+    shapes = (0, 0), (0,), (waves, q), (q, q), (q,), (side, side), (side,), (4,)
     sums = Sums(
         np.zeros((groups, size)),
         np.zeros((groups, q, q)),
         lanes(groups, waves * q),
         lanes(2, size),
+        lanes(kept, 1 if layout.shared else groups, waves, q + 1),
+        lanes(kept, groups, side),
         aligned_zeros((groups, size, FOLDED), float),
         aligned_zeros((groups, size, size, FOLDED), float),
     )
@@ -137,9 +144,9 @@ def set_expected(table: Ints, added: Floats, room: Room, out: Floats) -> None:
 
 
 @inner
-def add_scores(persons: Persons, tile: int, k: int, casewise: bool) -> None:
+def add_scores(persons: Persons, pull: Floats, tile: int, k: int, casewise: bool) -> None:
     short_loops()
-    table, pull, moves = persons.layout.terms, persons.room.pull, persons.sums.moves
+    table, moves = persons.layout.terms, persons.sums.moves
     for i in range(len(table)):
         z, a, b, score = table[i, MEAN], table[i, FIRST], table[i, SECOND], full(pull, 0.0)
         if a >= 0:
@@ -169,7 +176,7 @@ def add_expected(persons: Persons, tile: int, k: int, level: int) -> None:
     out, q, shared = persons.sums.information[k], len(persons.room.vector), persons.layout.shared
     share = persons.personal[1, tile, k:]
     everyone = persons.tiles[tile, WEIGHT:] if shared else share
-    for i in range(len(table) if k == 0 or not shared else len(table) - len(persons.room.gains)):
+    for i in range(len(table) if k == 0 or not shared else len(table) - len(persons.room.links)):
         z, a, b = table[i, MEAN], table[i, FIRST], table[i, SECOND]
         if z >= 0:
             weight = load(share, (0,)) * load(moves, (0, i))
@@ -189,10 +196,10 @@ def add_expected(persons: Persons, tile: int, k: int, level: int) -> None:
 
 
 @inner
-def add_observed(persons: Persons, tile: int) -> None:
+def add_observed(persons: Persons, pull: Floats, tile: int) -> None:
     """Add the observed information of a single group."""
     short_loops()
-    table, h, pull = persons.layout.terms, persons.room.precision, persons.room.pull
+    table, h = persons.layout.terms, persons.room.precision
     moves, q = persons.sums.moves, len(persons.room.vector)
     for i in range(len(table)):
         z, a, b = table[i, MEAN], table[i, FIRST], table[i, SECOND]
@@ -247,59 +254,61 @@ def sweep(model: Model, persons: Persons, terms: Floats, level: Any, work: Work)
     tells only that, and leaves the densities as they are.
     """
     short_loops()
-    layout, room, sums = persons.layout, persons.room, persons.sums
+    layout, sums, totals = persons.layout, persons.sums, persons.room.totals
     table, (waves, q), loglik = layout.terms, model.loadings.shape, 0.0
     exact = level > ROUGH or (level > DENSITIES and table[-1 - waves, SECOND] == q)
+    fresh = not (layout.resumes and level > DENSITIES)
     distribute(model, table, terms, sums)
-    narrowest = full(terms, -1.0)
+    narrowest = constant = full(terms, -1.0)
     for tile in range(len(persons.tiles)):
-        data = persons.tiles[tile]
+        data, kept = persons.tiles[tile], min(tile, len(sums.pull) - 1)
         seen = data[VALUES + waves :]
         added = data[layout.added : layout.added + (waves if layout.added else 0)]
-        constant = full(terms, 0.0)
         for k in range(len(model.slots)):
             loadings = data[layout.loadings :] if layout.loadings else sums.loadings[k]
-            if k == 0 or not layout.shared:
-                store(room.totals, (NARROWEST,), full(terms, -1.0))
+            own = k == 0 or not layout.shared
+            room = Room(sums.gains[kept, k * own], sums.pull[kept, k], *persons.room[2:])
+            if own and fresh:
+                store(totals, (NARROWEST,), full(terms, -1.0))
                 kalman.condition(sums.covariance[k], sums.values[k, -waves:], loadings, seen, room)
-                if level > DENSITIES or len(added):
-                    kalman.invert_diagonal(loadings, room)
-                if exact:
-                    kalman.invert_rest(sums.covariance[k], loadings, room)
-                if level > DENSITIES:
-                    if len(added):
-                        kalman.add_blur(loadings, added, room)
-                    set_expected(table, added, room, sums.moves[1])
-                constant = load(room.totals, (VOLUME,)) * math.log(2)
-                for t in range(waves):
-                    constant += load(seen, (t,)) * LOG_2PI
+            if own and (level > DENSITIES or len(added)):
+                kalman.invert_diagonal(loadings, room)
+            if own and fresh:
+                constant = load(totals, (VOLUME,)) * math.log(2) + load(data, (COUNT,)) * LOG_2PI
                 for t in range(len(added)):
                     constant += load(added, (t,)) * load(room.precision, (q + 1 + t, q + 1 + t))
-                own = load(room.totals, (NARROWEST,))
-                constant = where_positive(-FLOOR - own, constant, full(terms, np.nan))
-                narrowest = where_positive(own - narrowest, own, narrowest)
+                least = load(totals, (NARROWEST,))
+                constant = where_positive(-FLOOR - least, constant, full(terms, np.nan))
+                narrowest = maximum(narrowest, least)
             if level == PIVOTS:
                 loglik += total(constant)
+            elif fresh:
+                set_means(table, sums.values[k], data, room)
+                kalman.innovate(loadings, room)
+                density = (constant + load(totals, (DISTANCE,))) * -0.5
+                store(persons.personal, (0, tile, k), density)
+                loglik += total(density * load(persons.personal, (1, tile, k)))
+            if level <= DENSITIES:
                 continue
-            set_means(table, sums.values[k], data, room)
-            kalman.innovate(loadings, room)
-            density = (constant + load(room.totals, (DISTANCE,))) * -0.5
-            store(persons.personal, (0, tile, k), density)
-            loglik += total(density * load(persons.personal, (1, tile, k)))
-            if level > DENSITIES:
-                kalman.smooth(sums.covariance[k], loadings, room)
-                add_scores(persons, tile, k, level == SCORES)
+            if own:
+                if exact:
+                    kalman.invert_rest(sums.covariance[k], loadings, room)
+                if len(added):
+                    kalman.add_blur(loadings, added, room)
+                set_expected(table, added, room, sums.moves[1])
+            kalman.smooth(sums.covariance[k], loadings, room)
+            add_scores(persons, room.pull, tile, k, level == SCORES)
             if level == OBSERVED:
-                add_observed(persons, tile)
+                add_observed(persons, room.pull, tile)
             elif level > SCORES:
                 add_expected(persons, tile, k, level)
-    store(room.totals, (NARROWEST,), narrowest)
+    store(totals, (NARROWEST,), narrowest)
     if level > SCORES:
         collect(model, persons, level, work)
     return loglik
 
 
-@overload(add_data, jit_options=cast(Any, INNER_OPTIONS), strict=False)
+@overload(add_data, jit_options=cast(Any, INNER_OPTIONS), strict=False, inline="always")
 def _add_persons(model: Any, data: Any, terms: Any, observed: Any, work: Any) -> Any:
     def add(model: Model, data: Persons, terms: Floats, observed: bool, work: Work) -> float:
         return sweep(model, data, terms, OBSERVED if observed else data.layout.scoring, work)

@@ -4,7 +4,7 @@ The E-step takes each person's densities from `personal`, and leaves their poste
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,29 +27,26 @@ class Personal(NamedTuple):
 
 
 @inner
-def swept(measure: Personal, theta: Floats, level: Any) -> bool:
-    """Return whether every person's covariance is positive definite in every class."""
-    model, persons, work = measure.model, measure.persons, measure.work
-    growth.expand(model.ties, theta, work.spare[0])
-    if level == PIVOTS:  # Proper variances need no pass over the data.
-        distribute(model, persons.layout.terms, work.spare[0], persons.sums)
-        (waves, q), proper = model.loadings.shape, True
-        for k in range(len(model.slots)):
-            for t in range(waves):
-                proper &= persons.sums.values[k, -1 - t] > 2 * growth.FLOOR
-            for a in range(q):
-                for b in range(a + 1):
-                    work.precision[a, b] = persons.sums.covariance[k, a, b]
-                work.precision[a, a] += 1e-14  # A factor may have no variance.
-            proper &= cholesky(work.precision, q, 0.0)
-        if proper:
-            return True
-    return not math.isnan(sweep(model, persons, work.spare[0], level, work))
+def proper(model: growth.Model, persons: Persons, terms: Floats, spare: Floats) -> bool:
+    """Return whether all variances are, which shows without a pass that no class collapses."""
+    distribute(model, persons.layout.terms, terms, persons.sums)
+    (waves, q), result = model.loadings.shape, True
+    for k in range(len(model.slots)):
+        for t in range(waves):
+            result &= persons.sums.values[k, -1 - t] > 2 * growth.FLOOR
+        for a in range(q):
+            for b in range(a + 1):
+                spare[a, b] = persons.sums.covariance[k, a, b]
+            spare[a, a] += 1e-14  # A factor may have no variance.
+        result &= cholesky(spare, q, 0.0)
+    return result
 
 
 @implements(coefficients, Personal)
 def _coefficients(measure: Personal, theta: Floats, coef: Floats) -> int:
-    if not swept(measure, theta, np.int64(DENSITIES)):
+    model, work = measure.model, measure.work
+    growth.expand(model.ties, theta, work.spare[0])
+    if math.isnan(sweep(model, measure.persons, work.spare[0], np.int64(DENSITIES), work)):
         return COLLAPSED
     for pivot in measure.persons.room.totals[NARROWEST]:
         if -pivot < NARROWNESS:
@@ -62,16 +59,24 @@ def _maximise(
     measure: Personal, theta: Floats, stats: Floats, step: Floats, gradient: Floats
 ) -> bool:
     """Take one Fisher-scoring step, shortened if it overshoots to a collapsed covariance."""
-    work = measure.work
+    model, persons, work, terms = (
+        measure.model,
+        measure.persons,
+        measure.work,
+        measure.work.spare[0],
+    )
     if not populated(stats):
         return False
-    growth.evaluate(measure.model, measure.persons, theta, False, work)
+    growth.evaluate(model, persons, theta, False, work)
     if math.isnan(growth.scoring_step(work)):
         return False
     for halving in range(HALVINGS + 1):
         for i in range(len(theta)):
             gradient[i], step[i] = work.gradient[i], work.step[i] / (1 << halving)
             measure.moved[i] = theta[i] + step[i]
-        if swept(measure, measure.moved, np.int64(PIVOTS)):
+        growth.expand(model.ties, measure.moved, terms)
+        if proper(model, persons, terms, work.precision):
+            break
+        if not math.isnan(sweep(model, persons, terms, np.int64(PIVOTS), work)):
             break
     return True

@@ -32,6 +32,7 @@ from .parameters import Curves, named_classes, on_shares, within
 from .starts import draw_curves
 
 ONE_CHAIN = ChainOptions()
+MAX_KEPT = 10**6  # scores x classes; with more, working them out twice is as quick as the memory
 
 
 class GmmModel(Mixture):
@@ -126,7 +127,9 @@ class GmmModel(Mixture):
         sample, work, moved = self.sample, growth.workspace(self.core), np.zeros(self.table.size)
         if not self.curve.additive:
             added = len(sample.channels) if self.outcome.grid else 0
-            layout = sample.layout._replace(added=added, shared=self.shared)
+            # A free loading's derivative needs the means again, which a first sweep does not keep.
+            resumes = sample.y.size * self.n_classes <= MAX_KEPT and not self.curve.basis.latent
+            layout = sample.layout._replace(added=added, shared=self.shared, resumes=resumes)
             data = persons.workspace(self.core, layout, self.outcome.tiles)
             return Personal(self.core, data, data.personal, work, moved)
         side = len(sample.y) + 1

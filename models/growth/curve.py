@@ -290,6 +290,10 @@ class Curve:
 
     def improper(self, theta: Floats) -> list[str]:
         """Say what makes a solution improper; the list is empty for a proper one."""
+        terms = self.terms(theta)
+        lowest = np.linalg.eigvalsh(self.spread(terms))[0]
+        if lowest > 0 and terms[self.blocks.residuals].min() > 0:
+            return []
         floors = -growth.FLOOR * np.linalg.norm(self.jacobian, axis=1)
         faults = [
             f"{name} is negative"
@@ -297,6 +301,6 @@ class Curve:
             if value < floor and name.startswith(("var", "residual"))
         ]
         named = any(fault.startswith("var") for fault in faults)
-        if not named and np.linalg.eigvalsh(self.spread(self.terms(theta)))[0] < -growth.FLOOR:
+        if not named and lowest < -growth.FLOOR:
             faults.append("the factors' covariance matrix is not positive semi-definite")
         return faults

@@ -42,7 +42,7 @@ class Inputs:
 
     @property
     def any(self) -> bool:
-        return any(getattr(self, name) is not None for name in SOURCES)
+        return not (self.times is self.factors_on is self.outcome_on is None)
 
     @property
     def factor_names(self) -> list[str]:

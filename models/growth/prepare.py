@@ -101,7 +101,9 @@ def prepare(panel: Panel, times: Any, options: GrowthOptions, random: bool = Tru
     if constrained:
         curve = curve.constrained(wishes(curve.table, fixed, equal))
     sample = Sample(curve, panel, y, starts, rows, extras, unused)
-    if random and not curve.model.closed:
+    # Complete data at distinct times identify any polynomial that got this far.
+    surely = additive and seen is None and not (constrained or basis.knots)
+    if random and not (surely and (closed or len(set(times.tolist())) == waves)):
         _check_identified(sample)
     return sample
 

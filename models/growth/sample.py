@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,7 +108,8 @@ class Sample:
     def channels(self) -> Floats:
         """(channel, person): all that `kernels.growth.persons` reads."""
         ones, curve = np.ones((1, len(self))), self.curve
-        parts = [self.weights if len(self.weights) else ones, ones, self.y, self.seen.T]
+        parts: list[Any] = [self.weights if len(self.weights) else ones, ones]
+        parts += [self.seen.sum(axis=1), self.y, self.seen.T]
         if own := self.own:
             parts += [own.on_factors, np.nan_to_num(own.on_outcome)]
             parts.append(curve.basis.loadings(own.times).swapaxes(1, 2))
@@ -130,7 +131,7 @@ class Sample:
         means[blocks.on_outcome] = np.c_[np.resize(columns, n_outcome), own]
         if curve.basis.latent:
             table[blocks.loadings] = [[z, persons.ONES, z, q] for z in columns[1:-1]]
-        long = np.quantile(self.seen.sum(axis=1), 0.25) >= LONG_SERIES * q
+        long = np.mean(self.channels[persons.COUNT] >= LONG_SERIES * q) >= 0.75
         rough = long and not n_outcome and not curve.basis.latent
         loadings = (first + n_factor + n_outcome) * curve.personal
         return persons.Layout(

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,10 +23,11 @@ MODELS = [
     {"basis": "latent", "by_class": ["loading(2)"], "outcome_on": "stress"},
     {"factors_on": ["x", "sex"], "by_class": ["mean(slope) on sex"], "classes_on": ["x"]},
     {"times": "age", "factor_covariance": "none", "residuals": "equal"},
-    {"weights": "w", "classes_on": ["x", "sex"], "residuals": "equal"},
+    {"weights": "w", "residuals": "equal"},
     {"weights": "w", "by_class": ["var(intercept)", "residual(0)"]},
     {"degree": 2, "random": ["intercept", "quadratic"], "equal": [["mean(quadratic)"]]},
-    {"factor_covariance": "class", "fixed": {"var(slope) class 2": 0.2, "share(1)": 0.4}},
+    {"factor_covariance": "class", "fixed": {"var(slope) class 2": 0.2}},
+    {"times": "age", "fixed": {"share(1)": 0.4}},
 ]
 
 
@@ -124,7 +126,7 @@ def test_openmx(reference, name):
             r"^mean\(\w+\) on": np.ravel(values.get("factor_slopes", [])),
             "^loading": [row[1] for row in values.get("loadings", [])[1:-1] if "latent" in name],
         }
-        for pattern, theirs in expected.items():
+        for pattern, theirs in expected.items():  # OpenMx's numerical Hessian is off by up to 0.5%.
             assert_allclose(
                 ours.filter(regex=pattern), theirs, rtol=1e-2 if column == "se" else 0, atol=2e-4
             )
@@ -271,3 +273,16 @@ def test_a_comparison_can_be_of_proper_solutions():
 def test_bad_options_are_refused_with_the_reason(options, message):
     with pytest.raises(lc.InputError, match=message):
         lc.fit_gmm(draw(classes=2), 2, **options)
+
+
+def test_likelihood_ratio_tests_see_which_shapes_are_nested():
+    y, wider = draw(200, classes=2), [{"degree": 2}, {"knots": [2]}, {"basis": "latent"}]
+    for fit in (lc.fit_growth, partial(lc.fit_gmm, n_classes=2, **FEW)):
+        line = fit(y, residuals="equal")
+        bent, pieces, latent, regressed = (fit(y, **each) for each in [*wider, {"factors_on": "x"}])
+        for free in (bent, pieces, latent, regressed):
+            test = lc.lr_test(line, free)
+            assert test.statistic == pytest.approx(2 * (free.loglik - line.loglik))
+            assert test.df == free.n_parameters - line.n_parameters
+        with pytest.raises(lc.InputError, match="not a special case"):
+            lc.lr_test(latent, bent)
