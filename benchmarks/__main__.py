@@ -7,6 +7,7 @@ TARGETS = {
     "The LTA search: 100x dynamax at N = 100, and 200x at N = 1000": ["lta"],
     "Tied scores: at most 3x the plain fits": ["ties"],
     "Trees: 1000x partykit at every N of the design": ["trees 1000 2000 5000 10000 20000"],
+    "Forests: 200x partykit's cforest": ["forests peer"],
     "Two cores: 1.8x one, for a study and for a large fit": ["pipeline workers", "fits cores"],
     "Starting: --help within 0.3 s, and a first fit within 20 s": ["fits commands"],
     "Ten times the rows or replications: at most 12x the time and memory": [

@@ -1,84 +1,137 @@
-"""Whitened scores, and the instability statistics that sum them along a covariate.
+"""The instability statistics, which sum one node's whitened scores along a covariate.
 
-Whitened scores `u` are (plane, row, WIDTH): the components, padded with zeros to whole planes.
-Keys and ends are as in partition.py. A row may hold the sum of several persons' scores, so
-`counts` says how many persons come before each end. `weights` (plane, run or cut, WIDTH) multiply
-the squared sums, or are empty for ones.
+Scores `u` are as in whitening.py, and keys and ends as in partition.py. A row may hold the sum of
+several persons' scores, so `counts` says how many persons come before each end.
+
+A *set* of rows is one run, or all rows before an end. Its `shares` (3, set) are those of the node's
+weight, of the scores' variance, and of the pairs from one cluster. Clustering inflates a sum as far
+as such pairs fall on the same side: in full for a school's covariate, and not at all for one that
+is scattered over pupils. `excess` (plane, WIDTH) is each component's design effect, less 1.
 """
 
-import numpy as np
+from typing import NamedTuple
+
 from numba import uint64
-from numpy.typing import NDArray
 
 from ..arrays import Floats, Ints
-from ..jit import kernel, lean_kernel, tiny
-from ..linalg import cholesky, invert_factor
-from ..simd.components import fetch_row, load_row, row_max, row_sum, store_row, zero_row
-from ..simd.lanes import FOLDED, LANES, accumulate, drain, load
-from .partition import ROW
+from ..jit import inner, tiny
+from ..simd.components import WIDTH, fetch_row, load_row, row_max, row_sum, store_row, zero_row
+from .branches import Codes
+from .partition import ROW, SHIFT
 
 AHEAD = 32  # keys between asking for a row and reading it
+WEIGHT, VARIANCE, TOGETHER = 0, 1, 2
+TICKS = 1 << 40  # The clock of `retime` runs from 0 to this.
 
 
-@kernel
-def cross_products(scores: Floats, out: Floats) -> None:
-    """Fill the lower triangle of `out` from (parameter, row) scores in whole tiles of LANES."""
-    sums = np.zeros((len(scores), len(scores), FOLDED))
-    for tile in range(scores.shape[1] // LANES):
-        for s in range(len(scores)):
-            first = load(scores[s], (tile,))
-            for t in range(s + 1):
-                accumulate(sums, (s, t), first, load(scores[t], (tile,)))
-    for s in range(len(scores)):
-        for t in range(s + 1):
-            out[s, t] = drain(sums, (s, t))
+class Design(NamedTuple):
+    """Each row's place in the survey. The arrays are empty for a simple random sample."""
+
+    weight: Floats
+    variance: Floats  # in proportion to what the row adds to the variance of a sum
+    cluster: Ints  # numbered below the number of rows
+    mates: Floats  # the weight of the others in the row's cluster and node
 
 
-@lean_kernel
-def inverse_root(a: Floats) -> bool:
-    """Overwrite a lower triangle with its inverse Cholesky factor, if it is well conditioned."""
-    trace = inverse_trace = 0.0
-    for i in range(len(a)):
-        trace += a[i, i]
-    if not cholesky(a, len(a), 0.0):
-        return False
-    invert_factor(a, len(a))
-    for i in range(len(a)):
-        for j in range(i + 1):
-            inverse_trace += a[i, j] ** 2
-    return trace * inverse_trace < 1e8
+@inner
+def tally(
+    u: Floats, first: int, persons: Ints, codes: Codes, plan: Ints, sums: Floats, sizes: Ints
+) -> None:
+    """Sum and count the rows from `first` on by code, so that few levels need no sorting.
 
-
-@lean_kernel
-def rotate(scores: Floats, root: Floats, u: Floats) -> None:
-    """Fill `u` with `scores` (parameter, row) times `root` (plane, parameter, WIDTH).
-
-    Rows come in fours, whose sums do not wait for one another.
+    `plan` lists (covariate, its first bin). One pass serves all, and their sums overlap in time.
     """
-    for i in range(0, scores.shape[1], 4):
-        for plane in range(len(u)):
-            a = b = c = d = zero_row()
-            for j in range(len(scores)):
-                weights, values = load_row(root[plane], j), scores[j]
-                a += weights * values[uint64(i)]
-                b += weights * values[uint64(i + 1)]
-                c += weights * values[uint64(i + 2)]
-                d += weights * values[uint64(i + 3)]
-            for offset, row in enumerate((a, b, c, d)):
-                store_row(u[plane], i + offset, row)
-
-
-@lean_kernel
-def tally(u: Floats, bins: NDArray[np.int32], persons: Ints, sums: Floats, sizes: Ints) -> None:
-    """Add each row to `sums`, and count it, in all of its person's `bins` (covariate, person)."""
     for plane in range(len(u)):
         source, target = u[plane], sums[plane]
+        for slot in range(len(sizes)):
+            store_row(target, slot, zero_row())
+            sizes[slot] = 0
         for i in range(len(persons)):
-            row, person = load_row(source, i), uint64(persons[i])
-            for covariate in range(len(bins)):
-                slot = uint64(bins[covariate, person])
+            row, person = load_row(source, first + i), uint64(persons[i])
+            for j in range(len(plan)):
+                slot = uint64(plan[j, 1] + codes[uint64(plan[j, 0]), person])
                 store_row(target, slot, load_row(target, slot) + row)
-                sizes[slot] += plane == 0
+                sizes[slot] += 1
+
+
+@inner
+def tallied_runs(sizes: Ints, first_bin: int, least: int, room: Ints) -> int:
+    """Put the keys, ends and counts of one covariate's bins in `room`, and count the runs.
+
+    Return 0 if one has fewer than `least` persons.
+    """
+    runs = total = 0
+    for code, size in enumerate(sizes):
+        if size:
+            if size < least:
+                return 0
+            total += size
+            room[0, runs], room[1, runs], room[2, runs] = (
+                code << SHIFT | first_bin + code,
+                runs + 1,
+                total,
+            )
+            runs += 1
+    return runs
+
+
+@inner
+def plain_shares(counts: Ints, singly: bool, shares: Floats) -> None:
+    """Fill `shares` for a simple random sample; the sets are runs if `singly`."""
+    before, unit = 0, 1 / counts[-1]
+    for run in range(len(counts)):
+        shares[WEIGHT, run] = shares[VARIANCE, run] = (counts[run] - before) * unit
+        shares[TOGETHER, run] = 0.0
+        before = counts[run] * singly
+
+
+@inner
+def design_shares(
+    design: Design, keys: Ints, ends: Ints, singly: bool, seen: Floats, shares: Floats
+) -> None:
+    """Fill `shares` for a survey. `seen` has a zero for each cluster, and is left so."""
+    whole = varying = pairs = 0.0
+    for key in keys:
+        whole += design.weight[key & ROW]
+        varying += design.variance[key & ROW]
+        pairs += design.weight[key & ROW] * design.mates[key & ROW]
+    weight = variance = both = either = 0.0
+    begin = low = 0
+    for run in range(len(ends)):
+        for i in range(low, ends[run]):
+            row = uint64(keys[i] & ROW)
+            own, cluster = design.weight[row], uint64(design.cluster[row])
+            weight, variance = weight + own, variance + design.variance[row]
+            both, either = both + 2 * own * seen[cluster], either + own * design.mates[row]
+            seen[cluster] += own
+        low, share = ends[run], weight / whole
+        together = (both - 2 * share * either) / pairs + share * share if pairs > 0 else 0.0
+        shares[WEIGHT, run], shares[VARIANCE, run] = share, variance / varying
+        shares[TOGETHER, run] = max(together, 0.0)
+        if singly or run == len(ends) - 1:
+            for i in range(begin, low):
+                seen[uint64(design.cluster[keys[i] & ROW])] = 0.0
+            weight = variance = both = either = 0.0
+            begin = low
+
+
+@tiny
+def covariance(shares: Floats, a: int, b: int) -> float:
+    """Of the cumulative scores at ends a <= b, apart from what the clusters add."""
+    s, t, p, q = shares[WEIGHT, a], shares[WEIGHT, b], shares[VARIANCE, a], shares[VARIANCE, b]
+    return (1 - s) * (1 - t) * p - s * (1 - t) * (q - p) + s * t * (1 - q)
+
+
+@inner
+def retime(shares: Floats, low: int, cuts: Ints) -> None:
+    """Fill `cuts` so that equal weights there correlate as neighbouring ends from `low` do."""
+    odds = shares[WEIGHT, low] / (1 - shares[WEIGHT, low])
+    cuts[0] = 1 + int(shares[WEIGHT, low] * (TICKS - 2 * len(cuts)))
+    for i in range(1, len(cuts)):
+        a, b = low + i - 1, low + i
+        apart = covariance(shares, a, a) * covariance(shares, b, b) / covariance(shares, a, b) ** 2
+        odds *= apart if apart < 1e3 else 1e3
+        cuts[i] = max(int((1 - 1 / (1 + odds)) * (TICKS - 2 * len(cuts))), cuts[i - 1] + 1)
 
 
 @tiny
@@ -87,28 +140,25 @@ def next_row(plane: Floats, keys: Ints, i: int) -> Floats:
     return load_row(plane, keys[uint64(i)] & ROW)
 
 
-@lean_kernel
-def run_sums(u: Floats, keys: Ints, ends: Ints, sums: Floats) -> None:
-    """Fill `sums` (plane, run, WIDTH)."""
-    for plane in range(len(u)):
-        for run in range(len(ends)):
-            total = zero_row()
-            for i in range(ends[run - 1] if run else 0, ends[run]):
-                total += next_row(u[plane], keys, i)
-            store_row(sums[plane], run, total)
-
-
-@lean_kernel
+@inner
 def between_runs(
-    u: Floats, keys: Ints, ends: Ints, counts: Ints, weights: Floats, df: int, rare: int
+    u: Floats,
+    keys: Ints,
+    ends: Ints,
+    counts: Ints,
+    shares: Floats,
+    excess: Floats,
+    df: int,
+    rare: int,
 ) -> float:
-    """Return the sum of the runs' standardised squared sums.
+    """Return the chi-square for differences between the runs' mean scores.
 
     In a run of fewer than `rare` persons, one outlier would pass for a difference. There each
     row's own square is replaced by its expectation, so only agreement between rows counts.
     """
-    n, statistic = counts[-1], 0.0
+    statistic = 0.0
     for plane in range(len(u)):
+        centre = precision = zero_row()
         for run in range(len(ends)):
             low, size = (ends[run - 1], counts[run] - counts[run - 1]) if run else (0, counts[0])
             total = own = zero_row()
@@ -116,39 +166,38 @@ def between_runs(
                 row = next_row(u[plane], keys, i)
                 total += row
                 own += row * row
-            square = total * total - own if size < rare else total * total
-            expected = float(df) if plane == 0 else 0.0
-            if weights.size:
-                square *= load_row(weights[plane], run)
-                expected = row_sum(load_row(weights[plane], run))
-            statistic += row_sum(square) * n / size + (expected if size < rare else 0.0)
+            share, variance = shares[WEIGHT, run], shares[VARIANCE, run] + 1e-300
+            inflation = load_row(excess, plane) * (shares[TOGETHER, run] / (1 - share))
+            inverse = 1 / (inflation + variance)
+            statistic += row_sum(total * total * inverse)
+            if size < rare:
+                statistic += row_sum((variance - own) * inverse) - WIDTH + df * (plane == 0)
+            centre += total * inverse * share
+            precision += inverse * (share * share)
+        statistic -= row_sum(centre * centre / precision)
     return max(statistic, 0.0)
 
 
-@kernel
-def largest_departure(
-    u: Floats, keys: Ints, cuts: Ints, counts: Ints, n: int, weights: Floats, joint: bool
-) -> float:
-    """Return the largest standardised square of the cumulative scores at any of some ends.
+@inner
+def departures(
+    u: Floats, keys: Ints, ends: Ints, shares: Floats, excess: Floats, joint: bool, heights: Floats
+) -> None:
+    """Fill `heights` with the standardised square of the cumulative scores at the first ends.
 
     The squares of the components are summed if `joint`, and otherwise compete.
     """
-    best, earlier = 0.0, np.zeros(len(cuts) if len(u) > 1 else 0)  # of the planes before
     for plane in range(len(u)):
-        source, total, i = u[plane], zero_row(), 0
-        for cut in range(len(cuts)):
+        source, inflation, total, i = u[plane], load_row(excess, plane), zero_row(), 0
+        clustered = row_max(inflation) > 0
+        for cut in range(len(heights)):
             while True:  # Most runs have one key, so they should not pay to set up a loop.
                 total += next_row(source, keys, i)
                 i += 1
-                if i == cuts[cut]:
+                if i == ends[cut]:
                     break
-            square = total * total
-            if weights.size:
-                square *= load_row(weights[plane], cut)
-            size = row_sum(square) if joint else row_max(square)
-            if joint and len(earlier):
-                size = earlier[cut] = earlier[cut] + size
-            spread = counts[cut] * (n - counts[cut])
-            if size > best * spread:
-                best = size / spread
-    return best * n * n
+            square, variance = total * total, covariance(shares, cut, cut)
+            if clustered:
+                square = square * variance / (inflation * shares[TOGETHER, cut] + variance)
+            size = (row_sum(square) if joint else row_max(square)) / variance
+            earlier = heights[cut] if plane else 0.0
+            heights[cut] = earlier + size if joint else max(earlier, size)

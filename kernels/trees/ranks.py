@@ -8,6 +8,7 @@ from numba import uint64
 from ..arrays import Floats, Ints
 from ..jit import kernel, lean_kernel
 
+DIGIT = 11  # bits that one pass of a radix sort orders
 TABLE_BITS = 12  # Up to a quarter of the hash table is filled.
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # Multiplying by it spreads any bits over the highest ones.
 
@@ -39,8 +40,11 @@ def number_few(values: Floats, codes: Ints) -> Floats:
 
 
 @lean_kernel
-def sort_by_bits(keys: Ints, shift: int, mask: int, place: Ints, out: Ints) -> None:
-    """Sort by `key >> shift & mask`, keeping ties in order. `place` has a zero for each value."""
+def sort_by_bits(keys: Ints, shift: int, place: Ints, out: Ints) -> None:
+    """Sort by a digit of `key >> shift`, keeping ties in order. `place` has room for each value."""
+    mask = len(place) - 1
+    for value in range(len(place)):
+        place[value] = 0
     for key in keys:
         place[uint64(key >> shift & mask)] += 1
     total = 0

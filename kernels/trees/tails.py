@@ -14,8 +14,8 @@ from numpy.polynomial import Chebyshev, Polynomial
 from ..arrays import Floats, Ints
 from ..jit import inner, kernel, lean_kernel
 
-FEW_CUTS = 24  # up to here every cut is taken singly
-MAX_CELLS = 600
+FINE, COARSE = 24, 4  # a tail's `detail`: up to so many cuts, each is taken singly
+CELLS = 25  # at most, for each unit of detail
 
 # exp(-x) as a polynomial in w = 1 / (1 + STEP x), exact at x = 0: a few implicit Euler steps of
 # one length, so weighted, give the diffusion to 1e-4 however stiff it is.
@@ -61,14 +61,16 @@ def logit_gap(low: int, high: int, n: int) -> float:
 
 
 @inner
-def plan_stretches(cuts: Ints, n: int, drift: float, spans: Floats, rates: Floats) -> int:
+def plan_stretches(
+    cuts: Ints, n: int, drift: float, detail: int, spans: Floats, rates: Floats
+) -> int:
     """Describe the way from the first cut to the last in stretches, and count them.
 
     A stretch has a span in logit(t), and either one cut at its end (rate 0) or many close ones.
     Those act as looks at random moments, at the rate that catches as many excesses.
     """
     last = len(cuts) - 1
-    large = logit_gap(cuts[0], cuts[last], n) / FEW_CUTS if last >= FEW_CUTS else 0.0
+    large = logit_gap(cuts[0], cuts[last], n) / detail if last >= detail else 0.0
     count = i = 0
     while i < last:
         first, span, caught = i, 0.0, 0.0
@@ -100,18 +102,18 @@ def log_density(offset: float, bound: float, df: int) -> float:
 
 
 @inner
-def lay_cells(bound: float, df: int, finest: float, faces: Floats) -> tuple[int, int]:
+def lay_cells(bound: float, df: int, finest: float, detail: int, faces: Floats) -> tuple[int, int]:
     """Fill `faces` with offsets from the bound, which is in the middle; return the used range."""
     middle = low = high = len(faces) // 2
-    faces[middle], width = 0.0, finest
+    faces[middle], width, growth, widest = 0.0, finest, 1 + 1.92 / detail, 3.6 / detail
     while low > 0 and faces[low] > -bound and log_density(faces[low], bound, df) < 30:
         left = faces[low] + bound
         faces[low - 1] = faces[low] - width if left > 1.5 * width else -bound
-        low, width = low - 1, min(1.08 * width, 0.15)
+        low, width = low - 1, min(growth * width, widest)
     width = finest
     while high < len(faces) - 1 and log_density(faces[high], bound, df) > -12:
         faces[high + 1] = faces[high] + width
-        high, width = high + 1, min(1.08 * width, 0.15)
+        high, width = high + 1, min(growth * width, widest)
     return low, high
 
 
@@ -138,22 +140,22 @@ def diffuse(span: float, rate: float, low: int, high: int, cells: Floats) -> Non
 
 
 @kernel
-def log_maximum_tail(x: float, df: int, cuts: Ints, n: int) -> float:
+def log_maximum_tail(x: float, df: int, cuts: Ints, n: int, detail: int) -> float:
     """Return log P(the largest of the chi-square statistics at some cuts exceeds x).
 
-    `cuts` counts the rows before each cut, out of `n`.
+    `cuts` counts the rows before each cut, out of `n`. COARSE `detail` is enough for ranking.
     """
     log_single = log_chi_square_tail(x, df)
     if len(cuts) == 1 or log_single > -1e-4:
         return log_single
     bound = math.sqrt(x)
-    plan, cells = np.zeros((2, 4 * FEW_CUTS)), np.zeros((7, MAX_CELLS + 1))
+    plan, cells = np.zeros((2, 4 * FINE)), np.zeros((7, CELLS * detail + 1))
     spans, rates, u, mass, link, faces = plan[0], plan[1], cells[0], cells[1], cells[2], cells[6]
-    count = plan_stretches(cuts, n, max(abs(x - df + 1) / (2 * bound), 0.05), spans, rates)
+    count = plan_stretches(cuts, n, max(abs(x - df + 1) / (2 * bound), 0.05), detail, spans, rates)
     finest = min(bound, 1 / bound)
     for s in range(count):
         finest = min(finest, math.sqrt(0.5 / rates[s] if rates[s] else spans[s]))
-    low, high = lay_cells(bound, df, finest / 12, faces)
+    low, high = lay_cells(bound, df, 2 * finest / detail, detail, faces)
     middle, beyond, before, previous = len(faces) // 2, 0.0, 0.0, 0.0
     for i in range(low, high):
         centre = (faces[i] + faces[i + 1]) / 2

@@ -1,5 +1,6 @@
 """A tree's covariates as integer codes, and the splits that are made on them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -8,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ...errors import InputError, LimitError
-from ...kernels.arrays import Bools, Floats, Ints
+from ...kernels.arrays import Floats, Ints
+from ...kernels.trees.branches import LEFT, RIGHT, Branches, Codes, descend
 from ...kernels.trees.partition import ROW, SHIFT
-from ...kernels.trees.ranks import number_few, sort_by_bits
+from ...kernels.trees.ranks import DIGIT, number_few, sort_by_bits
 
 MAX_CATEGORIES = 1000
-DIGIT = 11  # bits that one pass of the radix sort orders
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +22,16 @@ class Covariate:
     name: Any
     kind: Literal["numeric", "ordered", "unordered"]
     levels: Any  # the distinct values, in order
-    codes: Ints  # (person,): positions in `levels`; -1 where missing
+    codes: Ints  # (person,), in the panel's order: positions in `levels`; -1 where missing
 
     @cached_property
     def complete(self) -> bool:
         return bool(self.codes.min() >= 0)
+
+    def order(self) -> Ints:
+        """The persons who have a value, from the lowest; tied ones keep their order."""
+        keys = self.codes << SHIFT | np.arange(len(self.codes))
+        return np.sort(keys[keys >= 0]) & ROW
 
     def read(self, column: pd.Series) -> Ints:
         """Code new values; a number between two levels takes the code of the higher."""
@@ -39,9 +45,63 @@ class Covariate:
         if (unknown := (codes < 0) & column.notna().to_numpy()).any():
             raise InputError(
                 f"Covariate {self.name!r} has the value {column[unknown].tolist()[0]!r}, but the "
-                f"tree was grown on {self.levels.tolist()!r:.200}."
+                f"data that were fitted have {self.levels.tolist()!r:.200}."
             )
         return codes
+
+
+class Covariates(tuple[Covariate, ...]):
+    """All that may be split on, and their codes as the kernels take them."""
+
+    def __new__(cls, columns: Iterable[Covariate], rows: Ints) -> "Covariates":
+        return super().__new__(cls, columns)
+
+    def __init__(self, columns: Iterable[Covariate], rows: Ints) -> None:
+        """`rows` lists the panel's persons in the order of the root's sample."""
+        self.rows = rows
+        self.codes: Codes = np.empty((len(self), len(rows)), dtype=np.int32)
+        shuffled = bool((rows[1:] < rows[:-1]).any())
+        for out, each in zip(self.codes, self, strict=True):
+            out[:] = each.codes.take(rows) if shuffled else each.codes
+        self.n_levels = np.array([len(each.levels) for each in self])
+        self.unordered = np.array([each.kind == "unordered" for each in self])
+        self.complete = np.array([each.complete for each in self])
+        self.width = int(self.n_levels[self.unordered].max(initial=0))  # the most categories
+
+    @cached_property
+    def names(self) -> pd.Index:
+        return pd.Index([each.name for each in self], name="covariate", tupleize_cols=False)
+
+    def __getnewargs__(self) -> Any:
+        return tuple(self), self.rows
+
+    def leaves(self, count: int) -> Branches:
+        """Return room for the splits of so many nodes."""
+        covariate, cut, left = np.full((3, count), -1)
+        sides = np.full((count, self.width), -1, dtype=np.int8)
+        return Branches(covariate, cut, sides, np.zeros(count, dtype=bool), left)
+
+    def read(self, table: pd.DataFrame, used: Ints, model: str) -> Codes:
+        """Code new persons' values, of the covariates that are split on."""
+        codes = np.zeros((len(self), len(table)), dtype=np.int32)
+        for j in np.unique(used[used >= 0]):
+            if self[j].name not in table.columns:
+                raise InputError(f"The {model} splits on {self[j].name!r}, which covariates lacks.")
+            codes[j] = self[j].read(table[self[j].name])
+        return codes
+
+
+def leaves_of(
+    branches: Branches,
+    codes: Codes,
+    rows: Ints,
+    roots: Ints,
+    replaced: tuple[int, Codes] | None = None,
+) -> Ints:
+    """Return the leaf of each row, from its root; `replaced` gives one covariate other codes."""
+    nodes = roots.copy()
+    descend(branches, codes, rows, *replaced or (-1, codes[0, :0]), nodes)
+    return nodes
 
 
 def code(name: Any, column: pd.Series) -> Covariate:
@@ -92,7 +152,7 @@ def _sort(values: Floats) -> tuple[Ints, Floats]:
     bits ^= bits >> 31 | np.int32(-(2**31))  # As unsigned numbers, these rise with the values.
     keys, spare = bits.astype(np.int64) << SHIFT | order, order
     for shift in range(SHIFT, 64, DIGIT):
-        sort_by_bits(keys, shift, 2**DIGIT - 1, np.zeros(2**DIGIT, dtype=np.int64), spare)
+        sort_by_bits(keys, shift, np.empty(2**DIGIT, dtype=np.int64), spare)
         keys, spare = spare, keys
     order = keys & ROW
     ranked = values.take(order)
@@ -109,6 +169,16 @@ class Split:
     right: Ints  # the codes that go right, if the covariate is unordered
     left_is_larger: bool
 
+    @staticmethod
+    def at(branches: Branches, node: int, covariates: Covariates) -> "Split | None":
+        if branches.covariate[node] < 0:
+            return None
+        (left,), (right,) = ((branches.sides[node] == side).nonzero() for side in (LEFT, RIGHT))
+        if branches.cut[node] >= 0:
+            left = branches.cut[node : node + 1]
+        covariate = covariates[branches.covariate[node]]
+        return Split(covariate, left, right, bool(branches.left_is_larger[node]))
+
     @property
     def threshold(self) -> Any:
         """The highest value that goes left; None for an unordered covariate."""
@@ -122,13 +192,6 @@ class Split:
         if self.covariate.kind == "unordered":
             return levels[self.left].tolist(), levels[self.right].tolist()
         return levels[: self.left[0] + 1].tolist(), levels[self.left[0] + 1 :].tolist()
-
-    def sends_left(self, codes: Ints) -> Bools:
-        if self.covariate.kind != "unordered":
-            return (codes <= self.left[0]) & (self.left_is_larger or codes >= 0)
-        table = np.full(len(self.covariate.levels) + 1, self.left_is_larger)
-        table[self.left], table[self.right] = True, False
-        return table.take(codes)
 
     def condition(self, left: bool) -> str:
         """Put one side into words."""

@@ -10,11 +10,15 @@ import pandas as pd
 from ...cautions import Caution
 from ...errors import InputError, check_choice
 from ...kernels.arrays import Floats, Ints
+from ...kernels.trees.branches import Branches, Codes
 from ...panels.persons import as_table
 from ..display import notebook, rounded
 from ..growth.fit import GrowthFit, describe
 from ..indices import INDICES, fit_indices
-from .covariates import Split
+from .covariates import Covariates, Split, leaves_of
+from .grower import adjust
+from .node_model import doubts
+from .stability import Stability, stability_of
 
 
 class Result(NamedTuple):
@@ -26,9 +30,12 @@ class Result(NamedTuple):
     log_p: float
 
 
-def adjust(p: float, tested: int) -> float:
-    """Allow for testing several covariates: Sidak's formula, or Bonferroni's for a small p."""
-    return 1 - (1 - p) ** tested if p > 0.001 else min(tested * p, 1.0)
+class Pair(NamedTuple):
+    """The strongest interaction that the look-ahead found in a node."""
+
+    covariate: Any
+    partner: Any
+    p_adjusted: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +45,19 @@ class Node:
     id: int
     parent: int | None
     depth: int
+    n: int
     loglik: float
     path: tuple[tuple[Split, bool], ...] = field(repr=False)  # each split above, and if went left
     root: GrowthFit = field(repr=False)
-    persons: Ints = field(repr=False)  # positions in the root's sample
+    place: int = field(repr=False)  # among the tree's branches
+    persons: Ints = field(repr=False)  # positions in the root's sample; none in a resampled tree
+    design_effect: float = field(repr=False)  # by which weights inflate a gain in likelihood
     theta: Floats = field(repr=False)
     results: list[Result] = field(repr=False)
+    interaction: Pair | None = field(repr=False)  # None unless it came to the look-ahead
     split: Split | None = field(repr=False)
     stopped: str | None  # why a leaf is one
     passed_over: tuple[str, ...] = ()  # why more significant covariates gave no split
-
-    @property
-    def n(self) -> int:
-        return len(self.persons)
 
     @property
     def covariate(self) -> Any:
@@ -62,12 +69,34 @@ class Node:
         """Who is in this node."""
         return " and ".join(split.condition(left) for split, left in self.path) or "everyone"
 
+    @property
+    def condition(self) -> str:
+        """What sets this node apart from its sibling."""
+        return self.path[-1][0].condition(self.path[-1][1]) if self.path else "everyone"
+
+    @property
+    def p_adjusted(self) -> float:
+        """Of the test behind the split; NaN at a leaf."""
+        if self.split is None:
+            return np.nan
+        if self.interaction:
+            return self.interaction.p_adjusted
+        return self.tests.at[self.covariate, "p_adjusted"]
+
+    @property
+    def outcome(self) -> str:
+        """What became of the node, in words."""
+        if self.split is None:
+            return f"leaf: {self.stopped}"
+        pair = f" for its interaction with {self.interaction.partner}" if self.interaction else ""
+        return f"split on {self.covariate}{pair}"
+
     @cached_property
     def tests(self) -> pd.DataFrame:
         """Each covariate's test; `log_p` still ranks them where p underflows."""
         table = pd.DataFrame(self.results, columns=Result._fields).set_index("covariate")
         table["p"] = np.exp(table["log_p"].astype(float))
-        table["p_adjusted"] = table["p"].apply(adjust, tested=table["p"].count())
+        table["p_adjusted"] = adjust(table["p"], table["p"].count())
         return table[["test", "statistic", "p", "p_adjusted", "log_p"]]
 
     @cached_property
@@ -84,6 +113,9 @@ class Tree:
     nodes: list[Node]  # in preorder, so node i is nodes[i - 1]
     min_size: int
     penalised: int  # the parameters that pruning charges for each split
+    covariates: Covariates
+    branches: Branches  # as grown, before any pruning
+    resampled: tuple["Tree", ...] = ()  # grown and pruned alike, on subsamples
 
     @property
     def leaves(self) -> list[Node]:
@@ -118,7 +150,7 @@ class Tree:
     @property
     def flags(self) -> list[Caution]:
         """Reasons to doubt the splits. An improper curve is a leaf's own, in `leaf.fit.flags`."""
-        return [flag for flag in self.nodes[0].root.flags if flag.code != "improper"]
+        return doubts(self.nodes[0].root)
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
@@ -133,22 +165,28 @@ class Tree:
             leaves[root.sample.rows[leaf.persons]] = leaf.id
         return pd.Series(leaves, pd.Index(root.panel.persons, name="person"), name="node")
 
+    @cached_property
+    def stability(self) -> Stability:
+        """How often the splits and their cut points recur in trees that are grown on subsamples."""
+        if not self.resampled:
+            raise InputError(
+                "This tree was grown once. Pass $resamples to fit_tree.", resamples=100
+            )
+        return stability_of(self)
+
     def predict(self, covariates: Any) -> Ints:
         """Return the id of the leaf that each row of covariates falls in."""
+        used = self.branches.covariate[[node.place for node in self.nodes if node.split]]
         table = as_table(covariates, "covariates")
-        used = {node.covariate: node.split.covariate for node in self.nodes if node.split}
-        if absent := [name for name in used if name not in table.columns]:
-            raise InputError(f"The tree splits on {absent[0]!r}, which covariates lacks.")
-        values = {name: covariate.read(table[name]) for name, covariate in used.items()}
-        leaves, waiting = np.empty(len(table), dtype=np.int64), [np.arange(len(table))]
-        for node in self.nodes:
-            rows = waiting.pop()
-            if node.split is None:
-                leaves[rows] = node.id
-            else:
-                left = node.split.sends_left(values[node.covariate][rows])
-                waiting += [rows[~left], rows[left]]
-        return leaves
+        return self.leaf_ids(self.covariates.read(table, used, "tree"))
+
+    def leaf_ids(self, codes: Codes) -> Ints:
+        """Return the leaf of each person, given (covariate, person) codes."""
+        ids = np.zeros_like(self.branches.left)
+        ids[[leaf.place for leaf in self.leaves]] = [leaf.id for leaf in self.leaves]
+        pruned = self.branches._replace(covariate=np.where(ids, -1, self.branches.covariate))
+        rows = np.arange(codes.shape[1])
+        return ids[leaves_of(pruned, codes, rows, np.full_like(rows, self.nodes[0].place))]
 
     def prune(self, index: str) -> "Tree":
         """Return the tree without the splits into two leaves that the index does not repay."""
@@ -157,7 +195,7 @@ class Tree:
         children: dict[int | None, list[Node]] = {}
         for node in reversed(self.nodes):
             sides = children.get(node.id, [])
-            gain = 2 * (sum(side.loglik for side in sides) - node.loglik)
+            gain = 2 * (sum(side.loglik for side in sides) - node.loglik) / node.design_effect
             if sides and all(side.split is None for side in sides) and gain < bar:
                 node = replace(node, split=None, stopped=f"pruned by {index}")
                 del children[node.id]
@@ -168,7 +206,7 @@ class Tree:
             node, parent = waiting.pop()
             nodes.append(replace(node, id=len(nodes) + 1, parent=parent))
             waiting += [(child, len(nodes)) for child in children.get(node.id, [])]
-        return replace(self, nodes=nodes)
+        return replace(self, nodes=nodes, resampled=tuple(t.prune(index) for t in self.resampled))
 
     def _repr_html_(self) -> str:
         return notebook(self._head(), self._branches(), rounded(self._parameters()), self._rules())
@@ -187,15 +225,13 @@ class Tree:
     def _branches(self) -> str:
         lines = []
         for node in self.nodes:
-            label = node.path[-1][0].condition(node.path[-1][1]) if node.path else "everyone"
-            if node.split is None:
-                verdict = f"leaf: {node.stopped}"
-            else:
-                p = node.tests["p_adjusted"][node.covariate]
-                shown = f"= {p:.2g}" if p > 1e-300 else "< 1e-300"
-                verdict = "; ".join([f"split on {node.covariate}, p {shown}", *node.passed_over])
-            indent = "|   " * (node.depth - 1)
-            lines.append(f"{indent}[{node.id}] {label} (n = {node.n:,}): {verdict}")
+            verdict = node.outcome
+            if node.split:
+                verdict += f", p = {p:.2g}" if (p := node.p_adjusted) > 1e-300 else ", p < 1e-300"
+            if node.split and self.resampled:
+                verdict += f", recurs in {self.stability.splits['recurs'][node.id]:.0%}"
+            indent, verdict = "|   " * (node.depth - 1), "; ".join([verdict, *node.passed_over])
+            lines.append(f"{indent}[{node.id}] {node.condition} (n = {node.n:,}): {verdict}")
         return "\n".join(lines)
 
     def _parameters(self) -> pd.DataFrame:

@@ -1,130 +1,34 @@
-"""Growth-curve trees by model-based recursive partitioning (Zeileis, Hothorn and Hornik 2008)."""
+"""Growth-curve trees: from the user's arguments to numbered nodes."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ...cautions import warn
-from ...errors import FitError, InputError, LimitError, check_choice
-from ...kernels.arrays import Floats, Ints
-from ...kernels.growth.core import workspace
-from ...panels.panel import as_panel
-from ...panels.persons import align
-from ...panels.sampling import sampled
-from ..growth.fit import GrowthFit
-from ..growth.prepare import prepare
-from ..growth.sample import MAX_MOMENTS, Sample
+from ...errors import FitError, InputError, check_choice
+from ...kernels.arrays import Bools, Ints
+from ...kernels.trees.instability import TESTS
 from ..indices import INDICES
 from ..options import TreeOptions, takes
-from .covariates import Covariate, Split, code
-from .fit import Node, Result, Tree, adjust
-from .orders import Orders
-from .splitting import SplitSearch
-from .tester import Tester
+from ..options.base import Sampling
+from ..options.trees import SUBSAMPLE, Resampling
+from .covariates import Split
+from .fit import Node, Pair, Result, Tree
+from .groups import Groups
+from .grower import NO_FIT, NOBODY, Grower, Level, joined
+from .resampling import on_subsamples
+from .setup import counted_parameters, tester_of
 
 
-class Subgroup(NamedTuple):
-    """The rows of a node that has been fitted but not yet tested."""
-
-    sample: Sample
-    persons: Ints  # positions in the root's sample
-    orders: Orders
-    theta: Floats
-    loglik: float
-
-
-@dataclass(frozen=True, eq=False)
-class Grower:
-    """Splits nodes, from the root down, for as long as a test is significant."""
-
-    tester: Tester
-    alpha: float
-    max_depth: float
-
-    def grow(self) -> list[Node]:
-        root, nodes = self.tester.root, list[Node]()
-        orders = self.tester.root_orders()
-        group = Subgroup(root.sample, np.arange(root.n), orders, root.theta, root.loglik)
-        waiting: list[tuple[Subgroup, int | None, tuple]] = [(group, None, ())]
-        while waiting:
-            group, parent, path = waiting.pop()
-            number, depth = len(nodes) + 1, len(path) + 1
-            results, split, children, reasons = self._visit(group, depth)
-            stopped, passed_over = (None, tuple(reasons)) if split else ("; ".join(reasons), ())
-            place = number, parent, depth, group.loglik, path, root, group.persons, group.theta
-            nodes.append(Node(*place, results, split, stopped, passed_over))
-            if split:
-                waiting.append((children[1], number, (*path, (split, False))))
-                waiting.append((children[0], number, (*path, (split, True))))
-        return nodes
-
-    def _visit(
-        self, group: Subgroup, depth: int
-    ) -> tuple[list[Result], Split | None, list[Subgroup], list[str]]:
-        """Test a node and split it if possible; the last result says what stood in the way."""
-        tester, least = self.tester, self.tester.min_size
-        if len(group.sample) < 2 * least:
-            return [], None, [], ["too small to test"]
-        if depth >= self.max_depth:
-            return [], None, [], ["at the maximum depth"]
-        results, scores = tester.test(group.sample, group.theta, group.orders)
-        ranked = sorted((r.log_p, j) for j, r in enumerate(results) if not math.isnan(r.log_p))
-        reasons, failed = list[str](), False
-        for log_p, j in ranked[:1] if tester.partykit else ranked:
-            if adjust(math.exp(log_p), len(ranked)) > self.alpha:
-                break
-            covariate = tester.covariates[j]
-            keys = group.orders.keys(covariate)
-            search = SplitSearch(group.sample, group.theta, keys, least, tester.work)
-            if covariate.kind == "unordered":
-                split = search.unordered(covariate, scores)
-            else:
-                split = search.ordered(covariate)
-            if split and (children := self._divide(group, split, search.thetas)):
-                return results, split, children, reasons
-            failed |= search.tried > 0
-            why = "could be fitted" if search.tried else f"leaves {least} on each side"
-            reasons.append(f"no split on {covariate.name} {why}")
-        if failed and depth == 1:
-            raise FitError(
-                f"The parameters are unstable, but {'; '.join(reasons)}. A subgroup may lack a "
-                "wave or have constant outcomes.",
-                "Try a lower $degree or $residuals.",
-                degree=...,
-                residuals="equal",
-            )
-        idle = "not significant" if ranked else "no covariate can be tested"
-        return results, None, [], reasons or [idle]
-
-    def _divide(self, group: Subgroup, split: Split, starts: list[Floats]) -> list[Subgroup]:
-        """Return the fitted children, which take over the keys, or nothing if a fit fails."""
-        goes_left = split.sends_left(split.covariate.codes.take(group.sample.rows))
-        sides = goes_left.nonzero()[0], (~goes_left).nonzero()[0]
-        samples = [group.sample.take(rows) for rows in sides]
-        try:
-            fits = [samples[side].fit(self.tester.work, starts[side]) for side in (0, 1)]
-        except FitError:
-            return []
-        divided = group.orders.divide(goes_left, [sample.rows for sample in samples])
-        return [
-            Subgroup(sample, group.persons.take(rows), own, *fit)
-            for sample, rows, own, fit in zip(samples, sides, divided, fits, strict=True)
-        ]
-
-
-@takes(TreeOptions)
+@takes(TreeOptions, Sampling, Resampling)
 def fit_tree(
     y: Any,
     covariates: Any,
-    times: ArrayLike | None = None,
+    times: Any = None,
     degree: int = TreeOptions.degree,
     residuals: Any = TreeOptions.residuals,
-    *,
-    cluster: Any = None,
     **options: Any,
 ) -> Tree:
     """Find the subgroups, defined by covariates, whose growth curves differ.
@@ -134,45 +38,113 @@ def fit_tree(
         covariates: The names of columns that were read with `y`, or a table indexed by id.
             Columns are numeric, ordered (an ordered Categorical) or unordered (any other
             Categorical, text or truth values).
-        cluster: A label for each person, such as the school, that tests and errors allow for.
     """
+    sampling, again = Sampling.take(options), Resampling(**Resampling.take(options))
     how = TreeOptions(degree=degree, residuals=residuals, **options)
     check_choice("prune", how.prune, (None, *INDICES))
-    panel = sampled(as_panel(y, "wave"), cluster=cluster)
-    coded = [code(*column) for column in align(covariates, panel, "covariates").items()]
-    sample = prepare(panel, times, how)
-    if sample.own or sample.curve.basis.latent:
-        raise InputError("A tree takes no personal times, latent basis or covariates in the curve.")
-    _check_covariates(coded, sample)
-    curve, partykit = sample.curve, how.convention == "partykit"
-    chosen = None if how.focus is None else focus_positions(how.focus, curve.names)
-
-    # partykit is handed a shared residual variance once for each wave.
-    counted = curve.model.slots.size if partykit else curve.n_parameters
-    usual = max(math.ceil(10 * counted / len(curve.times)), 0 if partykit else counted)
-    size = int(how.min_size or usual)
-    work = workspace(curve.model)
-    root = GrowthFit(sample, *sample.fit(work))
-    tester = Tester(root, coded, how.ordinal_test, size, chosen, partykit, work)
-    tree = Tree(Grower(tester, how.alpha, how.max_depth or math.inf).grow(), size, counted + 1)
+    tester = tester_of(y, covariates, times, sampling, how, how.convention == "partykit")
+    if how.look_ahead and len(tester.covariates) < 2:
+        raise InputError("$look_ahead tests pairs of covariates, but there is one.", look_ahead=...)
+    grower, root = Grower(tester, how.alpha, how.max_depth, how.look_ahead), tester.model.root
+    levels = list(grower.grow(Groups.of([np.arange(root.n)])))
+    (tree,) = _trees(grower, levels, with_persons=True)
+    if len(levels) == 1 and np.any(levels[0].obstacles == NO_FIT):
+        raise FitError(
+            f"The parameters are unstable, but {tree.nodes[0].stopped}. A subgroup may lack a "
+            "wave or have constant outcomes.",
+            "Try a lower $degree or $residuals.",
+            degree=...,
+            residuals="equal",
+        )
+    if again.resamples:
+        tree = replace(tree, resampled=_resampled(grower, again))
     warn(tree.flags)
     return tree if how.prune is None else tree.prune(how.prune)
 
 
-def _check_covariates(covariates: list[Covariate], sample: Sample) -> None:
-    if not covariates:
-        raise InputError("covariates has no columns, so there is nothing to split on.")
-    for each in covariates:
-        if each.kind == "unordered" and len(each.levels) * sample.moments.size > MAX_MOMENTS:
-            raise LimitError(
-                f"Covariate {each.name!r} has {len(each.levels):,} categories; with so many waves "
-                f"and patterns of missing values the limit is {MAX_MOMENTS // sample.moments.size}."
+def _resampled(grower: Grower, how: Resampling) -> tuple[Tree, ...]:
+    """Leaves shrink with the sample, or the smallest could never recur."""
+    model, least = grower.tester.model, math.ceil(SUBSAMPLE * grower.tester.min_size)
+    grower = replace(grower, tester=replace(grower.tester, min_size=least))
+
+    def grow(members: Bools, _: Any) -> list[Tree]:
+        return _trees(grower, list(grower.grow(Groups.by(members))), with_persons=False)
+
+    plan = {"share": SUBSAMPLE, "count": how.resamples, "seed": how.seed, "threads": how.threads}
+    return tuple(tree for each in on_subsamples(grow, model, **plan) for tree in each)  # type: ignore[arg-type]
+
+
+def _trees(grower: Grower, levels: list[Level], with_persons: bool) -> list[Tree]:
+    """Number each tree's nodes in preorder."""
+    tester, branches = grower.tester, joined([level.splits for level in levels])
+    root, weights = tester.model.root, tester.model.survey.weights
+    logliks = np.concatenate(
+        [each.logliks + tester.model.loglik_shifts(each.groups) for each in levels]
+    )
+    where = [(level, i) for level in levels for i in range(len(level.groups))]
+    trees, penalised = [], counted_parameters(root, tester.partykit) + 1
+    for first in range(len(levels[0].groups)):
+        nodes: list[Node] = []
+        waiting: list[tuple[int, int | None, tuple]] = [(first, None, ())]
+        while waiting:
+            place, parent, path = waiting.pop()
+            (level, i), number = where[place], len(nodes) + 1
+            persons, split = level.groups[i], Split.at(branches, place, tester.covariates)
+            results, pair, reasons = _findings(grower, level, i)
+            nodes.append(
+                Node(
+                    id=number,
+                    parent=parent,
+                    depth=len(path) + 1,
+                    n=len(persons),
+                    loglik=float(logliks[place]),
+                    path=path,
+                    root=root,
+                    place=place,
+                    persons=persons if with_persons else NOBODY.rows,
+                    design_effect=_design_effect(weights, persons),
+                    theta=level.thetas[i],
+                    results=results,
+                    interaction=pair,
+                    split=split,
+                    stopped=None if split else "; ".join(reasons),
+                    passed_over=tuple(reasons) if split else (),
+                )
             )
+            if split:
+                waiting.append((branches.left[place] + 1, number, (*path, (split, False))))
+                waiting.append((branches.left[place], number, (*path, (split, True))))
+        trees.append(Tree(nodes, tester.min_size, penalised, tester.covariates, branches))
+    return trees
 
 
-def focus_positions(focus: str | Sequence[str], names: list[str]) -> list[int]:
-    wanted = [focus] if isinstance(focus, str | bool) else list(focus) or [""]
-    kinds = [name.partition("(")[0] for name in names]
-    for each in wanted:
-        check_choice("focus", each, dict.fromkeys(kinds + names))
-    return [j for j, name in enumerate(names) if name in wanted or kinds[j] in wanted]
+def _findings(grower: Grower, level: Level, i: int) -> tuple[list[Result], Pair | None, list[str]]:
+    """Return a node's tests, its interaction, and what stood in the way of a split."""
+    tester, names = grower.tester, [each.name for each in grower.tester.covariates]
+    if level.results is None or not level.tested[i]:
+        small = level.groups.sizes[i] < 2 * tester.min_size
+        return [], None, ["too small to test" if small else "at the maximum depth"]
+    row = int(np.count_nonzero(level.tested[:i]))
+    log_p, obstacles = level.results.log_p[row], level.obstacles[row].tolist()
+    tests = (TESTS[each] for each in tester.rules.tests.tolist())
+    results = list(map(Result, names, tests, level.results.statistic[row].tolist(), log_p.tolist()))
+    pair = None
+    if found := level.interactions.get(row):
+        pair = Pair(names[found.covariate], names[found.partner], found.p_adjusted)
+    reasons = [
+        f"no split on {names[j]} "
+        + (
+            "could be fitted"
+            if obstacles[j] == NO_FIT
+            else f"leaves {tester.min_size} on each side"
+        )
+        for j in log_p.argsort(kind="stable").tolist()
+        if obstacles[j]
+    ]
+    if level.splits.covariate[i] < 0 and not reasons:
+        reasons = ["no covariate can be tested" if np.isnan(log_p).all() else "not significant"]
+    return results, pair, reasons
+
+
+def _design_effect(weights: Any, persons: Ints) -> float:
+    return 1.0 if weights is None else float(np.average(weights[persons], weights=weights[persons]))

@@ -1,118 +1,165 @@
-"""Test every covariate of a tree in one node: which test it gets, and at which cuts."""
+"""Score-based tests of whether the parameters of nodes change along covariates."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.arrays import Floats, Ints
-from ...kernels.growth.core import Work
-from ...kernels.simd.components import WIDTH
-from ...kernels.trees.partition import SHIFT, run_ends
-from ..growth.fit import GrowthFit
-from ..growth.sample import Sample, score_width
-from .covariates import Covariate
-from .fit import Result
-from .instability import Whitened, lm_test, maximum_test, whiten
-from .orders import Orders, Runs, inner_cuts, root_orders
+from ...kernels.arrays import Bools, Floats, Ints
+from ...kernels.trees.branches import Codes
+from ...kernels.trees.instability import (
+    LM,
+    MAX_BINS,
+    MAX_LM,
+    SUP_LM,
+    WDM,
+    Results,
+    Rules,
+    run_tests,
+)
+from ...kernels.trees.tails import COARSE, FINE
+from .covariates import Covariates
+from .groups import Groups, bounds_of
+from .node_model import NodeModel
+from .whitening import Whitened, aligned_empty, whiten
 
-ORDINAL_TESTS = {"maxlm": "maxLMo", "wdm": "WDMo", "lm": "LM"}
-TRIM = 0.1  # the share of rows at each end of a numeric covariate where supLM does not look
-RARE = 40  # rows; a sum of fewer scores has too heavy a tail for the tests' limiting laws
-UNTESTED = 0.0, math.nan
+ORDINAL_TESTS = {"maxlm": MAX_LM, "wdm": WDM, "lm": LM}
+RARE = 40  # persons; see `Rules`
+SLICES = 10  # of an ordered covariate, within each of which persons count as alike
 
-# Untouched room is free, and once glibc has been handed back a block this large it keeps a tree's
-# memory for the next one. Fresh pages otherwise take a third of the time.
-LEAST_ROOM = 2**21
+
+class Scored(NamedTuple):
+    """Nodes at their estimates."""
+
+    groups: Groups
+    thetas: Floats  # (node, parameter)
+    scores: Floats  # (parameter, row)
+    focus: Floats | None  # (node, parameter, chosen): from scores to influences on chosen estimates
+    signs: Floats | None = None  # (row,): multiply the scores, to test an interaction
+
+    def part(self, nodes: Ints, places: Ints, sizes: Ints) -> "Scored":
+        """Keep some nodes, and of their rows the `sizes` at these places."""
+        return Scored(
+            Groups(self.groups.rows[places], bounds_of(sizes)),
+            self.thetas[nodes],
+            self.scores.take(places, 1),
+            None if self.focus is None else self.focus[nodes],
+            None if self.signs is None else self.signs[places],
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Tester:
-    root: GrowthFit
-    covariates: list[Covariate]
+    model: NodeModel
+    covariates: Covariates
     ordinal_test: str
     min_size: int
-    focus: list[int] | None  # positions among the parameters
-    partykit: bool
-    work: Work
+    focus: list[int] | None  # positions among the reported parameters
+    partykit: bool = False
+    ranking: bool = False  # whether p-values need only put the covariates in order
 
-    def root_orders(self) -> Orders:
-        """Order the root's rows, with keys wherever a test looks within runs of equal values."""
-        clustered = self.root.cluster is not None
-        by_row = [each for each in self.covariates if clustered or self._within_ties(each)]
-        return root_orders(self.covariates, self.root.sample.rows, by_row)
+    def score(self, groups: Groups, thetas: Floats) -> Scored:
+        scores, focus = self.model.scores(groups, thetas), None
+        if self.focus is not None:
+            # A person's influence on the chosen estimates does not move when only others change.
+            information = self.model.information(groups, thetas)
+            focus = np.linalg.pinv(information, hermitian=True) @ self._chosen[0]
+        return Scored(groups, thetas, scores, focus)
 
-    def test(self, sample: Sample, theta: Floats, orders: Orders) -> tuple[list[Result], Whitened]:
-        """Return each covariate's result, and the node's whitened scores."""
-        scores, reported = self._scores(sample, theta)
-        cluster = None if self.root.cluster is None else self.root.cluster[sample.rows]
-        everyone = whiten(scores, cluster, reported, memory=self._memory[1])
-        tallied, results = orders.tally(everyone.u), []
-        for covariate in self.covariates:
-            name = self._names[covariate.kind]
-            runs, smallest = tallied.get(covariate, (None, 0))
-            if runs and (name != "LM" or smallest >= self._rare):
-                outcome = self._outcome(name, everyone, runs)
-            elif len(keys := orders.keys(covariate)) < 2 * self.min_size or _constant(keys):
-                outcome = UNTESTED
-            else:
-                complete = len(keys) == len(sample)
-                own = everyone if complete else whiten(scores, cluster, reported, keys=keys)
-                ends = (
-                    self._every_row[: len(keys)] if self._within_ties(covariate) else run_ends(keys)
-                )
-                outcome = self._outcome(name, own, Runs(own.u, keys, ends, ends))
-            results.append(Result(covariate.name, name, *outcome))
+    def test(self, scored: Scored, wanted: Bools) -> tuple[Results, Whitened]:
+        """Test the wanted (node, covariate); also return the nodes' whitened scores."""
+        groups, codes = scored.groups, self.covariates.codes
+        if self.partykit:  # Its codes tell tied persons apart.
+            values, starts = codes[:, groups.rows], groups.bounds[:-1]
+            highest = np.maximum.reduceat(values, starts, axis=1)
+            lowest = np.minimum.reduceat(values.view(np.uint32), starts, axis=1)
+            wanted = wanted & (highest > lowest).T
+        evened = self.model.unlike_persons and not self.ranking
+        together = self.covariates.complete & (not evened)
+        everyone = self._whiten(scored, centre=scored.signs is not None)
+        results = self._run(everyone, wanted & together)
+        for j in np.flatnonzero(wanted.any(axis=0) & ~together).tolist():
+            has = codes[j, groups.rows] >= 0
+            sizes = groups.sums(has)
+            chosen = wanted[:, j] & (sizes >= 2 * self.min_size)
+            if not len(nodes := np.flatnonzero(chosen)):
+                continue
+            own = scored.part(nodes, np.flatnonzero(has & chosen[groups.owner]), sizes[nodes])
+            if evened:
+                self._even_out(own, j)
+            only = np.zeros_like(wanted[nodes])
+            only[:, j] = True
+            for table, part in zip(results, self._run(self._whiten(own, True), only), strict=True):
+                table[nodes, j] = part[:, j]
         return results, everyone
 
-    def _scores(self, sample: Sample, theta: Floats) -> tuple[Floats, Floats | None]:
-        """Return the scores to test and, if the test asks for it, their reported parameters."""
-        curve, scores = sample.curve, sample.scores(theta, self.work, self._memory[0])
-        wdm = self.ordinal_test == "wdm"
-        if self.focus is None:
-            return scores, curve.inverse_jacobian if wdm else None
-        # A person's influence on the chosen estimates does not move when only others change.
-        chosen, triangle = np.linalg.qr(curve.jacobian[self.focus].T)
-        information = sample.information(theta, observed=False)
-        return np.linalg.solve(information, chosen).T @ scores, triangle if wdm else None
+    def _whiten(self, scored: Scored, centre: bool) -> Whitened:
+        scores = scored.scores if scored.signs is None else scored.signs * scored.scores
+        reported = self._chosen[1] if self.ordinal_test == "wdm" else None
+        options = {"focus": scored.focus, "reported": reported}
+        return whiten(scores, scored.groups, self.model.survey, centre=centre, **options)
 
-    def _outcome(self, name: str, scores: Whitened, runs: Runs) -> tuple[float, float]:
-        if len(runs.ends) == 1 or not scores.df:
-            return UNTESTED
-        if name == "LM":
-            return lm_test(scores, runs, self._rare)
-        if name != "supLM":
-            cuts = inner_cuts(runs.counts, min(self._rare, self.min_size))
-        else:
-            trimmed = max(math.ceil(TRIM * int(runs.counts[-1])), self.min_size)
-            # A rare 0/1 flag, for one, has no cut in the middle.
-            cuts = inner_cuts(runs.counts, trimmed) or inner_cuts(runs.counts, self.min_size)
-        return maximum_test(scores, runs, cuts, name != "WDMo") if cuts else UNTESTED
+    def _run(self, scores: Whitened, wanted: Bools) -> Results:
+        groups, shape = scores.groups, wanted.shape
+        out = Results(np.zeros(shape), np.full(shape, np.nan), np.full(shape, -1))
+        if wanted.any():
+            bins = aligned_empty((len(scores.u), self._n_bins, 16))  # Cache lines add quicker.
+            given = scores.u, scores.df, scores.excess, scores.design
+            run_tests(*given, groups.rows, groups.bounds, self.rules, wanted, bins, out)
+        return out
 
-    def _within_ties(self, covariate: Covariate) -> bool:
-        return self.partykit and covariate.kind == "numeric"
+    def _even_out(self, scored: Scored, covariate: int) -> None:
+        """Rescale the scores so that they carry like information all along a covariate.
+
+        The tests' laws assume so. With times or covariates of their own, persons differ in what
+        they tell about each parameter, and a cohort, say, would be split on far too often.
+        """
+        for node in range(len(scored.groups)):
+            persons, scores = scored.groups[node], scored.scores[:, scored.groups.span(node)]
+            values = self.covariates.codes[covariate, persons]
+            if self.covariates[covariate].kind != "unordered":
+                values = np.sort(values).searchsorted(values) * SLICES // len(values)
+            order = values.argsort(kind="stable")
+            slices = Groups(persons[order], bounds_of(np.unique(values, return_counts=True)[1]))
+            thetas = scored.thetas[node, None].repeat(len(slices), axis=0)
+            information = self.model.information(slices, thetas)
+            mass = self.model.masses(slices)[:, None, None]
+            spectrum, axes = np.linalg.eigh(information.sum(axis=0) / mass.sum())
+            root = np.sqrt(spectrum.clip(1e-12 * spectrum[-1]))
+            relative = (axes / root).T @ information @ (axes / root) / mass
+            # A slice of a few persons is drawn towards the rest, as if by two more.
+            sizes = slices.sizes[:, None]
+            spread, turns = np.linalg.eigh(relative)
+            factors = ((sizes * spread + 2) / (sizes + 2)) ** -0.5
+            maps = axes * root @ (turns * factors[:, None]) @ turns.swapaxes(1, 2) @ (axes / root).T
+            for each, matrix in enumerate(maps):
+                places = order[slices.span(each)]
+                scores[:, places] = matrix @ scores[:, places]
 
     @cached_property
-    def _names(self) -> dict[str, str]:
-        return {"numeric": "supLM", "unordered": "LM", "ordered": ORDINAL_TESTS[self.ordinal_test]}
+    def rules(self) -> Rules:
+        covariates = self.covariates
+        by_kind = {"numeric": SUP_LM, "unordered": LM, "ordered": ORDINAL_TESTS[self.ordinal_test]}
+        tests = np.array([by_kind[each.kind] for each in covariates])
+        codes, n_levels = covariates.codes, covariates.n_levels
+        if self.partykit:
+            codes, n_levels = self._untied(tests == SUP_LM)
+        rare, detail = 1 if self.partykit else RARE, COARSE if self.ranking else FINE
+        return Rules(codes, n_levels, tests, self.min_size, rare, detail)
 
     @cached_property
-    def _rare(self) -> int:
-        return 1 if self.partykit else RARE
+    def _n_bins(self) -> int:
+        return sum(count for count in self.rules.n_levels.tolist() if count <= MAX_BINS)
+
+    def _untied(self, chosen: Bools) -> tuple[Codes, Ints]:
+        """Tell tied persons apart by their order in the data."""
+        codes, in_data = self.covariates.codes.copy(), self.model.root.sample.rows.argsort()
+        for j in np.flatnonzero(chosen):
+            ranked = in_data[self.covariates[j].order()]
+            codes[j, ranked] = np.arange(len(ranked))
+        return codes, np.where(chosen, len(in_data), self.covariates.n_levels)
 
     @cached_property
-    def _every_row(self) -> Ints:
-        return np.arange(1, self.root.n + 1)
-
-    @cached_property
-    def _memory(self) -> tuple[Floats, Floats]:
-        """Room for any node's scores, raw and whitened, that starts on a cache line."""
-        size, rows = self.root.n_parameters, score_width(self.root.n)
-        room = np.empty(max(rows * (2 * size + -size % WIDTH) + 8, LEAST_ROOM))
-        room = room[-room.ctypes.data % 64 // 8 :]
-        return room[: rows * size], room[rows * size :]
-
-
-def _constant(keys: Ints) -> bool:
-    return keys[0] >> SHIFT == keys[-1] >> SHIFT
+    def _chosen(self) -> tuple[Floats, Floats]:
+        return self.model.basis(self.focus)

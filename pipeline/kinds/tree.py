@@ -11,7 +11,8 @@ from ...models.growth.curve import parameter_names
 from ...models.indices import INDICES
 from ...models.options import TreeOptions
 from ...models.trees.fit import Tree
-from ...models.trees.grow import fit_tree, focus_positions
+from ...models.trees.grow import fit_tree
+from ...models.trees.setup import focus_positions
 from ..kind import SELECTION, Kind, Variable
 from .options import keywords, table_of
 from .recovery import CLASSIFICATION, CURVES, classification, match_labels
@@ -142,7 +143,7 @@ def truth(population: GrowthPopulation, analysis: TreeAnalysis) -> dict[str, Any
     if len(population.times) < analysis.degree + 2:
         raise InputError(f"analysis.degree {analysis.degree} needs {analysis.degree + 2} times.")
     if analysis.focus is not None:
-        focus_positions(analysis.focus, own["parameter"])
+        focus_positions(analysis.focus, [(name.split("(")[0], name) for name in own["parameter"]])
     cuts = []
     for name in own["cut"]:
         bounds = {each for r in population.rules(name) for each in (r.above, r.at_most)} - {None}

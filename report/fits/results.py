@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ...errors import InputError, check_choice
+from ...models.forests.fit import Forest
 from ...models.growth.fit import GrowthFit
 from ...models.mixture.fit import MixtureFit
 from ...models.selection.comparison import Comparison
@@ -17,6 +18,7 @@ from ...models.trees.fit import Tree
 from ...panels.read.reader import read_covariates
 from ..page import Note, Report, Section
 from .data import data_sections, sample_notes, variable_labels
+from .forests import forest_sections
 from .growth import growth_sections
 from .mixtures.enumeration import enumeration_section
 from .mixtures.sections import mixture_sections
@@ -24,7 +26,7 @@ from .trees import tree_sections
 
 
 def results(
-    result: Enumeration | MixtureFit[Any] | GrowthFit | Tree,
+    result: Enumeration | MixtureFit[Any] | GrowthFit | Tree | Forest,
     y: Any = None,
     *,
     covariates: pd.DataFrame | None = None,
@@ -70,11 +72,11 @@ def results(
     if isinstance(result, MixtureFit):
         title, panel = result.analysis, result.model.panel
     elif isinstance(result, GrowthFit):
-        title, panel, sections = "Latent growth curve", result.panel, growth_sections(result)
+        title, panel = "Latent growth curve", result.panel
     elif isinstance(result, Tree):
-        root = result.nodes[0].root
-        sections = [*tree_sections(result), *growth_sections(root)]
-        title, panel = "Growth-curve tree", root.panel
+        title, panel = "Growth-curve tree", result.nodes[0].root.panel
+    elif isinstance(result, Forest):
+        title, panel = "Growth-curve forest", result.root.panel
     else:
         raise InputError(f"Pass a fit, a tree or a comparison, not {type(result).__name__}.")
     if covariates is None and isinstance(y, xr.DataArray):
@@ -86,8 +88,17 @@ def results(
         sections = mixture_sections(result, comparison, steps, versus or {}, labels, sample, data)
     else:
         data = data_sections(panel, y, covariates, labels, plot=True)
-        sections = [Section("Sample", sample), *sections, *data]
+        sections = [Section("Sample", sample), *_curve_sections(result, labels), *data]
     return Report(title, sections, labels=labels)
+
+
+def _curve_sections(result: GrowthFit | Tree | Forest, labels: Mapping[Any, str]) -> list[Section]:
+    """Subgroups come first, and then everyone's curve."""
+    if isinstance(result, Tree):
+        return [*tree_sections(result, labels), *growth_sections(result.nodes[0].root)]
+    if isinstance(result, Forest):
+        return [*forest_sections(result, labels), *growth_sections(result.root)]
+    return growth_sections(result)
 
 
 def shown_fit(result: Comparison, classes: int | None) -> Any:

@@ -1,4 +1,4 @@
-"""The sections on a growth-curve tree, and its figure."""
+"""The sections on a growth-curve tree, and their figures."""
 
 from functools import partial
 from typing import Any
@@ -7,18 +7,19 @@ import numpy as np
 import pandas as pd
 
 from ...models.display import number
-from ...models.growth.basis import FACTORS
-from ...models.trees.fit import Node, Tree
+from ...models.options.trees import SUBSAMPLE
+from ...models.trees.fit import Tree
 from ..page import Note, Plot, Section, Table
-from ..style import GREY, series, wrapped
+from ..style import COLOURS, GREY, WIDTH, series, wrapped
 from . import plots as fit_plots
-from .data import count
+from .data import Labels, count
 from .growth import ESTIMATES, tested
 
 MAX_DRAWN_LEAVES = 64
+MAX_RANKED, MAX_HISTOGRAMS = 20, 4  # covariates in the figure of stability
 
 
-def tree_sections(tree: Tree) -> list[Section]:
+def tree_sections(tree: Tree, labels: Labels) -> list[Section]:
     root = tree.nodes[0].root
     curve = root.curve
     items: list[Any] = [
@@ -30,18 +31,10 @@ def tree_sections(tree: Tree) -> list[Section]:
     nodes = pd.DataFrame(
         {
             "parent": pd.array([node.parent for node in tree.nodes], "Int64"),
-            "who": [condition(node) for node in tree.nodes],
+            "who": [node.condition for node in tree.nodes],
             "n": [node.n for node in tree.nodes],
-            "p_adjusted": [
-                node.tests["p_adjusted"][node.covariate] if node.split else np.nan
-                for node in tree.nodes
-            ],
-            "outcome": [
-                "; ".join([f"split on {node.covariate}", *node.passed_over])
-                if node.split
-                else f"leaf: {node.stopped}"
-                for node in tree.nodes
-            ],
+            "p_adjusted": [node.p_adjusted for node in tree.nodes],
+            "outcome": ["; ".join([node.outcome, *node.passed_over]) for node in tree.nodes],
         },
         pd.Index([node.id for node in tree.nodes], name="node"),
     )
@@ -54,7 +47,7 @@ def tree_sections(tree: Tree) -> list[Section]:
     leaves["rule"] = [leaf.rule for leaf in tree.leaves]
     faults = [curve.improper(leaf.theta) for leaf in tree.leaves]
     leaves["improper"] = ["; ".join(each) for each in faults]
-    brief = leaves[["n", *curve.names[: curve.degree + 1], "rule"]]
+    brief = leaves[["n", *curve.names[: len(curve.factors)], "rule"]]
     details: list[Any] = [Table("leaves", "The leaves' mean growth factors.", brief)]
     details += [
         Note(f"Improper solution in leaf {leaf}: {fault}.", caution=True)
@@ -78,6 +71,13 @@ def tree_sections(tree: Tree) -> list[Section]:
     if tests := {node.id: node.tests.drop(columns="log_p") for node in tree.nodes if node.results}:
         caption = "Every covariate's test of parameter instability, in every node that was tested."
         items.append(Table("tests", caption, pd.concat(tests, names=["node"]), "file"))
+    if pairs := {node.id: node.interaction for node in tree.nodes if node.interaction}:
+        caption = (
+            "The look-ahead: the strongest interaction in each node that no single covariate "
+            "split. Single covariates and pairs had half of alpha each."
+        )
+        table = pd.DataFrame(pairs.values(), pd.Index(pairs, name="node"))
+        items.append(Table("interactions", caption, table, "page"))
     details += [
         Table(
             "leaf_parameters", "All the leaves' parameters.", leaves.drop(columns="rule"), "page"
@@ -91,20 +91,95 @@ def tree_sections(tree: Tree) -> list[Section]:
         ),
         Table("persons", "Each person's leaf.", tree.membership.to_frame(), "file", personal=True),
     ]
-    return [Section("The tree", items), Section("The leaves", details)]
+    stability = [_stability_section(tree, labels)] if tree.resampled else []
+    return [Section("The tree", items), *stability, Section("The leaves", details)]
 
 
-def condition(node: Node) -> str:
-    """Say what sets a node apart from its sibling."""
-    return node.path[-1][0].condition(node.path[-1][1]) if node.path else "everyone"
+def _stability_section(tree: Tree, labels: Labels) -> Section:
+    found, unit = tree.stability, "persons"
+    if tree.nodes[0].root.panel.survey.cluster is not None:
+        unit = "clusters"
+    items: list[Any] = [
+        Note(
+            f"The tree was grown again on {count(len(tree.resampled), 'subsample', 'subsamples')} "
+            f"of {SUBSAMPLE:.1%} of the {unit}. It had as many leaves as above in "
+            f"{found.leaves.get(tree.n_leaves, 0):.0%} of them."
+        )
+    ]
+    if len(found.splits):
+        caption = (
+            "How often each split recurs. It recurs in a tree that divides most of the node's "
+            "persons by the same covariate; 90% of those cut points lie from cut_low to cut_high."
+        )
+        items.append(Table("stability", caption, found.splits, show=_with_cuts))
+    caption = "The shares of those trees that split on each covariate, anywhere and first."
+    items += [
+        Table("covariate_use", caption, found.covariates, "page"),
+        Plot(
+            "stability",
+            "The covariates and cut points of the resampled trees. Triangles mark the tree's own.",
+            partial(recurrence, grown=tree, labels=labels),
+        ),
+        Table("cut_points", "Every split of the resampled trees.", found.cut_points, "file"),
+    ]
+    return Section("The tree's stability", items)
+
+
+def _with_cuts(table: pd.DataFrame) -> pd.DataFrame:
+    """A column of cuts mixes numbers with categories."""
+
+    def word(cut: Any) -> str:
+        return "" if pd.isna(cut) else f"{cut:.10g}" if isinstance(cut, float) else str(cut)
+
+    cuts = {name: table[name].map(word) for name in ("cut", "cut_low", "cut_high")}
+    shares = {name: table[name].map("{:.0%}".format) for name in ("recurs", "same_cut")}
+    return table.assign(**cuts, **shares)
+
+
+def recurrence(figure: Any, grown: Tree, labels: Labels) -> None:
+    found = grown.stability
+    use = found.covariates.sort_values("anywhere", ascending=False, kind="stable").head(MAX_RANKED)
+    ordered = {each.name: each for each in grown.covariates if each.kind != "unordered"}
+    cut = [name for name in found.splits["covariate"].unique() if name in ordered]
+    cut = [name for name in cut if len(ordered[name].levels) > 2][:MAX_HISTOGRAMS]
+    figure.set_size_inches(WIDTH, max(1.3 + 0.24 * len(use), 1.35 * len(cut)))
+    grid = figure.add_gridspec(max(len(cut), 1), 1 + bool(cut))
+    axes, places = figure.add_subplot(grid[:, 0]), np.arange(len(use))
+    axes.barh(places, use["anywhere"], 0.7, color=COLOURS[6], label="Anywhere")
+    axes.barh(places, use["first"], 0.7, color=COLOURS[0], label="First")
+    axes.set_yticks(places, [wrapped(labels.get(name, name), 26, 1) for name in use.index])
+    axes.set(xlim=(0, 1), ylim=(len(use) - 0.4, -0.6), xlabel="Share of trees that split on it")
+    figure.legend(loc="outside upper left", ncols=2)
+    for row, name in enumerate(cut):
+        axes, covariate = figure.add_subplot(grid[row, 1]), ordered[name]
+        theirs, own = (
+            covariate.read(table["cut"][table["covariate"] == name])
+            for table in (found.cut_points, found.splits)
+        )
+        scale = (
+            covariate.levels if covariate.kind == "numeric" else np.arange(len(covariate.levels))
+        )
+        finite = scale[np.isfinite(scale)]
+        if len(scale) > 40:
+            axes.hist(scale[theirs], np.linspace(finite[0], finite[-1], 41), color=COLOURS[0])
+        else:
+            axes.vlines(scale, 0, np.bincount(theirs, minlength=len(scale)), COLOURS[0], lw=3)
+        if covariate.kind == "ordered" and len(scale) <= 12:
+            axes.set_xticks(
+                scale, [wrapped(each, 40 // len(scale) + 1, 2) for each in covariate.levels]
+            )
+        top = axes.get_ylim()[1]
+        axes.plot(scale[own], np.full(len(own), 1.08 * top), "v", c=COLOURS[3])
+        axes.set(
+            xlabel=wrapped(labels.get(name, name), 40, 1), ylabel="Splits", ylim=(0, 1.18 * top)
+        )
 
 
 def diagram(figure: Any, grown: Tree) -> None:
     """Give each leaf a row and each depth a column, in inches, so that no labels collide."""
     curve, nodes = grown.nodes[0].root.curve, grown.nodes
     labels = {
-        node.id: wrapped(condition(node).replace("<=", "≤"), 24, 4)
-        + f"\n[{node.id}] n = {node.n:,}"
+        node.id: wrapped(node.condition.replace("<=", "≤"), 24, 4) + f"\n[{node.id}] n = {node.n:,}"
         for node in nodes
     }
     widths = np.zeros(max(node.depth for node in nodes))
@@ -120,7 +195,7 @@ def diagram(figure: Any, grown: Tree) -> None:
             y[node.id] = float(np.mean(children[node.id]))
         children.setdefault(node.parent, []).append(y[node.id])
 
-    columns = edges[-1] + 0.75 * np.arange(1, curve.degree + 2)
+    columns = edges[-1] + 0.75 * np.arange(1, len(curve.factors) + 1)
     width, height = columns[-1] + 0.1, pitch * (grown.n_leaves + 0.6)
     figure.set_size_inches(width, height)
     figure.set_layout_engine("none")
@@ -142,5 +217,5 @@ def diagram(figure: Any, grown: Tree) -> None:
             for column, value in zip(columns, curve.reported(node.theta), strict=False):
                 axes.text(column, row, number(value), ha="right", va="center", size=8)
         axes.text(x + 0.15, row, labels[node.id], va="center", size=7.5, bbox=box)
-    for column, factor in zip(columns, FACTORS, strict=False):
+    for column, factor in zip(columns, curve.factors, strict=True):
         axes.text(column, pitch * 0.4, factor.capitalize(), ha="right", va="center", size=8)

@@ -5,6 +5,7 @@ from .models.selection.enumeration import compare_indices as compare_indices
 from .cautions import CautionWarning as CautionWarning
 from .errors import FitError as FitError
 from .errors import InputError as InputError
+from .models.forests.grow import fit_forest as fit_forest
 from .models.gmm.fit import fit_gmm as fit_gmm
 from .models.growth.fit import fit_growth as fit_growth
 from .models.selection.guideline import guideline as guideline

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from latentcube.kernels.trees.tails import log_chi_square_tail, log_maximum_tail
+from latentcube.kernels.trees.tails import COARSE, FINE, log_chi_square_tail, log_maximum_tail
 
 
 def by_quadrature(x, df, ends):
@@ -42,16 +42,22 @@ def test_chi_square_tail_outlives_underflow():
 )
 def test_maximum_agrees_with_quadrature(x, df, ends, tolerance):
     ends = np.array([*ends, 1000])
+    rough = log_maximum_tail(x, df, ends[:-1], ends[-1], COARSE)
+    assert_allclose(np.exp(rough), by_quadrature(x, df, ends), 0.25)
     assert_allclose(
-        np.exp(log_maximum_tail(x, df, ends[:-1], ends[-1])), by_quadrature(x, df, ends), tolerance
+        np.exp(log_maximum_tail(x, df, ends[:-1], ends[-1], FINE)),
+        by_quadrature(x, df, ends),
+        tolerance,
     )
 
 
 def test_maximum_reaches_the_continuous_limit_and_independence():
     ends = np.append(np.arange(200_000, 1_800_001), 2_000_000)
-    limits = [np.exp(log_maximum_tail(x, 10, ends[:-1], ends[-1])) for x in (20.0, 30.0, 40.0)]
+    limits = [
+        np.exp(log_maximum_tail(x, 10, ends[:-1], ends[-1], FINE)) for x in (20.0, 30.0, 40.0)
+    ]
     assert_allclose(limits, [0.400, 0.0285, 0.000919], rtol=0.01)
-    far = log_maximum_tail(1e5, 10, np.arange(1, 51), 51) - log_chi_square_tail(1e5, 10)
+    far = log_maximum_tail(1e5, 10, np.arange(1, 51), 51, FINE) - log_chi_square_tail(1e5, 10)
     assert_allclose(np.exp(far), 50, rtol=0.03)
 
 
@@ -62,7 +68,7 @@ def test_maximum_falls_steadily_between_its_bounds(df):
         ends = np.cumsum(np.ceil(rng.pareto(0.7, cuts + 1))).astype(np.int64)
         x = np.geomspace(1e-9, 1e7, 200)
         single = np.array([log_chi_square_tail(each, df) for each in x])
-        log_p = np.array([log_maximum_tail(each, df, ends[:-1], ends[-1]) for each in x])
+        log_p = np.array([log_maximum_tail(each, df, ends[:-1], ends[-1], FINE) for each in x])
         assert np.all(np.diff(log_p) < 2e-3)
         assert np.all(
             (single - 2e-3 <= log_p) & (log_p <= np.minimum(single + np.log(cuts), 0) + 0.02)

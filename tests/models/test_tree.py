@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from curves import outcomes
 from numpy.testing import assert_allclose, assert_array_equal
 
 import latentcube as lc
@@ -32,14 +33,6 @@ def load(folder):
         "min_size": expected["options"]["minsize_requested"],
     }
     return data[model["outcomes"]], covariates, options, expected
-
-
-def outcomes(intercept, slope=0.0, missing=0.0, seed=0):
-    rng, n = np.random.default_rng(seed + 1000), len(intercept)
-    y = (intercept + rng.normal(size=n))[:, None] + rng.normal(0, 0.5, (n, 4))
-    y += np.outer(slope + rng.normal(0, 0.3, n), np.arange(4))
-    y[:, 1:][rng.random((n, 3)) < missing] = np.nan
-    return y
 
 
 def both_sides(y, left, **options):

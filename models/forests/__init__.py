@@ -1,0 +1,1 @@
+"""Forests of growth-curve trees."""

@@ -1,0 +1,50 @@
+"""Growing many trees, each on a subsample, with the same result on any number of threads."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from ...errors import InputError
+from ...kernels.arrays import Bools
+from ..threads import thread_map
+from .node_model import NodeModel
+
+Result = TypeVar("Result")
+BATCH = 2**14  # persons in the trees that grow together: their scores fit the cache
+LEAST_CLUSTERS = 5
+
+
+def on_subsamples(
+    job: Callable[[Bools, np.random.Generator], Result],
+    model: NodeModel,
+    *,
+    share: float,
+    count: int,
+    seed: int,
+    threads: int | None,
+) -> list[Result]:
+    """Do a job on batches of subsamples, each a (tree, person) table of who is in."""
+    survey, n = model.survey, model.root.n
+    cluster = np.arange(n) if survey.cluster is None else survey.cluster
+    strata = np.zeros(cluster.max() + 1)
+    if survey.strata is not None:
+        strata[cluster] = survey.strata
+    if len(strata) < LEAST_CLUSTERS or min(share, 1 - share) * len(strata) < 1:
+        unit = "persons" if survey.cluster is None else "clusters"
+        raise InputError(
+            f"Each tree is grown on {share:.1%} of the {unit}, and {len(strata)} are too few for "
+            f"that: it takes {LEAST_CLUSTERS}, and one to be drawn and one to be left out."
+        )
+    size = -(-BATCH // int(n * share))
+
+    def batch(low: int) -> Result:
+        rng, trees = np.random.default_rng([seed, low]), min(size, count - low)
+        # Systematic draws from shuffled strata give each stratum its share, to within one.
+        order = (rng.random((trees, len(strata))) + strata).argsort(axis=1)
+        steps = np.floor(rng.random((trees, 1)) + share * np.arange(len(strata) + 1))
+        drawn = np.empty(order.shape, dtype=bool)
+        np.put_along_axis(drawn, order, np.diff(steps) > 0, axis=1)
+        return job(drawn[:, cluster], rng)
+
+    return thread_map(batch, range(0, count, size), threads)
