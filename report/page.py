@@ -26,6 +26,7 @@ from .style import Draw, figure, render
 
 FIGURE_FORMATS = ("svg", "png", "pdf")
 PAGE_ROWS, TEXT_ROWS, BRIEF_ROWS = 300, 60, 20
+BRIEF_CAPTION = 150  # characters; of a longer one, a fit shows only the title in a terminal
 PAGE_CELLS, OPEN_ROWS, PART_ROWS, MAX_PARTS = 60_000, 12, 45, 12  # of a table that has a view
 
 
@@ -233,10 +234,13 @@ class Report:
         return self._html({name: plot.render() for name, plot in self.plots.items()}, whole=False)
 
     def __repr__(self) -> str:
-        rows = TEXT_ROWS if self.labels is None else BRIEF_ROWS
         blocks = [f"{self.title}\n{'=' * len(self.title)}"]
         for section in self.sections:
-            if parts := [text for item in section.items if (text := _text(item, rows))]:
+            if parts := [
+                text
+                for item in section.items
+                if (text := _text(item, brief=self.labels is not None))
+            ]:
                 body = "\n".join(parts).strip("\n").replace("\n\n\n", "\n\n")
                 blocks.append(f"{section.title}\n{'-' * len(section.title)}\n{body}")
         # A name in a data file must not be able to steer the terminal.
@@ -251,11 +255,14 @@ def check_formats(formats: Iterable[str]) -> dict[str, None]:
     return kinds
 
 
-def _text(item: Note | Table | Plot, rows: int) -> str:
+def _text(item: Note | Table | Plot, *, brief: bool) -> str:
     if isinstance(item, Plot) or item.reach != "text":
         return ""
     if isinstance(item, Note):
         return textwrap.fill(str(item), 100, subsequent_indent="  ", break_on_hyphens=False)
+    rows, caption = BRIEF_ROWS if brief else TEXT_ROWS, item.caption
+    if brief and len(caption) > BRIEF_CAPTION:
+        caption = title_and_note(caption)[0] + "."
     cells, more = item.cells(rows), item.n_rows - rows
     grid, printed = rich.table.Table(box=None, pad_edge=False), io.StringIO()
     for name, column in cells.items():
@@ -266,4 +273,4 @@ def _text(item: Note | Table | Plot, rows: int) -> str:
     Console(file=printed, width=100_000, color_system=None, force_jupyter=False).print(grid)
     lines = [line.rstrip() for line in printed.getvalue().splitlines()]
     lines += [f"... and {more:,} more rows"] * (more > 0)
-    return "\n".join(["", textwrap.fill(item.caption, 100), *lines, ""])
+    return "\n".join(["", textwrap.fill(caption, 100), *lines, ""])

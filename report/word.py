@@ -21,6 +21,7 @@ FONT = "Times New Roman"
 # margins of a cell. Characters are as wide as in the fonts that may stand in for ours.
 UPRIGHT, TURNED, CHARACTER, PADDING = 6.5, 9.0, 0.08, 0.13
 WRAPPED = 14  # characters; longer text may wrap, down to this width
+UNBROKEN = 20  # rows; a table with no more stays on one page
 TALLEST = 7.5  # inches, of a figure
 
 
@@ -80,7 +81,6 @@ def _set_styles(document: Any) -> None:
         layout = style.paragraph_format
         layout.alignment, layout.line_spacing = side, 1
         layout.space_before = layout.space_after = Pt(1.5)
-        layout.keep_with_next = True  # A table that fits on a page stays in one piece.
 
 
 def _turn(document: Any, *, turned: bool) -> float:
@@ -106,7 +106,6 @@ def _caption(document: Any, number: str, caption: str) -> str:
 
 def _note(document: Any, note: str) -> None:
     paragraph = document.add_paragraph(style="Cell text")
-    paragraph.paragraph_format.keep_with_next = False
     if note:
         paragraph.add_run("Note. ").italic = True
         paragraph.add_run(note)
@@ -143,6 +142,8 @@ def _table(document: Any, cells: pd.DataFrame, widths: Any) -> None:
         for cell, text, style, is_number in zip(row.cells, texts, styles, numeric, strict=True):
             paragraph = cell.paragraphs[0]
             paragraph._p.style = style  # The public setter searches all styles for each cell.
+            if len(cells) <= UNBROKEN:
+                paragraph.paragraph_format.keep_with_next = True
             minus = is_number and place > 0 and text[:1] == "-"
             paragraph.add_run("\N{MINUS SIGN}" + text[1:] if minus else _clean(text))
             if rules:

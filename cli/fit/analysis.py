@@ -4,6 +4,7 @@ import csv
 import difflib
 import io
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
@@ -145,4 +146,8 @@ def written(model: str, file: Path, folder: Path, keys: dict[str, Any]) -> bytes
     except ValueError:  # on another drive
         place = file.resolve()
     head = f"# Made by latentcube {__version__}. Repeat it with: latentcube fit analysis.toml\n"
-    return (head + tomli_w.dumps({"model": model, "file": place.as_posix(), **keys})).encode()
+    text = tomli_w.dumps({"model": model, "file": place.as_posix(), **keys})
+    # tomli_w gives each item of a list a line, which makes the file too long to read.
+    for spread, compact in (r",\n *\]", "]"), (r"\[\n +", "["), (r",\n +", ", "):
+        text = re.sub(spread, compact, text)
+    return (head + text).encode()

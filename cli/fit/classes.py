@@ -30,7 +30,8 @@ class Search:
     """Any of lmr and bootstrap, against the next smaller model. For an LTA also invariance,
     stationarity, groups, group_invariance, covariates and constraints."""
     versus: Listed = ()
-    """Set the model that is shown against one with other flags, as '--variances equal'."""
+    """Set the model that is shown against one with other flags, as '--variances equal', or with
+    a name for it, 'Equal variances=--variances equal'."""
     fits: Path | None = None
     """Stored fits to use where they match; by default those in the output folder."""
     seed: int = 0
@@ -94,17 +95,23 @@ class Search:
         command.__annotations__["flags"] = kind
         app.default(command)
         variants = {}
-        for text in self.versus:
+        for given in self.versus:
+            name, _, text = (
+                given.partition("=") if given.lstrip()[:1] != "-" else (given, "", given)
+            )
             try:
                 words = shlex.split(text)
                 words = [*as_words(app, settings(model), words), *words]
                 variant = app.parse_args(words, exit_on_error=False, print_error=False)[1].kwargs
             except (CycloptsError, ValueError) as error:
-                cause = f"--versus {text!r} must hold flags of the model: {error}"
+                cause = f"--versus {given!r} must hold flags of the model: {error}"
                 raise InputError(cause) from None
-            variants[text] = variant.get("flags", kind())
-            if keywords(variants[text]) == keywords(model):
-                raise InputError(f"--versus {text!r} is the model itself.")
+            if name in variants:
+                raise InputError(f"--versus has {name!r} twice.")
+            variants[name] = variant.get("flags", kind())
+            if keywords(variants[name]) == keywords(model):
+                remedy = "Write flags that change it, as in '--variances equal'."
+                raise InputError(f"--versus {given!r} is the model itself.", remedy)
         return variants
 
 

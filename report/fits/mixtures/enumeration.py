@@ -140,6 +140,9 @@ def _counts(result: Comparison) -> Table:
     keys = ["classes", "wave"] if table["wave"].nunique() > 1 else ["classes"]
     table = table.set_index([*keys, "class"]).drop(columns="wave", errors="ignore")
     caption = "Class sizes in each model. These are the estimated counts and shares."
+    for k, fit in result.fits.items():
+        if fit.names:
+            caption += f" In the {k}-class model, the classes are in order: {'; '.join(fit.names)}."
     if "wave" in keys and len(table.index.unique("wave")) > MAX_LISTED:
         return Table("class_counts", caption, table, "file")
     cells = table["count"].map("{:.0f}".format) + table["share"].map(" ({:.1%})".format)

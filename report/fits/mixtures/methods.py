@@ -1,6 +1,6 @@
 """A paragraph for a paper's methods: the model, the search and the software."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,10 @@ from ....models.lta.fit import LtaFit
 from ....models.mixture.fit import MixtureFit
 from ....models.selection.comparison import Comparison
 from ....models.stepwise.steps import Step
+from ...journal import labelled
 from ...page import Note, Section
-from ..data import count
+from ..data import Labels, count
+from .enumeration import HYPOTHESES
 
 TESTS = {
     "lmr": "the Lo-Mendell-Rubin test",
@@ -105,16 +107,17 @@ def _constraints(options: Any) -> Iterator[str]:
 
 
 def methods_section(
-    fit: MixtureFit[Any], comparison: Comparison | None, steps: Sequence[Step]
+    fit: MixtureFit[Any],
+    comparison: Comparison | None,
+    steps: Sequence[Step],
+    versus: Iterable[str],
+    labels: Labels,
 ) -> Section:
     first = [_sample(fit), structure(fit), *fit.remarks, _search(fit, comparison)]
-    last = [
-        *(
-            f"We estimated the {step.description[0].lower()}{step.description[1:]}"
-            for step in steps
-        ),
-        f"We used latentcube {__version__}.",
-    ]
+    first += [*_tests(fit, comparison)]
+    if versus := list(versus):
+        first.append(f"We also fitted these variants of it: {'; '.join(versus)}.")
+    last = [*(_step(step, labels) for step in steps), f"We used latentcube {__version__}."]
     paragraphs = [[*first, _errors(fit)], last] if steps else [[*first, _errors(fit), *last]]
     return Section("Methods", [Note(" ".join(each), reach="paper") for each in paragraphs])
 
@@ -156,6 +159,22 @@ def _search(fit: MixtureFit[Any], comparison: Comparison | None) -> str:
             f"{fit.n_parameters} free parameters). Its entropy was {fit.entropy:.2f}."
         )
     return text
+
+
+def _tests(fit: MixtureFit[Any], comparison: Comparison | None) -> Iterator[str]:
+    for name, hypothesis in HYPOTHESES.items() if comparison is not None else ():
+        if test := comparison.tests.get(name, {}).get(fit.n_classes):  # type: ignore[union-attr]
+            p = "p < .001" if test.p < 0.001 else f"p = {test.p:.3f}".replace(" 0.", " .")
+            yield (
+                f"The {'scaled ' * (not fit.survey.simple)}likelihood-ratio test of the hypothesis "
+                f"{hypothesis} gave χ²({test.df}) = {test.statistic:.2f}, {p}."
+            )
+
+
+def _step(step: Any, labels: Labels) -> str:
+    kind, _, rest = step.description.partition(" of ")
+    names = in_words([labelled(name, labels) for name in step.tests.index.unique(0)])
+    return f"We examined {names} as {kind.lower()} of {rest}"
 
 
 def _errors(fit: MixtureFit[Any]) -> str:

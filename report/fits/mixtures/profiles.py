@@ -55,7 +55,7 @@ def profile_items(fit: LtaFit, labels: Labels) -> list[Any]:
         )
         items.append(Table("initial", caption, by_class(fit.initial), every=PROBABILITY))
     shares = by_class(fit.shares.where(np.arange(fit.n_classes) < model.prior.sizes[:, None]))
-    reach: Any = "text" if len(shares) <= MAX_LISTED else "file"
+    reach: Any = "page" if len(shares) <= MAX_LISTED else "file"
     return [*items, Table("shares", "The classes' shares of persons.", shares, reach, PROBABILITY)]
 
 

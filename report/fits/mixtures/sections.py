@@ -59,7 +59,7 @@ def mixture_sections(
     sections += [step_section(step, labels) for step in steps]
     if fit.n_classes > 1:
         sections.append(_classification(fit))
-    sections += [*data, _estimates(fit), methods_section(fit, comparison, steps)]
+    sections += [*data, _estimates(fit), methods_section(fit, comparison, steps, versus, labels)]
     if is_gmm:
         sections[-1].items.append(checklist(sections, fit, versus))
     return sections
@@ -76,7 +76,7 @@ def _answer(fit: MixtureFit[Any], comparison: Comparison | None, sample: list[No
         cautions = [*comparison.answer_cautions, *comparison.notes[fit.n_classes]]
     if fit.n_classes > 1:
         waves = len(fit.labels_by_wave) > 1
-        shown += f": {', '.join(titles_with_shares(fit, 0))}" + " at the first wave" * waves
+        shown += f": {'; '.join(titles_with_shares(fit, 0))}" + " at the first wave" * waves
     shown += f". Log-likelihood {fit.loglik:.3f} with {fit.n_parameters} parameters"
     shown += f"; entropy {fit.entropy:.3f}." if fit.n_classes > 1 else "."
     if comparison is not None and len(comparison.fits) > 1:
