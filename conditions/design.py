@@ -130,7 +130,10 @@ class Design(Table):
                     raise InputError(f"The factors {set_by[path]} and {factor} both set {key}.")
                 _assign(values, path, copy.deepcopy(value))
         try:
-            checked = {name: validate(tables[name], values[name], name) for name in tables}
+            checked = {
+                name: validate(table.written_as(values[name]), values[name], name)
+                for name, table in tables.items()
+            }
         except InputError as error:
             place = f" (In the condition {label(factors):.200}.)" if factors else ""
             raise InputError(f"{error}{place}") from None

@@ -17,6 +17,11 @@ class Table(BaseModel):
     # Strict, so that `n = true` or `n = "1.000"` is an error and not a number.
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
+    @classmethod
+    def written_as(cls, values: Mapping[str, Any]) -> type["Table"]:
+        """Return the class that reads these values, where a table can be written in two ways."""
+        return cls
+
 
 class OpenTable(Table):
     """A table that takes any key, for a kind that declares none."""

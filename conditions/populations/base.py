@@ -52,6 +52,11 @@ class Population(Persons):
     def true_values(self, options: Mapping[str, Any]) -> dict[str, float]:
         """Return the parameters by name, as an analysis with these options would report them."""
 
+    @property
+    @abstractmethod
+    def data_options(self) -> dict[str, Any]:
+        """What an estimator must be told of the data, such as their times."""
+
     def trial(self) -> Sample:
         """Draw a data set that shows the form of all: large enough for that, and uncalibrated."""
         given: dict[str, Any] = {name: getattr(self, name) for name in type(self).model_fields}
@@ -119,6 +124,15 @@ class Population(Persons):
                     f"patterns has {pattern!r:.80}, but a pattern holds 1 for each value, 0 for "
                     f"each missing one, and at least one 1: {' '.join(['1' * indicators] * waves)}."
                 )
+
+    def check_attrition(self, waves: int) -> None:
+        if round(self.attrition * self.n * (waves - 1)) >= self.n:
+            raise InputError(f"attrition is {self.attrition}, which leaves nobody at the last wave.")
+
+    def leave(self, y: Floats) -> None:
+        """Apply `attrition` to (person, wave, ...) values of persons who are in no order."""
+        for wave in range(1, y.shape[1]):
+            y[self.n - round(self.attrition * self.n * wave) :, wave] = np.nan
 
     def blank(self, y: Floats, classes: Ints, rng: np.random.Generator) -> None:
         """Set values of y (person, wave, ...) to NaN, given the classes (person, wave)."""

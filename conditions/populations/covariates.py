@@ -39,11 +39,13 @@ class Covariate(Table):
     chance: float | None = Field(default=None, gt=0, lt=1)
     shares: list[Annotated[float, Field(gt=0)]] = Field(default=[])  # of the levels; else equal
     icc: Share = 0.0  # At 1 it describes the cluster, as the arm of a trial in schools does.
-    varying: bool = False  # It is drawn afresh at each wave.
+    varying: bool = False  # It has a value at each wave.
+    autocorrelation: float = Field(default=0.0, gt=-1, lt=1)  # of those at neighbouring waves
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = self.model_dump(exclude_defaults=True).keys() - {"kind", "icc"}
+        given -= {"autocorrelation"} if self.varying else set()
         if self.kind != "numeric":
             if given - {"shares"} != {"levels"} or len(set(self.levels)) < len(self.levels):
                 raise InputError(f"an {self.kind} covariate takes distinct levels and no more.")
@@ -106,6 +108,13 @@ class Covariate(Table):
                 rng.choice(allowed, size, p=shares / shares.sum() if self.shares else None)
             )
         return self._labelled(np.concatenate(codes))
+
+    def over_waves(self, first: Floats, waves: int, rng: Any) -> Floats:
+        """Carry the first wave's normal draws on to (person, wave), if it varies."""
+        z, rho = [first], self.autocorrelation
+        for _ in range(waves - 1 if self.varying else 0):
+            z.append(rho * z[-1] + np.sqrt(1 - rho**2) * rng.standard_normal(first.shape))
+        return np.column_stack(z) if self.varying else first
 
     def at(self, quantiles: Floats) -> Any:
         """Return the values at these quantiles."""

@@ -17,6 +17,7 @@ from ...models.growth.prepare import MAX_WAVES
 from ..tables import Numbers, Table, depth, suggest
 from . import names
 from .base import Population
+from .by_name import GmmByName
 from .calibration import scale_of_gaps
 from .covariates import Rule
 from .persons import tilted
@@ -61,6 +62,14 @@ class GrowthPopulation(Population):
     shared_draws: bool = False  # Every subgroup reuses the same draws of the factors.
     random_sizes: bool = False  # Each person's subgroup is drawn, so that their sizes vary.
     improper: bool = False  # Only the outcomes' covariance need be positive definite, as in a fit.
+
+    @classmethod
+    def written_as(cls, values: Mapping[str, Any]) -> type[Population]:
+        return GmmByName if "model" in values else cls
+
+    @property
+    def data_options(self) -> dict[str, Any]:
+        return {"times": self.times}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

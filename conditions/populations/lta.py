@@ -20,6 +20,7 @@ from ...models.terms import INTERCEPT
 from ..tables import Numbers, check_shape, check_shares, depth, width
 from . import names
 from .base import Population
+from .by_name import LtaByName
 from .calibration import scale_of_sds
 from .persons import tilted
 from .sample import Sample
@@ -49,6 +50,10 @@ class LtaPopulation(Population):
     drift: float = 0.0  # Every mean rises by this many SDs at each later wave.
     categories: int = Field(default=0, ge=0, le=MAX_CATEGORIES)  # to cut each score into
     items: list[Numbers] = Field(default=[])  # each ([wave,] class, category)
+
+    @classmethod
+    def written_as(cls, values: Mapping[str, Any]) -> type[Population]:
+        return LtaByName if "model" in values else cls
 
     @model_validator(mode="before")
     @classmethod
@@ -84,10 +89,7 @@ class LtaPopulation(Population):
             shape = self.waves, classes, width(item)
             check_shape(name := f"items[{number}]", item, shape, "a chance for each category")
             check_shares(name, item)
-        if round(self.attrition * self.n * len(self.transitions)) >= self.n:
-            raise InputError(
-                f"attrition is {self.attrition}, which leaves nobody at the last wave."
-            )
+        self.check_attrition(self.waves)
         indicators = self.n_scores + len(self.items)
         self.check_size(self.waves * indicators + len(self.covariates) + len(self.outcomes))
         self.check_persons(classes, self.waves, ["wave", *self.names])
@@ -183,6 +185,10 @@ class LtaPopulation(Population):
         return 0 if self.categories else self.n_scores
 
     @property
+    def data_options(self) -> dict[str, Any]:
+        return {"categorical": self.names[self.n_continuous :]}
+
+    @property
     def names(self) -> list[str]:
         return [f"y{j + 1}" for j in range(self.n_scores + len(self.items))]
 
@@ -225,9 +231,7 @@ class LtaPopulation(Population):
         alike, cells = self.clusters.alike(self.score_icc, rng), (np.arange(self.waves), paths)
         y = self._draw_scores(paths, alike.standard_normal((*paths.shape, self.n_scores)), rng)
         y = np.dstack([y, *(draw_categories(each[cells], alike) + 1 for each in self._items)])
-        for wave in range(1, self.waves):
-            # Persons are exchangeable, so the last rows are a random sample.
-            y[self.n - round(self.attrition * self.n * wave) :, wave] = np.nan
+        self.leave(y)
         self.blank(y, paths, rng)
         columns |= self.draw_outcomes(paths, columns, rng)
         return Sample(y, paths, range(1, self.waves + 1), self.names, columns)

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
+from ...errors import InputError
 from ...kernels.arrays import Floats
 
 QUALIFIER = re.compile(r" (class|wave|group|chain) ")
@@ -35,6 +37,31 @@ def look_up(values: Mapping[str, float], names: Iterable[str]) -> Floats:
         return found[0] if found and np.allclose(found, found[0], 1e-9, 1e-12) else np.nan
 
     return np.array([values[name] if name in values else shared(name) for name in names], float)
+
+
+def spread(given: Mapping[str, float], names: list[str]) -> dict[str, float]:
+    """Give each name the value of the most specific key that covers it. * stands for any text."""
+    parts, values = {name: split(name) for name in names}, {}
+
+    def specificity(key: str) -> tuple[Any, ...]:
+        return "*" not in key, len(split(key)[1]), len(key), key
+
+    for key in sorted(given, key=specificity):
+        head, where = split(key)
+        pattern = re.compile(".*".join(map(re.escape, head.split("*"))))
+        covered = [key] if key in parts else [
+            name
+            for name, (own, levels) in parts.items()
+            if where.items() <= levels.items() and pattern.fullmatch(own)
+        ]
+        if not covered:
+            nearest = ", ".join(map(repr, get_close_matches(key, names, cutoff=0)))
+            raise InputError(
+                f"values has {key!r}, which is no free parameter of the model.",
+                f"The nearest names are {nearest}.",
+            )
+        values |= dict.fromkeys(covered, given[key])
+    return values
 
 
 def named(head: str, table: Any, waves: Iterable[Any] = ()) -> Iterator[tuple[str, float]]:

@@ -91,8 +91,6 @@ class Persons(Table):
         symmetric = np.allclose(matrix, np.where(np.eye(size), 1, matrix.T))
         if size < 2 or not symmetric or np.linalg.eigvalsh(matrix)[0] <= 0:
             raise InputError("covariate_correlation is not possible for these covariates.")
-        if any(each.varying for each in self.covariates.values()):
-            raise InputError("covariate_correlation is not supported with a varying covariate.")
 
     @property
     def _correlation(self) -> Floats:
@@ -110,8 +108,7 @@ class Persons(Table):
         # By name, because the order of a table's keys does not identify a stream.
         for name, z in zip(sorted(self.covariates), self._normals(clusters, rng), strict=True):
             covariate = self.covariates[name]
-            if covariate.varying:
-                z = clusters.alike(covariate.icc, rng).standard_normal((self.n, waves))
+            z = covariate.over_waves(z, waves, clusters.alike(covariate.icc, rng))
             quantiles = ndtr(z)
             if covariate.icc == 1 and (covariate.chance or covariate.levels) and z.ndim == 1:
                 quantiles = _even(z[: clusters.count])[clusters.codes]  # as a trial assigns them
@@ -132,10 +129,15 @@ class Persons(Table):
 
     @cached_property
     def census(self) -> dict[str, Any]:
-        """Covariates that are spread as evenly as their distributions allow."""
-        normals = self._normals(Clusters(CENSUS), np.random.default_rng(0))
-        pairs = zip(sorted(self.covariates), normals, strict=True)
-        return {name: self.covariates[name].at(_even(z)) for name, z in pairs}
+        return self.take_census(1)
+
+    def take_census(self, waves: int) -> dict[str, Any]:
+        """Return covariates that are spread as evenly as their distributions allow."""
+        rng, columns = np.random.default_rng(0), {}
+        for name, z in zip(sorted(self.covariates), self._normals(Clusters(CENSUS), rng), strict=True):
+            covariate = self.covariates[name]
+            columns[name] = covariate.at(_even(covariate.over_waves(z, waves, rng)))
+        return columns
 
     def draw_first(self, shares: Any, columns: dict[str, Any], rng: np.random.Generator) -> Ints:
         """Draw each person's first class. With `oversample`, add their weights to `columns`."""
@@ -205,4 +207,4 @@ def tilted(chances: Floats, effects: Mapping[str, Any], x: Mapping[str, Any]) ->
 
 def _even(values: Floats) -> Floats:
     """Return evenly spaced quantiles, in the order of the values."""
-    return (values.argsort().argsort() + 0.5) / len(values)
+    return (values.argsort(axis=0).argsort(axis=0) + 0.5) / len(values)

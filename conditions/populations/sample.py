@@ -20,12 +20,13 @@ class Sample:
     waves: Sequence[Any]
     indicators: Sequence[Any]
     columns: dict[str, Any] = field(default_factory=dict)  # each (person,), or (person, wave)
+    categories: dict[str, list[Any]] = field(default_factory=dict)  # the labels of codes from 0
 
     def first(self, waves: int | None) -> "Sample":
         """Keep so many waves, or all."""
         columns = {k: v[:, :waves] if v.ndim > 1 else v for k, v in self.columns.items()}
         y, classes = self.y[:, :waves], self.classes[:, :waves]
-        return Sample(y, classes, self.waves[:waves], self.indicators, columns)
+        return replace(self, y=y, classes=classes, waves=self.waves[:waves], columns=columns)
 
     @property
     def panel(self) -> Panel:
@@ -36,6 +37,7 @@ class Sample:
             panel,
             waves=np.array(self.waves),
             indicators=np.array(self.indicators, dtype=object),
+            categories=self.categories,
             columns={name: each for name, each in columns.items() if each.ndim == 1},
             varying={name: each for name, each in columns.items() if each.ndim > 1},
         )

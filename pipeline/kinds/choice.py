@@ -13,7 +13,7 @@ from ...models.options import Effort
 from ...models.selection.candidates import P_VALUES, Candidates, Fit, check_draws
 from ...models.selection.suggestion import suggest
 from ..kind import SELECTION, Variable
-from .options import keywords, table_of
+from ...conditions.options import keywords, table_of
 
 RULES = (*INDICES, "suggested")  # Each has a criterion that is lowest at its favourite.
 BY_CANDIDATE = ("n_classes",)
@@ -78,6 +78,11 @@ class MixtureAnalysis(table_of(Effort)):  # type: ignore[misc]
         return Effort(**keywords(self, Effort) | {"max_starts": self.max_starts or self.starts})
 
     @property
+    def counts(self) -> list[Any]:
+        """Each candidate's classes, as its model takes them."""
+        return self.classes
+
+    @property
     def fit_index(self) -> list[str]:
         return [*RULES, *dict.fromkeys(self.tests)]
 
@@ -102,7 +107,7 @@ def compare_candidates(
     classes, found = analysis.classes, Candidates(estimator, analysis.effort, threads=1)
     # A candidate's starts do not depend on its rivals.
     searches, draws = (int(rng.integers(2**63)) for _ in range(2))
-    found.fit_each(estimator.specify(y, **options), classes, lambda k: [searches, k])
+    found.fit_each(estimator.prepare(y, analysis.counts, options), analysis.counts, lambda k: [searches, k])
     tests = dict.fromkeys(P_VALUES[name][0] for name in analysis.test_names)
     found.test_each(tests, analysis.alpha, lambda k: [draws, k])
 

@@ -14,14 +14,14 @@ from ...conditions.populations import names
 from ...conditions.populations.base import Population
 from ...conditions.populations.sample import CLUSTER, WEIGHT, Sample
 from ...conditions.tables import suggest
-from ...errors import FitError, InputError
+from ...errors import FitError, InputError, LimitError
 from ...kernels.arrays import Floats
 from ...models.mixture.fit import MixtureFit
 from ...models.mixture.parameters import DERIVED, PROBABILITIES
-from ...models.options.base import Names, Options
+from ...models.options.base import Options
 from ..formula import Formula
 from .choice import MixtureAnalysis
-from .options import keywords
+from ...conditions.options import keywords
 
 ON_CLASSES = ("initial_on", "classes_on")  # The options that `method` can move to a later step.
 ON_TRANSITIONS = ("transitions_on", "by_origin")
@@ -43,11 +43,7 @@ class Estimation(MixtureAnalysis):
 
     def given(self, population: Any, sample: Sample) -> dict[str, Any]:
         """Return the arguments of the one-step model's `specify`."""
-        options = keywords(self, self.declared)
-        for each in fields(self.declared):
-            if each.type == Names and isinstance(chosen := options.get(each.name), list):
-                known = dict(enumerate(sample.indicators))
-                options[each.name] = [known.get(place, place) for place in chosen]
+        options = population.data_options | keywords(self, self.declared, sample.indicators)
         if self.cluster and population.cluster_size > 1:
             options["cluster"] = CLUSTER
         if self.weights and population.oversample:
@@ -127,13 +123,16 @@ def _estimands(question: _Question) -> Estimands:
     sample = analysis.analysed(population.trial())
     options = analysis.given(population, sample)
     _check_steps(population, analysis, analysis.split(options)[1])
-    model = analysis.estimator.specify(sample.panel, **options)
-    if (true := analysis.recoverable(population)) not in analysis.classes:
+    one, models = analysis.estimator.prepare(sample.panel, analysis.counts, options), {}
+    for count in analysis.counts:
+        try:
+            models[int(np.max(count))] = one.with_classes(count)
+        except (FitError, LimitError) as error:
+            if np.max(count) == analysis.recoverable(population):
+                return Estimands(fault=error.cause)
+    if (true := analysis.recoverable(population)) not in models:
         return Estimands()
-    try:
-        parameters = model.with_classes(true).parameters
-    except FitError as error:
-        return Estimands(fault=error.cause)
+    parameters = models[true].parameters
     rows = before_rounding(parameters)
     formulas = {name: Formula(text, list(rows.index)) for name, text in analysis.derived.items()}
     listed = [*rows.index, *_of_outcomes(analysis, true)]

@@ -14,8 +14,9 @@ from ...models.options import GmmOptions
 from ..kind import Kind, Variable
 from .choice import CHOICE, compare_candidates, decide
 from .estimands import Estimation, estimands, true_values
-from .options import table_of
-from .parameters import PARAMETERS, matched, recover, tabulate
+from ...conditions.options import table_of
+from .matching import matched
+from .parameters import PARAMETERS, recover, tabulate
 from .recovery import CLASSIFICATION, CURVES, classification, confusion, match_labels
 
 VARIABLES = {

@@ -1,10 +1,12 @@
 """The latent transition study: how many profiles are chosen, and how well are they estimated?"""
 
-from typing import Any, ClassVar
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from ...conditions.populations.base import Population
 from ...conditions.populations.lta import LtaPopulation
 from ...conditions.populations.sample import Sample
 from ...errors import InputError
@@ -13,9 +15,10 @@ from ...models.options import LtaOptions
 from ..kind import Kind, Variable
 from .choice import CHOICE, compare_candidates
 from .estimands import Estimation, estimands, true_values
+from .matching import matched
 from .lta_recovery import ARRAYS, arrays, true_arrays
-from .options import table_of
-from .parameters import PARAMETERS, matched, recover, tabulate
+from ...conditions.options import table_of
+from .parameters import PARAMETERS, recover, tabulate
 
 ACCURACY = Variable(
     "Share of observed person-waves whose most likely profile is the true one", mean=True
@@ -31,65 +34,95 @@ class LtaAnalysis(table_of(LtaOptions, Estimation, omit=("categorical",))):  # t
     waves: int | None = Field(default=None, ge=1)
     categorical: bool = True  # If false, items and cut scores are fitted as continuous.
 
-    def given(self, population: LtaPopulation, sample: Sample) -> dict[str, Any]:
-        items = sample.indicators[population.n_continuous :] if self.categorical else ()
-        return super().given(population, sample) | {"categorical": items}
+    # In place of `classes`: candidates whose waves differ in number, each known by its largest.
+    classes_by_wave: list[Annotated[list[int], Field(min_length=1)]] = Field(default=[])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _number_candidates(cls, given: Any) -> Any:
+        with suppress(KeyError, TypeError, ValueError):  # The field's own check words any fault.
+            return {"classes": list(map(max, given["classes_by_wave"]))} | given
+        return given
+
+    @model_validator(mode="after")
+    def _check_candidates(self) -> Self:
+        if self.classes_by_wave and sorted(map(max, self.classes_by_wave)) != self.classes:
+            raise InputError("classes_by_wave replaces classes, and its largest numbers must differ.")
+        return self
+
+    @property
+    def counts(self) -> list[Any]:
+        return sorted(self.classes_by_wave, key=max) or self.classes
+
+    def given(self, population: Population, sample: Sample) -> dict[str, Any]:
+        return super().given(population, sample) | ({} if self.categorical else {"categorical": ()})
 
     def analysed(self, sample: Sample) -> Sample:
+        if (self.waves or 0) > len(sample.waves):
+            raise InputError(
+                f"analysis.waves is {self.waves}, but the population has {len(sample.waves)}."
+            )
         return sample.first(self.waves)
 
-    def recoverable(self, population: LtaPopulation) -> Any:
+    def true_classes(self, population: Any) -> int:
+        if isinstance(population, LtaPopulation):
+            return population.count_classes(self.waves or population.waves)
+        return int(np.max(np.atleast_1d(population.model.classes)[: self.waves]))
+
+    def recoverable(self, population: Any) -> Any:
         """Where profiles coincide or are empty, no fit has the population's parameters."""
-        true = population.count_classes(self.waves or population.waves)
-        return true if true == population.n_profiles else None
+        tabled = isinstance(population, LtaPopulation)
+        sizes = np.atleast_1d(population.n_profiles if tabled else population.model.classes)
+        for count in self.counts:
+            if np.all(count == sizes[: self.waves]) and np.max(count) == self.true_classes(population):
+                return int(np.max(count))
+        return None
 
 
-def generate(population: LtaPopulation, rng: np.random.Generator) -> Sample:
+def generate(population: Population, rng: np.random.Generator) -> Sample:
     return population.sample(rng)
 
 
 def analyse(
-    data: Sample, population: LtaPopulation, analysis: LtaAnalysis, rng: np.random.Generator
+    data: Sample, population: Population, analysis: LtaAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
     data = analysis.analysed(data)
     options, later = analysis.split(analysis.given(population, data))
-    true = population.count_classes(len(data.waves))
+    true = analysis.true_classes(population)
     result, fits = compare_candidates(LtaFit, data.panel, options, analysis, rng, true)
     if (right := fits.get(analysis.recoverable(population))) is None:
         return result
-    right, result["classification_accuracy"] = matched(right, data)
+    right, result["classification_accuracy"] = matched(right, data, population, analysis)
     table = tabulate(right, analysis.robust)
     recovered, failure = recover(right, table, population, analysis, later)
     result["failure"] = f"{result['failure']} {failure}".strip()
-    truths = true_arrays(population, len(data.waves))
-    return result | recovered | arrays(right.model.parameters, table, truths, analysis.alpha)
+    if isinstance(population, LtaPopulation):
+        truths = true_arrays(population, len(data.waves))
+        result |= arrays(right.model.parameters, table, truths, analysis.alpha)
+    return result | recovered
 
 
-def labels(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
-    if (analysis.waves or 0) > population.waves:
-        raise InputError(
-            f"analysis.waves is {analysis.waves}, but the population has {population.waves}."
-        )
+def labels(population: Population, analysis: LtaAnalysis) -> dict[str, Any]:
+    found = analysis.labels | {"estimand": estimands(population, analysis).names}
+    if not isinstance(population, LtaPopulation):
+        return found
     waves = range(1, (analysis.waves or population.waves) + 1)
-    profiles = range(1, population.n_profiles + 1)
-    return analysis.labels | {
-        "estimand": estimands(population, analysis).names,
+    return found | {
         "wave": waves,
         "to_wave": waves[1:],
-        **dict.fromkeys(("profile", "origin", "target"), profiles),
+        **dict.fromkeys(("profile", "origin", "target"), range(1, population.n_profiles + 1)),
         "indicator": range(1, population.n_continuous + 1),
     }
 
 
-def truth(population: LtaPopulation, analysis: LtaAnalysis) -> dict[str, Any]:
-    waves = analysis.waves or population.waves
-    truths = true_arrays(population, waves)
-    return {
-        "true_classes": population.count_classes(waves),
-        "true_value": true_values(population, analysis),
-        "true_sd": np.sqrt(truths["variance"][0]),
-        **{f"true_{name}": values for name, values in truths.items()},
-    }
+def truth(population: Population, analysis: LtaAnalysis) -> dict[str, Any]:
+    found: dict[str, Any] = {"true_classes": analysis.true_classes(population)}
+    found["true_value"] = true_values(population, analysis)
+    if isinstance(population, LtaPopulation):
+        truths = true_arrays(population, analysis.waves or population.waves)
+        found |= {f"true_{name}": values for name, values in truths.items()}
+        found["true_sd"] = np.sqrt(truths["variance"][0])
+    return found
 
 
 KIND = Kind(

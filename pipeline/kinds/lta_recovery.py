@@ -50,7 +50,8 @@ def arrays(
     for row, values in zip(
         parameters.loc[own].itertuples(), table.loc[own].to_numpy(), strict=True
     ):
-        if (sort := str(row.kind).removeprefix("latent ")) in found:
+        sort = str(row.kind).removeprefix("latent ")
+        if sort in found and row.group == row.chain == SHARED:
             places = row.wave, row.k, row.target if sort == "transition" else row.indicator
             cells = found[sort][
                 :, *(slice(None) if i == SHARED else slice(i, i + 1) for i in places)
@@ -59,5 +60,7 @@ def arrays(
     result = {}
     for sort, truth in truths.items():
         for name, values in judge(sort, found[sort], truth, sort in PROBABILITIES, alpha).items():
+            if values.dtype.kind != "f":  # A model by groups or chains has no such parameter.
+                values = np.where(np.isnan(found[sort][0]), -1, values)
             result[name] = values[0, :, 0] if sort == "initial" else values
     return result

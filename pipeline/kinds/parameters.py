@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, xlogy
+from scipy.special import stdtr, stdtrit, xlogy
 
 from ...cautions import quietly
 from ...conditions.populations import names
@@ -14,7 +14,7 @@ from ...conditions.populations.sample import Sample
 from ...errors import FitError, InputError
 from ...kernels.arrays import Bools, Floats, Ints
 from ...models.mixture.fit import MixtureFit
-from ...models.mixture.inference import STEP
+from ...models.mixture.inference import STEP, derivatives
 from ...models.mixture.likelihood import Likelihood
 from ...models.sandwich import sandwich
 from ...models.stepwise.distal import fit_distal
@@ -24,7 +24,6 @@ from ..kind import Variable
 from .estimands import ON_CLASSES, Estimation, before_rounding, estimands, true_values
 from .recovery import confusion, match_labels
 
-Fit = TypeVar("Fit", bound=MixtureFit[Any])
 COLUMNS = ["estimate", "se", "low", "high", "p"]
 
 
@@ -73,37 +72,24 @@ def judge_all(table: pd.DataFrame, truth: Floats, probability: Any, alpha: float
     return judge("parameter", table[COLUMNS].to_numpy().T, truth, probability, alpha) | ends
 
 
-def wald(estimate: Any, se: Any) -> pd.DataFrame:
-    """Return COLUMNS, for estimates that are taken to be normal."""
-    table, reach = pd.DataFrame({"estimate": estimate, "se": se}), ndtri(0.975) * se
+def wald(estimate: Any, se: Any, df: float = np.inf) -> pd.DataFrame:
+    """Return COLUMNS, for estimates that follow a t distribution, or by default a normal one."""
+    reach = stdtrit(df, 0.975) * np.asarray(se)
     with np.errstate(all="ignore"):
-        return table.assign(
-            low=estimate - reach, high=estimate + reach, p=2 * ndtr(-abs(estimate / se))
-        )
-
-
-def matched(fit: Fit, sample: Sample) -> tuple[Fit, float]:
-    """Give a fit the true classes' numbers; also return the share of observations that agree."""
-    model, likeliest = fit.model, fit.casewise.posterior.argmax(axis=2)
-    true = sample.classes[model.panel.persons]
-    seen: Any = ~np.isnan(model.panel.values).reshape(*true.shape, -1).all(axis=2)
-    waves, shape = np.arange(true.shape[1]), (fit.n_classes,) * 2
-    counts = np.array([confusion(true[s, t], likeliest[s, t], shape) for t, s in enumerate(seen.T)])
-    order: Ints = np.tile(match_labels(counts.sum(axis=0)), (len(waves), 1))
-    if model.n_sets > 1 and model.n_matrices == len(waves) - 1:  # Each wave has its own labels.
-        order = np.array([match_labels(each) for each in counts])
-    theta = model.adopt(model, fit.theta, order)
-    settled = model.settled(lambda: Likelihood(model).casewise(theta).posterior)
-    accuracy = float(np.mean((order[waves, true] == likeliest)[seen]))
-    return type(fit)(settled, theta, fit.starts), accuracy
+        p = 2 * stdtr(df, -abs(np.divide(estimate, se)))
+    columns = estimate, se, estimate - reach, estimate + reach, p
+    return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
 
 
 @quietly()  # What a caution would say is stored, as a missing interval.
 def tabulate(fit: MixtureFit[Any], robust: bool) -> pd.DataFrame:
     """Return COLUMNS for each row of a model's parameters."""
     robust = robust and not fit.few_series
-    table = wald(fit.estimates["estimate"], fit.estimates["se_robust" if robust else "se"])
-    return table.assign(**fit.intervals(robust=robust))
+    estimate, se = fit.estimates[["estimate", "se_robust" if robust else "se"]].to_numpy().T
+    table = wald(estimate, se, fit.survey.degrees_of_freedom).to_numpy(copy=True)
+    others = (fit.model.parameters["kind"] != "slope").to_numpy()  # as `fit.effects` has the slopes
+    table[others, 2:4] = fit.intervals(robust=robust).to_numpy()[others]
+    return pd.DataFrame(table, fit.estimates.index, COLUMNS)
 
 
 @quietly()
@@ -128,6 +114,7 @@ def recover(
     absent, table = ~np.isin(wanted.names, table.index), table.reindex(wanted.names)
     # The model has no parameter for an answer that nobody gave.
     table.loc[unanswered := absent & table.index.str.startswith("P("), "estimate"] = 0.0
+    absent |= table.index.isin([*(getattr(analysis, "fixed", None) or ())])
     probability = table.index.isin(wanted.probabilities)
     result = judge_all(table, true_values(population, analysis), probability, analysis.alpha)
     for name in (
@@ -145,24 +132,21 @@ def _derived(
     fit: MixtureFit[Any], rows: pd.Series, formulas: dict[str, Formula], robust: bool
 ) -> pd.DataFrame:
     """Carry the covariance to functions of the parameters, by the delta method."""
-    model, inference = fit.model, fit.inference
-    sizes = STEP * model.units(fit.theta)[inference.free]
-    steps = np.eye(model.size)[inference.free] * sizes[:, None]
-    reported = model.reported(fit.theta + np.vstack([0 * fit.theta, steps, -steps]))
-    values = pd.DataFrame(reported, columns=model.parameters.index)[rows].set_axis(
-        rows.index, axis=1
-    )
-    needed = [name for formula in formulas.values() for name in formula.names]
-    values = values.reindex(columns=list(dict.fromkeys(needed)))
-    found = np.array([formula(values) for formula in formulas.values()])
-    up, down = np.split(found[:, 1:], 2, axis=1)
-    jacobian, covariance = (up - down) / (2 * sizes), inference.covariance
-    if robust and not fit.few_series:
-        covariance = sandwich(covariance, inference.scores, fit.survey)
-    se = np.sqrt(np.sum(jacobian @ covariance * jacobian, axis=1))
-    held = fit.estimates["boundary"][rows].set_axis(rows.index)
-    se[[held.reindex(each.names, fill_value=True).any() for each in formulas.values()]] = np.nan
-    return wald(found[:, 0], se).set_axis(list(formulas))
+    inference, places = fit.inference, fit.model.parameters.index.get_indexer(pd.Index(rows))
+    robust = (robust or fit.survey.weights is not None) and not fit.few_series
+    covariance = inference.robust(fit.survey) if robust else inference.covariance
+    jacobian = dict(zip(rows.index, derivatives(fit.model, fit.theta, inference)[places], strict=True))
+    values = dict(zip(rows.index, fit.estimates["estimate"].to_numpy()[places], strict=True))
+    found = np.full((2, len(formulas)), np.nan)
+    for place, formula in enumerate(formulas.values()):
+        if values.keys() >= {*formula.names}:
+            # A fixed parameter has no standard error, and adds nothing to that of the formula.
+            still = {name: 0.0 for name in getattr(fit.model.options, "fixed", None) or ()}
+            steps = {n: STEP * still.get(n, jacobian[n]) for n in formula.names}
+            up, down = (formula({n: values[n] + s * steps[n] for n in steps}) for s in (1, -1))
+            gradient = (up - down) / (2 * STEP) * np.ones(len(covariance))
+            found[:, place] = formula(values), np.sqrt(gradient @ covariance @ gradient)
+    return wald(found[0], found[1], fit.survey.degrees_of_freedom).set_axis(list(formulas))
 
 
 def _outcomes(

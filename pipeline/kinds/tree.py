@@ -14,7 +14,7 @@ from ...models.trees.fit import Tree
 from ...models.trees.grow import fit_tree
 from ...models.trees.setup import focus_positions
 from ..kind import SELECTION, Kind, Variable
-from .options import keywords, table_of
+from ...conditions.options import keywords, table_of
 from .recovery import CLASSIFICATION, CURVES, classification, match_labels
 
 VARIABLES = {

@@ -9,7 +9,7 @@ import latentcube as lc
 from latentcube.conditions.tables import Table, validate
 from latentcube.models.options import base
 from latentcube.pipeline import fingerprint
-from latentcube.pipeline.kinds.options import keywords, table_of
+from latentcube.conditions.options import keywords, table_of
 
 
 @dataclass(frozen=True, kw_only=True)

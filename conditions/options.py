@@ -1,13 +1,14 @@
 """The models' option classes as tables of a study file."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
 from pydantic import create_model
 
-from ...conditions.tables import Table
-from ...models.options import base
-from ...models.options.base import Options
+from .tables import Table
+from ..models.options import base
+from ..models.options.base import Options
 
 # How a study file writes each type of option. Indicators go by position or by name.
 WRITTEN: dict[Any, Any] = {
@@ -34,7 +35,13 @@ def table_of(options: type[Options], base: type[Table] = Table, omit: tuple[str,
     return create_model(options.__name__, __base__=base, **keys)
 
 
-def keywords(analysis: Table, options: type[Options]) -> dict[str, Any]:
-    """Return those of a table's values that are these options, unless they are the defaults."""
-    names = {each.name for each in fields(options)}
-    return analysis.model_dump(include=names, exclude_defaults=True)
+def keywords(table: Table, options: type[Options], indicators: Sequence[Any] = ()) -> dict[str, Any]:
+    """Return those of a table's values that are these options, unless they are the defaults.
+
+    Positions become the names in `indicators`.
+    """
+    given = table.model_dump(include={each.name for each in fields(options)}, exclude_defaults=True)
+    for each in fields(options):
+        if each.type == base.Names and isinstance(chosen := given.get(each.name), list):
+            given[each.name] = [dict(enumerate(indicators)).get(place, place) for place in chosen]
+    return given

@@ -1,0 +1,100 @@
+"""Number a fit's classes and chains as the population does, since the likelihood leaves that open."""
+
+from collections.abc import Iterator
+from itertools import islice, permutations
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ...conditions.populations.base import Population
+from ...conditions.populations.sample import Sample
+from ...kernels.arrays import Floats, Ints
+from ...models.mixture.fit import MixtureFit
+from ...models.mixture.likelihood import Likelihood
+from ...models.mixture.model import Mixture
+from .estimands import Estimation, estimands, true_values
+from .recovery import match_labels
+
+Fit = TypeVar("Fit", bound=MixtureFit[Any])
+MOST_TRIED = 720
+SAME_FIT = 1e-6  # in log-likelihood, for each person
+
+
+def matched(
+    fit: Fit, sample: Sample, population: Population, analysis: Estimation
+) -> tuple[Fit, float]:
+    """Return the same fit with the true labels, and the share of observations that then agree."""
+    model, counts = fit.model, _confusion(fit, sample)
+    for order, sure in _orders(model, counts):
+        theta = model.adopt(model, fit.theta, order)
+        if sure or _is_same(model, theta, fit.theta):
+            break
+    else:  # The constraints name the classes.
+        theta, order = fit.theta, np.arange(fit.n_classes)
+    if model.prior.n_movers > 1 or len(model.trait.nodes) > 1:
+        truth = pd.Series(true_values(population, analysis), estimands(population, analysis).names)
+        theta = _nearest(model, theta, truth)
+    settled = model.settled(lambda: Likelihood(model).casewise(theta).posterior)
+    agreeing = np.take_along_axis(counts, np.broadcast_to(order, counts.shape[:3])[..., None], 3)
+    return type(fit)(settled, theta, fit.starts), float(agreeing.sum() / counts.sum())
+
+
+def _confusion(fit: MixtureFit[Any], sample: Sample) -> Ints:
+    """Count the observations by (group, wave, true class, likeliest class)."""
+    panel, prior = fit.model.panel, fit.model.prior
+    true, likeliest = sample.classes[panel.persons], fit.casewise.posterior.argmax(axis=2)
+    seen = ~np.isnan(panel.values).reshape(*true.shape, -1).all(axis=2)
+    counts = np.zeros((prior.n_groups, true.shape[1], fit.n_classes, fit.n_classes), np.int64)
+    places = prior.conditions.group[:, None], np.arange(true.shape[1]), true, likeliest
+    np.add.at(counts, places, seen)
+    return counts
+
+
+def _orders(model: Mixture, counts: Ints) -> Iterator[tuple[Ints, bool]]:
+    """Yield (group, wave, class) orders, best first, and whether each surely leaves the fit alone.
+
+    Waves or groups that share no parameter have labels of their own.
+    """
+    sizes, free = model.prior.sizes, bool(model.constraints.movable.all())
+    for pooled in [(), (0,), (1,), (0, 1)] if model.n_sets > 1 else [(0, 1)]:
+        own = np.broadcast_to(counts.sum(axis=pooled, keepdims=True), counts.shape)
+        order = np.tile(np.arange(model.n_classes), (*counts.shape[:2], 1))
+        for group, wave in np.ndindex(counts.shape[:2]):
+            size = sizes[wave]
+            order[group, wave, :size] = match_labels(own[group, wave, :size, :size])
+        yield order, free and pooled == (0, 1)
+    total, classes = counts.sum(axis=(0, 1)), np.arange(model.n_classes)
+    others = np.array(list(islice(permutations(classes), MOST_TRIED)))
+    for order in others[np.argsort(-total[classes, others].sum(axis=1), kind="stable")]:
+        yield np.broadcast_to(order, counts.shape[:3]), False
+
+
+def _is_same(model: Mixture, theta: Floats, before: Floats) -> bool:
+    if not model.constraints.hold(theta):
+        return False
+    likelihood = Likelihood(model)
+    return abs(likelihood.at(theta) - likelihood.at(before)) < SAME_FIT * len(model.panel.values)
+
+
+def _nearest(model: Mixture, theta: Floats, truth: pd.Series) -> Floats:
+    """Put the chains in the order, and give the trait the sign, that come nearest to the truth."""
+    prior, rows = model.prior, model.parameters
+    wanted = truth.reindex(rows.index.str.removeprefix("latent ")).to_numpy()
+
+    def best(thetas: list[Floats]) -> Floats:
+        sound = [thetas[0], *(each for each in thetas[1:] if _is_same(model, each, thetas[0]))]
+        return sound[np.nansum((model.reported(np.array(sound)) - wanted) ** 2, axis=1).argmin()]
+
+    for _, loadings in rows[rows["kind"] == "loading"].groupby("group"):
+        leaders = model.constraints.leader
+        theta = best([theta, np.where(np.isin(leaders, leaders[loadings["slot"]]), -theta, theta)])
+    for group in range(prior.n_groups * (prior.n_movers > 1)):
+        thetas = []
+        for order in map(list, islice(permutations(range(prior.n_movers)), MOST_TRIED)):
+            thetas.append(other := theta.copy())
+            prior.shares(other)[group, : len(order)] = prior.shares(theta)[group, order]
+            for table in prior.tables(other):
+                table[group, :, : len(order)] = table[group][:, order]
+        theta = best(thetas)
+    return theta
