@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import create_model
 
-from .tables import Table
 from ..models.options import base
 from ..models.options.base import Options
+from .tables import Table
 
 # How a study file writes each type of option. Indicators go by position or by name.
 WRITTEN: dict[Any, Any] = {
@@ -35,7 +35,9 @@ def table_of(options: type[Options], base: type[Table] = Table, omit: tuple[str,
     return create_model(options.__name__, __base__=base, **keys)
 
 
-def keywords(table: Table, options: type[Options], indicators: Sequence[Any] = ()) -> dict[str, Any]:
+def keywords(
+    table: Table, options: type[Options], indicators: Sequence[Any] = ()
+) -> dict[str, Any]:
     """Return those of a table's values that are these options, unless they are the defaults.
 
     Positions become the names in `indicators`.

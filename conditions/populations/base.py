@@ -127,7 +127,9 @@ class Population(Persons):
 
     def check_attrition(self, waves: int) -> None:
         if round(self.attrition * self.n * (waves - 1)) >= self.n:
-            raise InputError(f"attrition is {self.attrition}, which leaves nobody at the last wave.")
+            raise InputError(
+                f"attrition is {self.attrition}, which leaves nobody at the last wave."
+            )
 
     def leave(self, y: Floats) -> None:
         """Apply `attrition` to (person, wave, ...) values of persons who are in no order."""

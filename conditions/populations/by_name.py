@@ -134,7 +134,7 @@ class ByName(Population):
         (model, theta), adjusted = _built(_Key.of(self)), options.get("distal_covariates", [])
         rows, values = model.parameters, model.reported(theta).round(10)
         kept = np.ones(len(rows), dtype=bool)
-        if options.get("by_origin", False) != getattr(self.model, "by_origin", False) and options:
+        if options.get("by_origin", False) != getattr(self.model, "by_origin", False):
             # Their names are the same, but they are against another class.
             kept = ~((rows["kind"] == "intercept") & rows.index.str.startswith("transition"))
         found = dict(zip(rows.index[kept], values[kept].tolist(), strict=True))
@@ -173,9 +173,13 @@ class LtaByName(ByName):
     def discrete(self) -> dict[str, list[Any]]:
         items = self.model.categories or {}
         if isinstance(items, int):
-            items = {name: [*range(1, items + 1)] for name in self.names if name not in self._counts}
+            items = {
+                name: [*range(1, items + 1)] for name in self.names if name not in self._counts
+            }
         for name in {*items, *self._counts} - {*self.names}:
-            raise InputError(f"model names {name}, which is no indicator.", suggest(name, self.names))
+            raise InputError(
+                f"model names {name}, which is no indicator.", suggest(name, self.names)
+            )
         return {name: [0, 1, 2] for name in self._counts} | items
 
     @property
@@ -192,13 +196,19 @@ class GmmByName(ByName):
 
     @property
     def wave_labels(self) -> list[Any]:
-        if len(waves := self.model.waves or [*range(len(self.model.times))]) != len(self.model.times):
+        if len(waves := self.model.waves or [*range(len(self.model.times))]) != len(
+            self.model.times
+        ):
             raise InputError("model.waves must hold a label for each of model.times.")
         return waves
 
     @property
     def names(self) -> list[str]:
         return ["y"]
+
+    @property
+    def basis(self) -> str:
+        return self.model.basis
 
     @property
     def data_options(self) -> dict[str, Any]:
@@ -232,7 +242,9 @@ def _built(key: _Key) -> tuple[Mixture, Floats]:
     template = population.stand_in(CENSUS if census else TEMPLATE, census, np.random.default_rng(0))
     options = keywords(shape, population.declared, population.names) | population.data_options
     try:
-        one = population.estimator.prepare(template.panel, [shape.classes], options | {"rounded": False})
+        one = population.estimator.prepare(
+            template.panel, [shape.classes], options | {"rounded": False}
+        )
         model = one.with_classes(shape.classes)
     except FitError as error:
         raise InputError(f"The model cannot be fitted. {error.cause}") from None
@@ -270,7 +282,9 @@ def _completed(model: Mixture, given: dict[str, float]) -> pd.Series:
         more = f", and {len(lacking) - 8} more" * (len(lacking) > 8)
         raise InputError(f"values lacks {', '.join(map(repr, lacking[:8]))}{more}.")
     kinds = rows["kind"]
-    wrong = (kinds.isin(PROBABILITIES) & ~values.between(0, 1)) | (kinds.isin(POSITIVE) & (values <= 0))
+    wrong = (kinds.isin(PROBABILITIES) & ~values.between(0, 1)) | (
+        kinds.isin(POSITIVE) & (values <= 0)
+    )
     for name in values.index[wrong][:1]:
         raise InputError(f"values makes {name} {values[name]:g}, which it cannot be.")
     return values

@@ -68,6 +68,10 @@ class GrowthPopulation(Population):
         return GmmByName if "model" in values else cls
 
     @property
+    def basis(self) -> str:
+        return "polynomial"
+
+    @property
     def data_options(self) -> dict[str, Any]:
         return {"times": self.times}
 

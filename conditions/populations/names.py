@@ -49,11 +49,15 @@ def spread(given: Mapping[str, float], names: list[str]) -> dict[str, float]:
     for key in sorted(given, key=specificity):
         head, where = split(key)
         pattern = re.compile(".*".join(map(re.escape, head.split("*"))))
-        covered = [key] if key in parts else [
-            name
-            for name, (own, levels) in parts.items()
-            if where.items() <= levels.items() and pattern.fullmatch(own)
-        ]
+        covered = (
+            [key]
+            if key in parts
+            else [
+                name
+                for name, (own, levels) in parts.items()
+                if where.items() <= levels.items() and pattern.fullmatch(own)
+            ]
+        )
         if not covered:
             nearest = ", ".join(map(repr, get_close_matches(key, names, cutoff=0)))
             raise InputError(

@@ -134,7 +134,9 @@ class Persons(Table):
     def take_census(self, waves: int) -> dict[str, Any]:
         """Return covariates that are spread as evenly as their distributions allow."""
         rng, columns = np.random.default_rng(0), {}
-        for name, z in zip(sorted(self.covariates), self._normals(Clusters(CENSUS), rng), strict=True):
+        for name, z in zip(
+            sorted(self.covariates), self._normals(Clusters(CENSUS), rng), strict=True
+        ):
             covariate = self.covariates[name]
             columns[name] = covariate.at(_even(covariate.over_waves(z, waves, rng)))
         return columns

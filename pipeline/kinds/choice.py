@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from ...conditions.options import keywords, table_of
 from ...kernels.arrays import Floats, Ints
 from ...models.indices import INDICES
 from ...models.mixture.fit import MixtureFit
@@ -13,7 +14,6 @@ from ...models.options import Effort
 from ...models.selection.candidates import P_VALUES, Candidates, Fit, check_draws
 from ...models.selection.suggestion import suggest
 from ..kind import SELECTION, Variable
-from ...conditions.options import keywords, table_of
 
 RULES = (*INDICES, "suggested")  # Each has a criterion that is lowest at its favourite.
 BY_CANDIDATE = ("n_classes",)
@@ -107,7 +107,9 @@ def compare_candidates(
     classes, found = analysis.classes, Candidates(estimator, analysis.effort, threads=1)
     # A candidate's starts do not depend on its rivals.
     searches, draws = (int(rng.integers(2**63)) for _ in range(2))
-    found.fit_each(estimator.prepare(y, analysis.counts, options), analysis.counts, lambda k: [searches, k])
+    found.fit_each(
+        estimator.prepare(y, analysis.counts, options), analysis.counts, lambda k: [searches, k]
+    )
     tests = dict.fromkeys(P_VALUES[name][0] for name in analysis.test_names)
     found.test_each(tests, analysis.alpha, lambda k: [draws, k])
 

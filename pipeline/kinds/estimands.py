@@ -1,7 +1,7 @@
 """What a mixture study estimates: the parameters of its model, their names and their truths."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import combinations
 from typing import Any, ClassVar, Literal, Self
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from ...conditions.options import keywords
 from ...conditions.populations import names
 from ...conditions.populations.base import Population
 from ...conditions.populations.sample import CLUSTER, WEIGHT, Sample
@@ -21,7 +22,6 @@ from ...models.mixture.parameters import DERIVED, PROBABILITIES
 from ...models.options.base import Options
 from ..formula import Formula
 from .choice import MixtureAnalysis
-from ...conditions.options import keywords
 
 ON_CLASSES = ("initial_on", "classes_on")  # The options that `method` can move to a later step.
 ON_TRANSITIONS = ("transitions_on", "by_origin")
@@ -58,6 +58,10 @@ class Estimation(MixtureAnalysis):
 
     def analysed(self, sample: Sample) -> Sample:
         return sample
+
+    def truths(self, population: Any) -> dict[str, float]:
+        """Return the population's values, by the names that they have in this analysis."""
+        return population.true_values(self.model_dump())
 
     def recoverable(self, population: Any) -> Any:
         """Return the true number of classes, if a fit with so many has the true parameters."""
@@ -110,7 +114,7 @@ def before_rounding(parameters: pd.DataFrame) -> pd.Series:
 def _true_values(question: _Question) -> Floats:
     if (found := _estimands(question)).fault:
         raise InputError(f"The true model cannot be fitted. {found.fault}")
-    values = question.population.true_values(question.analysis.model_dump()) if found.names else {}
+    values = question.analysis.truths(question.population) if found.names else {}
     own = dict(zip(found.names, names.look_up(values, found.names), strict=True))
     own |= {name: formula(own) for name, formula in found.formulas.items()}
     return np.array(list(own.values()), float)

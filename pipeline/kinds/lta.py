@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from ...conditions.options import table_of
 from ...conditions.populations.base import Population
 from ...conditions.populations.lta import LtaPopulation
 from ...conditions.populations.sample import Sample
@@ -15,9 +16,8 @@ from ...models.options import LtaOptions
 from ..kind import Kind, Variable
 from .choice import CHOICE, compare_candidates
 from .estimands import Estimation, estimands, true_values
-from .matching import matched
 from .lta_recovery import ARRAYS, arrays, true_arrays
-from ...conditions.options import table_of
+from .matching import matched
 from .parameters import PARAMETERS, recover, tabulate
 
 ACCURACY = Variable(
@@ -47,7 +47,9 @@ class LtaAnalysis(table_of(LtaOptions, Estimation, omit=("categorical",))):  # t
     @model_validator(mode="after")
     def _check_candidates(self) -> Self:
         if self.classes_by_wave and sorted(map(max, self.classes_by_wave)) != self.classes:
-            raise InputError("classes_by_wave replaces classes, and its largest numbers must differ.")
+            raise InputError(
+                "classes_by_wave replaces classes, and its largest numbers must differ."
+            )
         return self
 
     @property
@@ -74,7 +76,9 @@ class LtaAnalysis(table_of(LtaOptions, Estimation, omit=("categorical",))):  # t
         tabled = isinstance(population, LtaPopulation)
         sizes = np.atleast_1d(population.n_profiles if tabled else population.model.classes)
         for count in self.counts:
-            if np.all(count == sizes[: self.waves]) and np.max(count) == self.true_classes(population):
+            if np.all(count == sizes[: self.waves]) and np.max(count) == self.true_classes(
+                population
+            ):
                 return int(np.max(count))
         return None
 

@@ -1,7 +1,7 @@
 """Every parameter of the fit with the true number of classes, against the population's."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,19 +10,15 @@ from scipy.special import stdtr, stdtrit, xlogy
 from ...cautions import quietly
 from ...conditions.populations import names
 from ...conditions.populations.base import Population
-from ...conditions.populations.sample import Sample
 from ...errors import FitError, InputError
-from ...kernels.arrays import Bools, Floats, Ints
+from ...kernels.arrays import Bools, Floats
 from ...models.mixture.fit import MixtureFit
 from ...models.mixture.inference import STEP, derivatives
-from ...models.mixture.likelihood import Likelihood
-from ...models.sandwich import sandwich
 from ...models.stepwise.distal import fit_distal
 from ...models.stepwise.predictors import fit_predictors
 from ..formula import Formula
 from ..kind import Variable
 from .estimands import ON_CLASSES, Estimation, before_rounding, estimands, true_values
-from .recovery import confusion, match_labels
 
 COLUMNS = ["estimate", "se", "low", "high", "p"]
 
@@ -135,13 +131,15 @@ def _derived(
     inference, places = fit.inference, fit.model.parameters.index.get_indexer(pd.Index(rows))
     robust = (robust or fit.survey.weights is not None) and not fit.few_series
     covariance = inference.robust(fit.survey) if robust else inference.covariance
-    jacobian = dict(zip(rows.index, derivatives(fit.model, fit.theta, inference)[places], strict=True))
+    jacobian = dict(
+        zip(rows.index, derivatives(fit.model, fit.theta, inference)[places], strict=True)
+    )
     values = dict(zip(rows.index, fit.estimates["estimate"].to_numpy()[places], strict=True))
     found = np.full((2, len(formulas)), np.nan)
     for place, formula in enumerate(formulas.values()):
         if values.keys() >= {*formula.names}:
             # A fixed parameter has no standard error, and adds nothing to that of the formula.
-            still = {name: 0.0 for name in getattr(fit.model.options, "fixed", None) or ()}
+            still = dict.fromkeys(getattr(fit.model.options, "fixed", None) or (), 0.0)
             steps = {n: STEP * still.get(n, jacobian[n]) for n in formula.names}
             up, down = (formula({n: values[n] + s * steps[n] for n in steps}) for s in (1, -1))
             gradient = (up - down) / (2 * STEP) * np.ones(len(covariance))

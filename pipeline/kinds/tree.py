@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from ...conditions.options import keywords, table_of
 from ...conditions.populations.growth import GrowthData, GrowthPopulation, Rule
 from ...errors import FitError, InputError
 from ...models.growth.curve import parameter_names
@@ -14,7 +15,6 @@ from ...models.trees.fit import Tree
 from ...models.trees.grow import fit_tree
 from ...models.trees.setup import focus_positions
 from ..kind import SELECTION, Kind, Variable
-from ...conditions.options import keywords, table_of
 from .recovery import CLASSIFICATION, CURVES, classification, match_labels
 
 VARIABLES = {

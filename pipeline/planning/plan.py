@@ -25,6 +25,7 @@ FITTED = (
     "The population is the fitted model, and values go missing in the data's patterns, completely "
     "at random. A fit tends to show its classes as more distinct than they are."
 )
+COVARIATES = " Covariates are drawn as categories or as normal variables, like those of the data."
 CLUSTERED = " Persons are drawn independently, so clustered data will need more of them."
 Counts = int | Iterable[int]
 
@@ -107,7 +108,9 @@ def plan_study(
     if isinstance(source, str | os.PathLike | Mapping):
         study = _from_study(source, sizes, analysis, effect)
     else:
-        study = _from_fits(source if isinstance(source, Sequence) else [source], sizes, analysis)
+        study = _from_fits(
+            source if isinstance(source, Sequence) else [source], sizes, analysis, effect
+        )
         if path is not None and is_cube(path):
             _keep_stored(study["factors"][RIVAL], path)
     return study if seed is None else study | {"seed": seed}
@@ -124,28 +127,58 @@ def assumed(comparison: Comparison) -> int:
     return comparison.suggested
 
 
-def _from_fits(fits: Sequence[Any], sizes: list[int] | None, analysis: Any) -> dict[str, Any]:
+def _from_fits(
+    fits: Sequence[Any], sizes: list[int] | None, analysis: Any, effect: str | None
+) -> dict[str, Any]:
     if not fits or not all(isinstance(fit, LtaFit | GmmFit) for fit in fits):
         raise InputError("A plan starts from fits of fit_lta or fit_gmm, a comparison or a study.")
     levels, first = {}, fits[0]
+    if effect and first.cluster is not None:
+        raise InputError(
+            "Power depends on how alike the persons of a cluster are, which a fit does not say.",
+            "Write a study file with cluster_size, class_icc and score_icc.",
+        )
     for fit in fits:
-        kind, population, options = describe_fit(fit)
+        kind, population, options = describe_fit(fit, by_name=bool(effect))
         name = f"{fit.n_classes}_classes"
         if type(fit) is not type(first) or name in levels:
             raise InputError("Rival fits must be of one kind, each with its own number of classes.")
-        options |= {"classes": list(range(1, fit.n_classes + 2))} | analysis
+        options |= _candidates(fit, effect) | analysis | _derived(effect or "", analysis)
         options.setdefault("max_starts", _most_starts(options))
-        _check_candidates(options["classes"], fit.n_classes)
+        if not effect:
+            _check_candidates(options["classes"], fit.n_classes)
         # Each rival is a level, so that another can join the cube later.
         levels[name] = {f"population.{key}": value for key, value in population.items()}
         levels[name] |= {f"analysis.{key}": value for key, value in options.items()}
     return {
         "kind": kind,
         "name": "plan",
-        "description": FITTED + (CLUSTERED if first.cluster is not None else ""),
-        "replications": REPLICATIONS,
-        "factors": {RIVAL: levels, "n": sorted({first.n, *(sizes or _around(first.n))})},
+        "description": FITTED
+        + COVARIATES * bool(population.get("covariates"))
+        + CLUSTERED * (first.cluster is not None),
+        "replications": POWER_REPLICATIONS if effect else REPLICATIONS,
+        "factors": {
+            RIVAL: levels,
+            "n": sorted({first.n, *(sizes or (() if effect else _around(first.n)))}),
+        },
     }
+
+
+def _candidates(fit: LtaFit | GmmFit, effect: str | None) -> dict[str, Any]:
+    if effect:
+        prior = fit.model.prior
+        return (
+            {"classes_by_wave": [prior.sizes.tolist()]}
+            if prior.unequal
+            else {"classes": [fit.n_classes]}
+        )
+    if fit.model.prior.unequal or fit.model.relaxed() is not None:
+        raise InputError(
+            "This model's constraints, or its classes by wave, hold for no other number of classes.",
+            "Plan for the power of an $effect, or fit the model without them.",
+            effect=...,
+        )
+    return {"classes": list(range(1, fit.n_classes + 2))}
 
 
 def _most_starts(analysis: dict[str, Any]) -> int:
@@ -201,7 +234,7 @@ def _from_study(
             # Only the true model is needed, whatever else the study compares.
             for key in {"classes", "tests"} - analysis.keys():
                 study["analysis"].pop(key, None)
-        if "classes" in kind.analysis.model_fields:
+        if "classes" in kind.analysis.model_fields and "classes_by_wave" not in study["analysis"]:
             if "starts" not in design.analysis and "starts" not in factors:
                 study["analysis"].setdefault("max_starts", _most_starts(study["analysis"]))
             _settle_candidates(study, kind.tables, rivals=not effect)

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ...conditions.design import Condition
+from ...conditions.populations.by_name import ByName
 from ...conditions.populations.names import split
 from ...models.display import label, number
 from ...pipeline.cube.reader import design_of
@@ -39,6 +40,9 @@ def settings(cube: xr.Dataset, conditions: list[Condition], table: str) -> Itera
         given = {key for each in used for key in each.model_dump(exclude_defaults=True)}
         keys = given - {*IN_TABLES} if table == "population" else None
         rows = [each.model_dump(mode="json", include=keys) for each in used]
+        for row, each in zip(rows, used, strict=True):
+            for key in {"model", "covariates", "outcomes", "subgroups"} & row.keys():
+                row[key] = each.model_dump(mode="json", exclude_defaults=True).get(key)
     values: dict[str, dict[str, None]] = {}
     for row in rows:
         for key, value in row.items():
@@ -64,11 +68,12 @@ def true_values(cube: xr.Dataset, conditions: list[Condition]) -> Iterator[Table
     if not conditions:
         return
     for place, each in enumerate(conditions if "true_sd" in cube else ()):
-        each.population.take_sds(cube["true_sd"][place].to_numpy())
+        if not isinstance(each.population, ByName):
+            each.population.take_sds(cube["true_sd"][place].to_numpy())
     groups = distinct(conditions, lambda population: population.model_dump_json(exclude={"n"}))
     found: dict[str, list[str]] = {}
     for title, population in groups[:MAX_POPULATIONS]:
-        values = json.dumps(population.true_values({"by_origin": True}))
+        values = json.dumps(population.true_values({"by_origin": _by_origin(population)}))
         found.setdefault(values, []).append(", ".join(title) or "all conditions")
     rows = [
         {"population": "; ".join(titles) if len(found) > 1 else "all conditions"} | row
@@ -89,6 +94,11 @@ def true_values(cube: xr.Dataset, conditions: list[Condition]) -> Iterator[Table
     if len(shown) < len(frame) or len(groups) > MAX_POPULATIONS:
         caption += f" The page shows {MAX_SHOWN} populations, and the file up to {MAX_POPULATIONS}."
     yield Table("population", caption, frame, "page", view=view)
+
+
+def _by_origin(population: Any) -> bool:
+    """Tables of effects are shown in full; a model's are shown as it has them."""
+    return getattr(population.model, "by_origin", False) if isinstance(population, ByName) else True
 
 
 def _rows(values: dict[str, float]) -> Iterator[dict[str, Any]]:

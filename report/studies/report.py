@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from ...conditions.design import read_design
+from ...conditions.populations.by_name import ByName
 from ...errors import InputError
 from ...models.display import label
 from ...pipeline.cube.reader import REASONS, CubePath, design_of, read_reasons
@@ -72,6 +73,7 @@ def cube_report(
     kind = built_in_kind(cube)
     conditions = resolved(cube, kind) if kind else []
     drawn = conditions if design.kind in POPULATIONS else []
+    tabled = [each for each in drawn if not isinstance(each.population, ByName)]
     order = list(kind.variables) if kind else []
     names = sorted(declared(cube), key=lambda name: ([*order, name].index(name), name))
     shown = TESTS + DIAGNOSTICS
@@ -97,7 +99,7 @@ def cube_report(
             *_mechanisms(estimates),
             *settings(cube, conditions, "population"),
             *true_values(cube, drawn),
-            *(POPULATIONS[design.kind](drawn) if drawn else ()),
+            *(POPULATIONS[design.kind](tabled) if tabled else ()),
         ],
         "Methods": [
             *(methods(design.kind, conditions) if conditions else ()),

@@ -6,10 +6,10 @@ import pytest
 from pydantic import create_model
 
 import latentcube as lc
+from latentcube.conditions.options import keywords, table_of
 from latentcube.conditions.tables import Table, validate
 from latentcube.models.options import base
 from latentcube.pipeline import fingerprint
-from latentcube.conditions.options import keywords, table_of
 
 
 @dataclass(frozen=True, kw_only=True)
