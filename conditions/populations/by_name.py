@@ -63,8 +63,8 @@ class ByName(Population):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        given = self.model_dump(exclude_defaults=True).keys()
-        given = [*(given & FOR_TABLES), *["slopes"] * any(o.slopes for o in self.outcomes.values())]
+        given = [*self.model_dump(exclude_defaults=True).keys() & FOR_TABLES]
+        given += ["slopes"] * any(each.slopes for each in self.outcomes.values())
         if given:
             raise InputError(f"{min(given)} is not supported in a population that names a model.")
         waves, size = len(self.wave_labels), len(self.names)

@@ -41,7 +41,7 @@ def look_up(values: Mapping[str, float], names: Iterable[str]) -> Floats:
 
 def spread(given: Mapping[str, float], names: list[str]) -> dict[str, float]:
     """Give each name the value of the most specific key that covers it. * stands for any text."""
-    parts, values = {name: split(name) for name in names}, {}
+    parts, values = {name: split(name) for name in names}, dict[str, float]()
 
     def specificity(key: str) -> tuple[Any, ...]:
         return "*" not in key, len(split(key)[1]), len(key), key

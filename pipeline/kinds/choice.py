@@ -78,7 +78,7 @@ class MixtureAnalysis(table_of(Effort)):  # type: ignore[misc]
         return Effort(**keywords(self, Effort) | {"max_starts": self.max_starts or self.starts})
 
     @property
-    def counts(self) -> list[Any]:
+    def class_counts(self) -> list[Any]:
         """Each candidate's classes, as its model takes them."""
         return self.classes
 
@@ -108,7 +108,9 @@ def compare_candidates(
     # A candidate's starts do not depend on its rivals.
     searches, draws = (int(rng.integers(2**63)) for _ in range(2))
     found.fit_each(
-        estimator.prepare(y, analysis.counts, options), analysis.counts, lambda k: [searches, k]
+        estimator.prepare(y, analysis.class_counts, options),
+        analysis.class_counts,
+        lambda k: [searches, k],
     )
     tests = dict.fromkeys(P_VALUES[name][0] for name in analysis.test_names)
     found.test_each(tests, analysis.alpha, lambda k: [draws, k])

@@ -127,8 +127,8 @@ def _estimands(question: _Question) -> Estimands:
     sample = analysis.analysed(population.trial())
     options = analysis.given(population, sample)
     _check_steps(population, analysis, analysis.split(options)[1])
-    one, models = analysis.estimator.prepare(sample.panel, analysis.counts, options), {}
-    for count in analysis.counts:
+    one, models = analysis.estimator.prepare(sample.panel, analysis.class_counts, options), {}
+    for count in analysis.class_counts:
         try:
             models[int(np.max(count))] = one.with_classes(count)
         except (FitError, LimitError) as error:

@@ -53,7 +53,7 @@ class LtaAnalysis(table_of(LtaOptions, Estimation, omit=("categorical",))):  # t
         return self
 
     @property
-    def counts(self) -> list[Any]:
+    def class_counts(self) -> list[Any]:
         return sorted(self.classes_by_wave, key=max) or self.classes
 
     def given(self, population: Population, sample: Sample) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class LtaAnalysis(table_of(LtaOptions, Estimation, omit=("categorical",))):  # t
         """Where profiles coincide or are empty, no fit has the population's parameters."""
         tabled = isinstance(population, LtaPopulation)
         sizes = np.atleast_1d(population.n_profiles if tabled else population.model.classes)
-        for count in self.counts:
+        for count in self.class_counts:
             if np.all(count == sizes[: self.waves]) and np.max(count) == self.true_classes(
                 population
             ):

@@ -1,4 +1,4 @@
-"""Number a fit's classes and chains as the population does, since the likelihood leaves that open."""
+"""Number a fit's classes and chains as the population does; the likelihood leaves that open."""
 
 from collections.abc import Iterator
 from itertools import islice, permutations

@@ -139,8 +139,8 @@ def _derived(
     for place, formula in enumerate(formulas.values()):
         if values.keys() >= {*formula.names}:
             # A fixed parameter has no standard error, and adds nothing to that of the formula.
-            still = dict.fromkeys(getattr(fit.model.options, "fixed", None) or (), 0.0)
-            steps = {n: STEP * still.get(n, jacobian[n]) for n in formula.names}
+            fixed = getattr(fit.model.options, "fixed", None) or ()
+            steps = {n: 0.0 if n in fixed else STEP * jacobian[n] for n in formula.names}
             up, down = (formula({n: values[n] + s * steps[n] for n in steps}) for s in (1, -1))
             gradient = (up - down) / (2 * STEP) * np.ones(len(covariance))
             found[:, place] = formula(values), np.sqrt(gradient @ covariance @ gradient)

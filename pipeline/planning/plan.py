@@ -174,7 +174,7 @@ def _candidates(fit: LtaFit | GmmFit, effect: str | None) -> dict[str, Any]:
         )
     if fit.model.prior.unequal or fit.model.relaxed() is not None:
         raise InputError(
-            "This model's constraints, or its classes by wave, hold for no other number of classes.",
+            "This model's constraints, or its classes by wave, suit no other number of classes.",
             "Plan for the power of an $effect, or fit the model without them.",
             effect=...,
         )

@@ -97,7 +97,7 @@ def fitted(name, **keys):
     sample = condition.population.sample(np.random.default_rng(0))
     options = condition.analysis.given(condition.population, sample)
     fit = lc.fit_lta if study["kind"] == "lta" else lc.fit_gmm
-    return fit(sample.panel, condition.analysis.counts[0], threads=1, **SEARCH, **options)
+    return fit(sample.panel, condition.analysis.class_counts[0], threads=1, **SEARCH, **options)
 
 
 @pytest.mark.parametrize("name", LTA | GMM)
