@@ -13,6 +13,7 @@ from ...kernels.arrays import Floats, Ints
 from ...models.mixture.fit import MixtureFit
 from ...models.mixture.likelihood import Likelihood
 from ...models.mixture.model import Mixture
+from ...models.mixture.search import POLISH
 from .estimands import Estimation, estimands, true_values
 from .recovery import match_labels
 
@@ -27,17 +28,20 @@ def matched(
     """Return the same fit with the true labels, and the share of observations that then agree."""
     model, counts = fit.model, _confusion(fit, sample)
     for order, sure in _orders(model, counts):
-        theta = model.adopt(model, fit.theta, order)
+        theta = model.adopt(model, fit.theta, order if len(order) > 1 else order[0])
         if sure or _is_same(model, theta, fit.theta):
             break
-    else:  # The constraints name the classes.
-        theta, order = fit.theta, np.arange(fit.n_classes)
+    else:
+        # The search gave the constraints to other classes than they are meant for. A user who saw
+        # that would keep the order, and so the fit is repeated with it.
+        thetas = model.constraints.project(theta[None])
+        Likelihood(model).climb(thetas, POLISH._replace(em_passes=10))
+        theta = model.constraints.canonical(thetas[0])
     if model.prior.n_movers > 1 or len(model.trait.nodes) > 1:
         truth = pd.Series(true_values(population, analysis), estimands(population, analysis).names)
         theta = _nearest(model, theta, truth)
-    settled = model.settled(lambda: Likelihood(model).casewise(theta).posterior)
-    agreeing = np.take_along_axis(counts, np.broadcast_to(order, counts.shape[:3])[..., None], 3)
-    return type(fit)(settled, theta, fit.starts), float(agreeing.sum() / counts.sum())
+    agreeing = np.take_along_axis(counts, order[..., None], 3)
+    return fit.at(model, theta, fit.starts), float(agreeing.sum() / counts.sum())
 
 
 def _confusion(fit: MixtureFit[Any], sample: Sample) -> Ints:
@@ -64,10 +68,6 @@ def _orders(model: Mixture, counts: Ints) -> Iterator[tuple[Ints, bool]]:
             size = sizes[wave]
             order[group, wave, :size] = match_labels(own[group, wave, :size, :size])
         yield order, free and pooled == (0, 1)
-    total, classes = counts.sum(axis=(0, 1)), np.arange(model.n_classes)
-    others = np.array(list(islice(permutations(classes), MOST_TRIED)))
-    for order in others[np.argsort(-total[classes, others].sum(axis=1), kind="stable")]:
-        yield np.broadcast_to(order, counts.shape[:3]), False
 
 
 def _is_same(model: Mixture, theta: Floats, before: Floats) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import stdtrit
 from toy_study import fill
 
 import latentcube as lc
@@ -94,7 +95,9 @@ def test_the_measures_follow_their_definitions(cube):
     for name, values in expected.items():
         assert_allclose(found[name], values.transpose(*found[name].dims), rtol=1e-4, atol=1e-9)
     own = {"estimand": "mean(y1) class 2"}  # Its true value is 0.
-    power = (abs(estimate / se) > 1.96).where(cube.done).mean("replication")
+    power = (
+        (abs(estimate / se) > stdtrit(cube.n // 10 - 1, 0.975)).where(cube.done).mean("replication")
+    )
     assert_allclose(found.parameter_power.sel(own), power.sel(own))
     variance = (expected["parameter_empirical_se"] ** 2).mean("condition")
     assert_allclose(pooled.parameter_empirical_se, variance**0.5)
