@@ -67,7 +67,26 @@ LTA = {
         | {"transition(* to 1)": 0.3, "transition(* to 2)": 0.3},
     ),
 }
-GMM = {}
+LINE = {"mean(intercept) class 1": 4.0, "mean(intercept) class 2": 0.0, "residual*": 0.5}
+LINE |= {"var(intercept)": 1.0, "var(slope*)": 0.1, "cov(*)": 0.02}
+SLOPES = {"mean(slope*) class 1": -0.3, "mean(slope*) class 2": 0.5}
+CURVES = LINE | SLOPES | {"share(1)": 0.6}
+GMM = {
+    "own_times": ({"start_sd": 1.0, "time_sd": 0.2}, CURVES),
+    "knots": ({"knots": [2.0], "residuals": "equal"}, CURVES | {"mean(slope2)": 0.0}),
+    "latent_basis": (
+        {"basis": "latent"},
+        CURVES | {"mean(slope) class 2": 2.0, "loading(*)": 0.7, "loading(1)": 0.4},
+    ),
+    "fixed_slope": (
+        {"random": ["intercept"], "class_residuals": True, "fixed": {"residual(0) class 1": 0.5}},
+        {name: x for name, x in CURVES.items() if name not in ("var(slope*)", "cov(*)")},
+    ),
+    "growth_covariates": (
+        {"factors_on": ["sex"], "classes_on": ["x"], "outcome_on": ["stress"]},
+        LINE | SLOPES | {"mean(*) on *": 0.2, "outcome(*": -0.3, "share(2) on *": 0.6},
+    ),
+}
 
 
 def study_of(name, n=1000):

@@ -22,6 +22,7 @@ from ..options import keywords, table_of
 from ..tables import suggest
 from . import names
 from .base import Population
+from .covariates import Rule
 from .persons import CENSUS
 from .sample import Sample
 
@@ -30,11 +31,13 @@ TEMPLATE = 200  # persons, where no covariate needs a census
 MAX_WAVES, MAX_TEMPLATE = 1000, 20_000_000
 # A model's own draws are normal, and its effects are among its values.
 FOR_TABLES = ("skew", "kurtosis", "score_icc", "oversample", "class_effects")
+OF_ANALYSIS = ("categorical", "rounded", "keep_order", "solution")
+ON_COLUMNS = ("groups", "initial_on", "transitions_on", "classes_on", "factors_on", "outcome_on")
 Count = Annotated[int, Field(ge=1, le=MAX_CLASSES)]
 Labels = Annotated[list[int] | list[float] | list[str], Field(min_length=1)]
 
 
-class LtaShape(table_of(LtaOptions, omit=("categorical", "rounded"))):  # type: ignore[misc]
+class LtaShape(table_of(LtaOptions, omit=OF_ANALYSIS)):  # type: ignore[misc]
     """The options of `fit_lta`, and what its data would tell it."""
 
     classes: Count | Annotated[list[Count], Field(min_length=1)]  # or one for each wave
@@ -44,7 +47,7 @@ class LtaShape(table_of(LtaOptions, omit=("categorical", "rounded"))):  # type: 
     categories: Annotated[int, Field(ge=2, le=MAX_CATEGORIES)] | dict[str, Labels] | None = None
 
 
-class GmmShape(table_of(GmmOptions, omit=("rounded",))):  # type: ignore[misc]
+class GmmShape(table_of(GmmOptions, omit=OF_ANALYSIS)):  # type: ignore[misc]
     """The options of `fit_gmm`, and what its data would tell it."""
 
     classes: Count
@@ -94,6 +97,10 @@ class ByName(Population):
         return 1
 
     @property
+    def acting(self) -> list[str]:
+        return columns_in(self.model.model_dump())
+
+    @property
     def true_classes(self) -> int:
         return int(np.max(self.model.classes))
 
@@ -128,6 +135,8 @@ class ByName(Population):
         self.leave(y)
         self.blank(y, np.broadcast_to(classes, y.shape[:2]), rng)
         columns = sample.columns | self.draw_outcomes(classes, sample.columns, rng)
+        for name in sorted(filter(self.is_ruled, self.covariates)):
+            columns[name] = self.draw_ruled(name, classes[:, 0], rng)
         return replace(sample, y=y, classes=classes, columns=columns)
 
     def true_values(self, options: Mapping[str, Any]) -> dict[str, float]:
@@ -193,6 +202,23 @@ class GmmByName(ByName):
     declared: ClassVar[Any] = GmmOptions
 
     model: GmmShape
+    where: list[dict[str, Rule]] = Field(default=[])  # the covariates of each class, for trees
+    improper: bool = False  # Only the scores' covariance need be positive definite, as in a fit.
+
+    @model_validator(mode="after")
+    def _check_curves(self) -> Self:
+        model, theta = _built(_Key.of(self))
+        faults = [] if self.improper else GmmFit(model, theta, None).improper  # type: ignore[arg-type]
+        if faults or np.linalg.eigvalsh(model.normals(theta).covariances).min() <= 0:
+            raise InputError(f"values are impossible: {(faults or ['a variance is negative'])[0]}.")
+        if len(self.where) not in (0, self.true_classes):
+            raise InputError(f"where must hold {self.true_classes} tables, one for each class.")
+        for k, where in enumerate(self.where):
+            self.check_rules(f"where[{k}]", where)
+        return self
+
+    def rules(self, name: str) -> list[Rule]:
+        return [each.get(name, Rule()) for each in self.where]
 
     @property
     def wave_labels(self) -> list[Any]:
@@ -259,9 +285,16 @@ def _built(key: _Key) -> tuple[Mixture, Floats]:
     return model, theta
 
 
+def columns_in(options: Mapping[str, Any]) -> list[str]:
+    """Name the columns that a model's options use, alone or in interactions."""
+    terms = (term for key in ON_COLUMNS for term in np.atleast_1d(options.get(key) or []))
+    return sorted({part for term in terms for part in str(term).split(":")})
+
+
 def free_rows(model: Mixture) -> pd.DataFrame:
     """Return the parameters that define a model, and the `set` that each probability is in."""
-    rows = model.parameters[model.parameters["slot"] != DERIVED]
+    rows = model.parameters
+    rows = rows[(rows["slot"] != DERIVED) | (rows["kind"] == "growth")]
     sets = pd.Series(np.searchsorted(model.bounds, rows["slot"], "right"), rows.index)
     is_share = rows["kind"].isin(PROBABILITIES)
     # Where covariates act, the intercepts stand in for the probabilities.
@@ -274,7 +307,8 @@ def _completed(model: Mixture, given: dict[str, float]) -> pd.Series:
     rows = free_rows(model)
     values = pd.Series(names.spread(given, list(rows.index)), rows.index, float)
     values = values.fillna(pd.Series(getattr(model.options, "fixed", None) or {}, dtype=float))
-    values[values.isna() & model.constraints.zero[rows["slot"]] & (rows["kind"] != "intercept")] = 0
+    zero = model.constraints.zero[rows["slot"]] & ~rows["kind"].isin(["intercept", "growth"])
+    values[values.isna() & zero] = 0
     for _, own in values.groupby(rows["set"]):
         if own.isna().sum() == 1:
             values[own.index] = own.fillna(round(1 - own.sum(), 12))

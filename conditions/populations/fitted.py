@@ -14,7 +14,7 @@ from ...models.lta.fit import LtaFit
 from ...models.ties import Grid
 from ...panels.panel import Panel
 from .base import NO_LIMIT, count_patterns
-from .by_name import free_rows
+from .by_name import OF_ANALYSIS, columns_in, free_rows
 
 Values = dict[str, Any]
 # The options of the models that a population's tables can describe.
@@ -23,14 +23,6 @@ TABLED = {
     "gmm": ("degree", "residuals", "factor_covariance", "class_residuals"),
 }
 OF_DATA = {"categorical", "rounded"}
-NAMING_COLUMNS = (
-    "groups",
-    "initial_on",
-    "transitions_on",
-    "classes_on",
-    "factors_on",
-    "outcome_on",
-)
 
 
 def describe_fit(fit: LtaFit | GmmFit, by_name: bool = False) -> tuple[str, Values, Values]:
@@ -44,6 +36,11 @@ def describe_fit(fit: LtaFit | GmmFit, by_name: bool = False) -> tuple[str, Valu
             "Fit the model without them, or write a study file with oversample.",
         )
     kind, given = "gmm" if isinstance(fit, GmmFit) else "lta", fit.model.options
+    for option in given.by_value():
+        raise InputError(
+            f"A plan needs the names of the columns in {option}, and not their values.",
+            "Read them with the panel, and fit again.",
+        )
     options = {name: _plain(getattr(given, name)) for name in given.given() - OF_DATA}
     own_times = isinstance(fit, GmmFit) and fit.model.curve.personal
     partial = not isinstance(options.get("invariant", True), bool)
@@ -85,14 +82,16 @@ def _by_name(fit: LtaFit | GmmFit, options: Values) -> tuple[Values, Values]:
     shape = {"classes": fit.n_classes, "waves": labels}
     if isinstance(fit, GmmFit):
         shape |= _times(fit)
-        values[values.index.str.startswith("residual")] -= _rounding(fit)
+        if not fit.model.table.binds_residuals:
+            values[values.index.str.startswith("residual")] -= _rounding(fit)
     else:
         items, sizes = fit.model.items, model.prior.sizes.tolist()
         shape |= {"classes": sizes} if model.prior.unequal else {}
         shape["indicators"] = list(map(str, panel.indicators))
         shape["categories"] = {str(name): items.categories(j) for j, name in enumerate(items.names)}
     population = {
-        "model": shape | _unrounded(options),
+        "model": shape | {k: _unrounded(v) for k, v in options.items() if k not in OF_ANALYSIS},
+        **({"improper": True} if isinstance(fit, GmmFit) else {}),
         "values": _unrounded(values.round(12).to_dict()),
         **_covariates(panel, options),
         **_scale([model.grids.get(name) for name in panel.indicators.tolist()]),
@@ -123,16 +122,8 @@ def _times(fit: GmmFit) -> Values:
 
 def _covariates(panel: Panel, options: Values) -> Values:
     """Describe the columns that options name: their levels, or their means and SDs."""
-    columns = {}
-    for option in options.keys() & NAMING_COLUMNS:
-        terms = options[option] if isinstance(options[option], list) else [options[option]]
-        for name in (part for term in terms for part in str(term).split(":")):
-            if name not in panel.columns | panel.varying:
-                raise InputError(
-                    f"A plan needs the names of the columns in {option}, and not their values.",
-                    "Read them with the panel, and fit again.",
-                )
-            columns[name] = (panel.columns | panel.varying)[name]
+    known = panel.columns | panel.varying
+    columns = {name: known[name] for name in columns_in(options)}
     covariates, ranks = {}, {}
     for name, values in sorted(columns.items()):
         covariates[name] = _covariate(name, values, as_levels=name == options.get("groups"))

@@ -38,15 +38,6 @@ class GrowthData(NamedTuple):
     covariates: pd.DataFrame  # with any clusters, weights and outcomes
     subgroup: Ints  # (person,): 0, 1, 2, ...
 
-    @property
-    def sample(self) -> Sample:
-        y, table, subgroup = self
-        columns = {str(name): each.values for name, each in table.items()}
-        return Sample(y[..., None], subgroup[:, None], range(y.shape[1]), ["y"], columns)
-
-    def table(self) -> pd.DataFrame:
-        return self.sample.wide_table()
-
 
 class GrowthPopulation(Population):
     """Polynomial growth in subgroups, which share whatever they do not set for themselves."""
@@ -118,25 +109,11 @@ class GrowthPopulation(Population):
             if values is not None and len(values) != len(self.means):
                 raise InputError(f"{key}.{name} must hold {len(self.means)} values, as means does.")
         self._check_spread(f"{key}.", *self._spread(subgroup))
-        if unknown := subgroup.where.keys() - self.covariates.keys():
-            hint = suggest(min(unknown), self.covariates)
-            raise InputError(f"{key}.where names {min(unknown)}, which is no covariate. {hint}")
+        self.check_rules(f"{key}.where", subgroup.where)
         if self.kurtosis is not None:
             normal = self._before_shaping(self._implied(*self._spread(subgroup)))
             if not np.isfinite(normal).all() or np.linalg.eigvalsh(normal)[0] <= 0:
                 raise InputError(f"In {key}, skew and kurtosis rule out these covariances.")
-        for name, rule in subgroup.where.items():
-            acts = name in self.class_effects or any(
-                name in o.slopes for o in self.outcomes.values()
-            )
-            if acts or self.covariates[name].icc or self.covariate_correlation:
-                raise InputError(
-                    f"{key}.where names {name}, which then takes no effects, icc or correlation."
-                )
-            try:
-                self.covariates[name].check(rule)
-            except InputError as error:
-                raise InputError(f"for {name} in {key}, {error}") from None
 
     def _spread(self, subgroup: Subgroup) -> tuple[Any, Any]:
         """Return a subgroup's factor covariance and residual variances."""
@@ -252,10 +229,12 @@ class GrowthPopulation(Population):
         """Each subgroup's rule for a covariate."""
         return [subgroup.where.get(name, Rule()) for subgroup in self.subgroups]
 
-    def sample(self, rng: np.random.Generator) -> Sample:
-        return self.draw(rng).sample
-
     def draw(self, rng: np.random.Generator) -> GrowthData:
+        sample = self.sample(rng)
+        covariates = pd.DataFrame(sample.columns, range(self.n), copy=False)
+        return GrowthData(sample.y[..., 0], covariates, sample.classes[:, 0])
+
+    def sample(self, rng: np.random.Generator) -> Sample:
         columns = self.draw_covariates(rng) if self._in_turn else dict.fromkeys(self.covariates)
         if self._in_turn:
             subgroup = self.draw_first(self._shares, columns, rng)
@@ -268,14 +247,12 @@ class GrowthPopulation(Population):
             leaving = np.rint(self.attrition * self.n * np.arange(len(self.times)))
             y[rng.permutation(self.n)[:, None] < leaving] = np.nan
         self.blank(y, np.broadcast_to(subgroup[:, None], y.shape), rng)
-        sizes = np.bincount(subgroup, minlength=len(self.subgroups))
-        places: Any = subgroup.argsort(kind="stable").argsort() if self._in_turn else slice(None)
         # By name, because the order of a table's keys does not identify a stream.
         for name in sorted(self.covariates):
-            if not self._in_turn or any(name in each.where for each in self.subgroups):
-                columns[name] = self.covariates[name].draw(self.rules(name), sizes, rng)[places]
+            if not self._in_turn or self.is_ruled(name):
+                columns[name] = self.draw_ruled(name, subgroup, rng)
         columns |= self.draw_outcomes(subgroup[:, None], columns, rng)
-        return GrowthData(y, pd.DataFrame(columns, range(self.n), copy=False), subgroup)
+        return Sample(y[..., None], subgroup[:, None], range(y.shape[1]), ["y"], columns)
 
     def _scores(self, subgroup: Ints, rng: np.random.Generator) -> Floats:
         factors, y = (rng.standard_normal((self.n, len(each))) for each in (self.means, self.times))

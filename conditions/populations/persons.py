@@ -1,6 +1,6 @@
 """The persons of a population: their clusters, covariates, first class and later outcomes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import combinations
 from typing import Annotated, Any
@@ -72,6 +72,40 @@ class Persons(Table):
                     f"{key} names {name}, but an effect needs one number a person; for two "
                     "groups write { chance = 0.5 }."
                 )
+
+    def check_rules(self, key: str, where: dict[str, Rule]) -> None:
+        """Check the covariates that one class has. Those that have effects are drawn before it."""
+        slopes = (name for outcome in self.outcomes.values() for name in outcome.slopes)
+        acting = {*self.class_effects, *self.acting, *slopes}
+        for name, rule in where.items():
+            if (covariate := self.covariates.get(name)) is None:
+                hint = suggest(name, self.covariates)
+                raise InputError(f"{key} names {name}, which is no covariate. {hint}")
+            if name in acting or covariate.icc or covariate.varying or self.covariate_correlation:
+                raise InputError(f"{key} names {name}, which then takes no effects, icc or correlation.")
+            try:
+                covariate.check(rule)
+            except InputError as error:
+                raise InputError(f"for {name} in {key.removesuffix('.where')}, {error}") from None
+
+    def rules(self, name: str) -> list[Rule]:
+        """Return each class's rule for a covariate, where classes have such."""
+        return []
+
+    @property
+    def acting(self) -> list[str]:
+        """The covariates that have effects."""
+        return [name for name, effects in self.class_effects.items() if np.ptp(effects)]
+
+    def is_ruled(self, name: str) -> bool:
+        return any(rule != Rule() for rule in self.rules(name))
+
+    def draw_ruled(self, name: str, classes: Ints, rng: np.random.Generator) -> Any:
+        """Draw a covariate given each person's class."""
+        rules = self.rules(name)
+        drawn = self.covariates[name].draw(rules, np.bincount(classes, minlength=len(rules)), rng)
+        in_order = np.all(classes[1:] >= classes[:-1])
+        return drawn if in_order else drawn[classes.argsort(kind="stable").argsort()]
 
     def _check_clusters(self) -> None:
         inner: list[Any] = [*self.covariates.values(), *self.outcomes.values()]

@@ -32,7 +32,9 @@ class Sample:
     def panel(self) -> Panel:
         """Its `persons` are the rows of this sample."""
         panel = as_panel(self.y, "indicator")
-        columns = {name: values[panel.kept] for name, values in self.columns.items()}
+        columns = self.columns
+        if len(panel.dropped):
+            columns = {name: values[panel.kept] for name, values in columns.items()}
         return replace(
             panel,
             waves=np.array(self.waves),

@@ -1,5 +1,7 @@
-"""What a mixture study estimates: the parameters of its model, their names and their truths."""
+"""What a study estimates: the parameters of its model, their names and their truths."""
 
+import re
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -14,7 +16,7 @@ from ...conditions.options import keywords
 from ...conditions.populations import names
 from ...conditions.populations.base import Population
 from ...conditions.populations.sample import CLUSTER, WEIGHT, Sample
-from ...conditions.tables import suggest
+from ...conditions.tables import Table, suggest
 from ...errors import FitError, InputError, LimitError
 from ...kernels.arrays import Floats
 from ...models.mixture.fit import MixtureFit
@@ -24,48 +26,8 @@ from ..formula import Formula
 from .choice import MixtureAnalysis
 
 ON_CLASSES = ("initial_on", "classes_on")  # The options that `method` can move to a later step.
+OF_FACTORS = re.compile(r"(mean|var|cov)\((intercept|slope)")
 ON_TRANSITIONS = ("transitions_on", "by_origin")
-
-
-class Estimation(MixtureAnalysis):
-    """How the parameters are estimated. A kind adds its model's options."""
-
-    estimator: ClassVar[type[MixtureFit[Any]]]
-    declared: ClassVar[type[Options]]
-
-    cluster: bool = True  # whether errors and tests allow for the population's clusters
-    weights: bool = True  # whether oversampling is undone
-    robust: bool = True  # sandwich standard errors, or those of the information
-    method: Literal["one-step", "two-step", "three-step"] = "one-step"  # for predictors
-    distal: list[str] = Field(default=[])
-    distal_covariates: list[str] = Field(default=[])
-    derived: dict[str, str] = Field(default={})  # formulas, by the names of their values
-
-    def given(self, population: Any, sample: Sample) -> dict[str, Any]:
-        """Return the arguments of the one-step model's `specify`."""
-        options = population.data_options | keywords(self, self.declared, sample.indicators)
-        if self.cluster and population.cluster_size > 1:
-            options["cluster"] = CLUSTER
-        if self.weights and population.oversample:
-            options["weights"] = WEIGHT
-        return options
-
-    def split(self, options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Part the options of the fitted model from those that are left to a later step."""
-        moved = () if self.method == "one-step" else ON_CLASSES + ON_TRANSITIONS
-        later = {key: value for key, value in options.items() if key in moved}
-        return {key: value for key, value in options.items() if key not in later}, later
-
-    def analysed(self, sample: Sample) -> Sample:
-        return sample
-
-    def truths(self, population: Any) -> dict[str, float]:
-        """Return the population's values, by the names that they have in this analysis."""
-        return population.true_values(self.model_dump())
-
-    def recoverable(self, population: Any) -> Any:
-        """Return the true number of classes, if a fit with so many has the true parameters."""
-        return population.true_classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,26 +38,88 @@ class Estimands:
     fault: str = ""  # why the true model cannot be fitted
 
 
+class Analysis(Table):
+    """What the analyses of all built-in populations share. A kind adds its model's options."""
+
+    declared: ClassVar[type[Options]]
+
+    cluster: bool = True  # whether errors and tests allow for the population's clusters
+    weights: bool = True  # whether oversampling is undone
+    robust: bool = True  # sandwich standard errors, or those of the information
+
+    @abstractmethod
+    def find_estimands(self, population: Population) -> Estimands:
+        """Ask the model itself, on a trial data set. That also checks the options before a run."""
+
+    def given(self, population: Population, sample: Sample) -> dict[str, Any]:
+        """Return the estimator's options."""
+        options = population.data_options | keywords(self, self.declared, sample.indicators)
+        if self.cluster and population.cluster_size > 1:
+            options["cluster"] = CLUSTER
+        if self.weights and population.oversample:
+            options["weights"] = WEIGHT
+        return options
+
+    def truths(self, population: Population) -> dict[str, float]:
+        """Return the population's values, by the names that they have in this analysis."""
+        values = population.true_values(self.model_dump())
+        if getattr(self, "basis", None) == getattr(population, "basis", None):
+            return values
+        # With another basis, growth factors have the same names and another meaning.
+        return {name: value for name, value in values.items() if not OF_FACTORS.match(name)}
+
+
+class Estimation(MixtureAnalysis, Analysis):
+    """How a mixture's parameters are estimated."""
+
+    estimator: ClassVar[type[MixtureFit[Any]]]
+
+    method: Literal["one-step", "two-step", "three-step"] = "one-step"  # for predictors
+    distal: list[str] = Field(default=[])
+    distal_covariates: list[str] = Field(default=[])
+    derived: dict[str, str] = Field(default={})  # formulas, by the names of their values
+
+    def find_estimands(self, population: Population) -> Estimands:
+        return _of_mixture(population, self)
+
+    def split(self, options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Part the options of the fitted model from those that are left to a later step."""
+        moved = () if self.method == "one-step" else ON_CLASSES + ON_TRANSITIONS
+        later = {key: value for key, value in options.items() if key in moved}
+        return {key: value for key, value in options.items() if key not in later}, later
+
+    def analysed(self, sample: Sample) -> Sample:
+        return sample
+
+    def recoverable(self, population: Any) -> Any:
+        """Return the true number of classes, if a fit with so many has the true parameters."""
+        return population.true_classes
+
+
 @dataclass(frozen=True)
 class _Question:
     """A condition, which equals any that differs only in size."""
 
     population: Population = field(compare=False)
-    analysis: Estimation = field(compare=False)
+    analysis: Analysis = field(compare=False)
     text: str
 
     @classmethod
-    def of(cls, population: Population, analysis: Estimation) -> Self:
+    def of(cls, population: Population, analysis: Analysis) -> Self:
         texts = population.model_dump_json(exclude={"n"}), analysis.model_dump_json()
         return cls(population, analysis, "".join(texts))
 
 
-def estimands(population: Population, analysis: Estimation) -> Estimands:
+def draw(population: Population, rng: np.random.Generator) -> Sample:
+    return population.sample(rng)
+
+
+def estimands(population: Population, analysis: Analysis) -> Estimands:
     """Name what the analysis estimates with the true number of classes, if that is a candidate."""
     return _estimands(_Question.of(population, analysis))
 
 
-def true_values(population: Population, analysis: Estimation) -> Floats:
+def true_values(population: Population, analysis: Analysis) -> Floats:
     """Return each estimand's value; NaN where the population has none, or several."""
     return _true_values(_Question.of(population, analysis))
 
@@ -122,8 +146,10 @@ def _true_values(question: _Question) -> Floats:
 
 @lru_cache(1000)
 def _estimands(question: _Question) -> Estimands:
-    """Ask the model itself, on a trial data set. That also checks the options before any run."""
-    population, analysis = question.population, question.analysis
+    return question.analysis.find_estimands(question.population)
+
+
+def _of_mixture(population: Population, analysis: Estimation) -> Estimands:
     sample = analysis.analysed(population.trial())
     options = analysis.given(population, sample)
     _check_steps(population, analysis, analysis.split(options)[1])

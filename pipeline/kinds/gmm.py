@@ -1,6 +1,5 @@
 """The growth mixture study: are the subgroups found without the covariates' help?"""
 
-import re
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -17,10 +16,11 @@ from ...models.growth.curve import parameter_names
 from ...models.options import GmmOptions
 from ..kind import Kind, Variable
 from .choice import CHOICE, compare_candidates, decide
-from .estimands import Estimation, estimands, true_values
+from .estimands import Estimation, draw, estimands
 from .matching import matched
 from .parameters import PARAMETERS, recover, tabulate
-from .recovery import CLASSIFICATION, CURVES, classification, confusion, match_labels
+from .recovery import CLASSIFICATION, classification, confusion
+from .curves import CURVES, by_subgroup, curve_labels, curve_truths, merged
 
 VARIABLES = {
     **CHOICE,
@@ -54,24 +54,11 @@ class GmmAnalysis(table_of(GmmOptions, Estimation)):  # type: ignore[misc]
     estimator: ClassVar[Any] = GmmFit
     declared: ClassVar[Any] = GmmOptions
 
-    def truths(self, population: Any) -> dict[str, float]:
-        """With another basis, the factors have the same names and another meaning."""
-        values = super().truths(population)
-        if self.basis == population.basis:
-            return values
-        factors = re.compile(r"(mean|var|cov)\((intercept|slope)")
-        return {name: value for name, value in values.items() if not factors.match(name)}
-
-
-def generate(population: Population, rng: np.random.Generator) -> Sample:
-    return population.sample(rng)
-
 
 def analyse(
     data: Sample, population: Population, analysis: GmmAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
-    if isinstance(population, GrowthPopulation):
-        data = replace(data, classes=population.classes[data.classes])  # Alike subgroups are one.
+    data = merged(data, population)
     options, later = analysis.split(analysis.given(population, data))
     true = population.true_classes
     result, fits = compare_candidates(GmmFit, data.panel, options, analysis, rng, true)
@@ -108,54 +95,27 @@ def _recovery(
 ) -> dict[str, Any]:
     true = data.classes[fit.model.panel.persons, 0]
     counts = confusion(true, fit.classes.to_numpy() - 1, (population.true_classes, fit.n_classes))
-    if not (names := _curve_parameters(population, analysis)):
-        return classification(counts)
-    assert isinstance(population, GrowthPopulation)
-    estimate = np.full((len(population.subgroups), len(names)), np.nan)
-    if fit.n_classes == population.true_classes:
-        curves = pd.DataFrame(fit.curves, columns=fit.model.curve.names).reindex(columns=names)
-        estimate = curves.to_numpy()[match_labels(counts)[population.classes]]
-    return {"estimate": estimate, **classification(counts)}
-
-
-def _curve_parameters(population: Population, analysis: GmmAnalysis) -> list[str]:
-    """Name those that are stored by subgroup, for each index's choice: a polynomial's."""
-    if not isinstance(population, GrowthPopulation) or analysis.basis == "latent" or analysis.knots:
-        return []
-    needed = analysis.degree + (1 if analysis.factor_covariance == "none" else 2)
-    if len(population.times) < needed and not keywords(analysis, GmmOptions).keys() & {
-        "random",
-        "fixed",
-    }:
-        raise InputError(f"analysis.degree {analysis.degree} needs {needed} times.")
-    return parameter_names(analysis.degree, analysis.residuals, range(len(population.times)))
+    curves = fit.model.curve.names, fit.curves
+    return classification(counts) | by_subgroup(*curves, counts, population, analysis)
 
 
 def labels(population: Population, analysis: GmmAnalysis) -> dict[str, Any]:
-    return analysis.labels | {
-        "parameter": _curve_parameters(population, analysis),
-        "subgroup": range(1, len(getattr(population, "subgroups", ())) + 1),
-        "estimand": estimands(population, analysis).names,
-        "rank": range(1, max(analysis.classes) + 1),
-    }
-
-
-def truth(population: Population, analysis: GmmAnalysis) -> dict[str, Any]:
-    found: dict[str, Any] = {"true_classes": population.true_classes, "true_skew": 0.0}
-    if isinstance(population, GrowthPopulation):
-        found["true_parameter"] = population.parameters(_curve_parameters(population, analysis))
-        found["true_skew"] = population.outcome_skew
-    return found | {"true_value": true_values(population, analysis)}
+    return (
+        analysis.labels
+        | curve_labels(population, analysis)
+        | {"estimand": estimands(population, analysis).names}
+        | {"rank": range(1, max(analysis.classes) + 1)}
+    )
 
 
 KIND = Kind(
     "gmm",
-    generate,
+    draw,
     analyse,
     VARIABLES,
     population=GrowthPopulation,
     analysis=GmmAnalysis,
     labels=labels,
-    truth=truth,
+    truth=curve_truths,
     table=Sample.wide_table,
 )

@@ -15,7 +15,7 @@ from ...models.lta.fit import LtaFit
 from ...models.options import LtaOptions
 from ..kind import Kind, Variable
 from .choice import CHOICE, compare_candidates
-from .estimands import Estimation, estimands, true_values
+from .estimands import Estimation, draw, estimands, true_values
 from .lta_recovery import ARRAYS, arrays, true_arrays
 from .matching import matched
 from .parameters import PARAMETERS, recover, tabulate
@@ -83,10 +83,6 @@ class LtaAnalysis(table_of(LtaOptions, Estimation, omit=("categorical",))):  # t
         return None
 
 
-def generate(population: Population, rng: np.random.Generator) -> Sample:
-    return population.sample(rng)
-
-
 def analyse(
     data: Sample, population: Population, analysis: LtaAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
@@ -131,7 +127,7 @@ def truth(population: Population, analysis: LtaAnalysis) -> dict[str, Any]:
 
 KIND = Kind(
     "lta",
-    generate,
+    draw,
     analyse,
     CHOICE | {"classification_accuracy": ACCURACY} | PARAMETERS | ARRAYS,
     population=LtaPopulation,

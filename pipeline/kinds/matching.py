@@ -60,7 +60,7 @@ def _orders(model: Mixture, counts: Ints) -> Iterator[tuple[Ints, bool]]:
 
     Waves or groups that share no parameter have labels of their own.
     """
-    sizes, free = model.prior.sizes, bool(model.constraints.movable.all())
+    sizes, free = model.prior.sizes, model.relaxed() is None and not model.prior.unequal
     for pooled in [(), (0,), (1,), (0, 1)] if model.n_sets > 1 else [(0, 1)]:
         own = np.broadcast_to(counts.sum(axis=pooled, keepdims=True), counts.shape)
         order = np.tile(np.arange(model.n_classes), (*counts.shape[:2], 1))

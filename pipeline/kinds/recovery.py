@@ -15,17 +15,6 @@ CLASSIFICATION = {
         "macro_f1": "Mean over true classes of the harmonic mean of precision and recall",
     }.items()
 }
-CURVES = {
-    "true_skew": Variable("Skewness of the outcomes within a subgroup", per_condition=True),
-    "estimate": Variable(
-        "Estimate in the class or leaf matched to the subgroup, where their number is right",
-        ("fit_index", "subgroup", "parameter"),
-        truth="true_parameter",
-    ),
-    "true_parameter": Variable(
-        "Value in the population", ("subgroup", "parameter"), per_condition=True
-    ),
-}
 
 
 def confusion(true: Ints, estimated: Ints, shape: tuple[int, int]) -> Ints:

@@ -1,22 +1,33 @@
 """The tree study: does a growth-curve tree find the subgroups, under each pruning rule?"""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
+from ...cautions import quietly
 from ...conditions.options import keywords, table_of
-from ...conditions.populations.growth import GrowthData, GrowthPopulation, Rule
+from ...conditions.populations.base import Population
+from ...conditions.populations.by_name import columns_in
+from ...conditions.populations.growth import GrowthPopulation
+from ...conditions.populations.sample import Sample
 from ...errors import FitError, InputError
-from ...models.growth.curve import parameter_names
+from ...kernels.arrays import Ints
+from ...models.forests.grow import fit_forest
+from ...models.growth.prepare import prepare
 from ...models.indices import INDICES
-from ...models.options import TreeOptions
+from ...models.options import ForestOptions, TreeOptions
 from ...models.trees.fit import Tree
 from ...models.trees.grow import fit_tree
-from ...models.trees.setup import focus_positions
+from ...models.trees.setup import free_positions
 from ..kind import SELECTION, Kind, Variable
-from .recovery import CLASSIFICATION, CURVES, classification, match_labels
+from .curves import CURVES, by_subgroup, curve_labels, curve_truths, merged
+from .estimands import Analysis, Estimands, draw, estimands, true_values
+from .parameters import PARAMETERS, judge_all, wald
+from .recovery import CLASSIFICATION, classification, match_labels
 
+OF_FOREST, OF_ONE_TREE = ("n_trees", "candidates", "subsample"), ("alpha", "look_ahead", "convention")
 VARIABLES = {
     **SELECTION,
     **CLASSIFICATION,
@@ -42,52 +53,84 @@ VARIABLES = {
         "int8",
         mean=True,
     ),
+    "importance": Variable("The covariate's importance in a forest", ("forest_covariate",), mean=True),
     **CURVES,
+    **PARAMETERS,
 }
 
 
-class TreeAnalysis(table_of(TreeOptions, omit=("min_size", "prune", "focus"))):  # type: ignore[misc]
+class TreeAnalysis(table_of(TreeOptions, Analysis, omit=("min_size", "prune"))):  # type: ignore[misc]
     """Options of `fit_tree`. One grown tree serves every pruning rule."""
 
+    declared: ClassVar[Any] = TreeOptions
+
     min_size: int = Field(default=0, ge=0)  # 0 for the default, as a study file has no None
-    focus: str | list[str] | None = None
+    n_trees: int = Field(default=0, ge=0)  # of a forest that is grown too, with the next two
+    candidates: int | None = ForestOptions.candidates
+    subsample: float = ForestOptions.subsample
 
-    @property
-    def options(self) -> dict[str, Any]:
-        return keywords(self, TreeOptions) | {"min_size": self.min_size or None}
+    def find_estimands(self, population: Population) -> Estimands:
+        options = TreeOptions(**keywords(self, TreeOptions))  # It checks them.
+        if self.n_trees:
+            ForestOptions(**self.model_dump(include={*OF_FOREST}))
+        elif self.model_dump(exclude_defaults=True).keys() & OF_FOREST:
+            raise InputError("analysis.candidates and subsample are a forest's; give n_trees.")
+        curve = prepare(population.trial().panel, population.data_options["times"], options).curve
+        free_positions(self.focus, curve)
+        count = population.true_classes
+        suffixes = [f" class {k + 1}" for k in range(count)] if count > 1 else [""]
+        return Estimands([name + suffix for suffix in suffixes for name in curve.names])
+
+    def to_split(self, population: Population) -> list[str]:
+        """Name the covariates, less those that the curve itself uses."""
+        used = columns_in(self.model_dump())
+        return [k for k, each in population.covariates.items() if k not in used and not each.varying]
 
 
+@quietly()
 def analyse(
-    data: GrowthData, population: GrowthPopulation, analysis: TreeAnalysis, rng: np.random.Generator
+    data: Sample, population: Population, analysis: TreeAnalysis, rng: np.random.Generator
 ) -> dict[str, Any]:
+    data, own = merged(data, population), labels(population, analysis)
+    panel, options, result = data.panel, analysis.given(population, data), dict[str, Any]()
     try:
-        grown = fit_tree(data.y, data.covariates, population.times, **analysis.options)
+        grown = fit_tree(panel, own["covariate"], **options)
+        if analysis.n_trees:
+            options = {key: value for key, value in options.items() if key not in OF_ONE_TREE}
+            options |= analysis.model_dump(include={*OF_FOREST}) | {"seed": int(rng.integers(2**31))}
+            forest = fit_forest(panel, own["covariate"], threads=1, **options)
+            result["importance"] = forest.importance[own["covariate"]].to_numpy()
     except FitError as error:
         return {"failure": str(error)}
-    trees = [grown, *map(grown.prune, INDICES)]
-    own = labels(population, analysis)
+    trees, outcomes = [grown, *map(grown.prune, INDICES)], {}
     # A higher penalty only prunes further, so equally large trees are the same tree.
-    distinct = {tree.n_leaves: tree for tree in trees}
-    outcomes = {
-        size: _subgroups(tree, data, population) | _splits(tree, population, own)
-        for size, tree in distinct.items()
-    }
+    for size, tree in {tree.n_leaves: tree for tree in trees}.items():
+        root, count = tree.nodes[0].root, population.true_classes
+        true = data.classes[root.sample.panel.persons[root.sample.rows], 0]
+        counts = np.transpose([np.bincount(true[x.persons], minlength=count) for x in tree.leaves])
+        curves = root.curve.reported(np.array([leaf.theta for leaf in tree.leaves]))
+        outcomes[size] = {"selected": size, **classification(counts), **_splits(tree, population, own)}
+        outcomes[size] |= by_subgroup(root.curve.names, curves, counts, population, analysis)
+        if size == count:
+            result |= _parameters(tree, match_labels(counts), population, analysis)
     rows = [outcomes[tree.n_leaves] for tree in trees]
-    return {name: values for name in rows[0] if (values := np.array([r[name] for r in rows])).size}
+    stacked = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    return result | {name: values for name, values in stacked.items() if values.size}
 
 
-def _subgroups(tree: Tree, data: GrowthData, population: GrowthPopulation) -> dict[str, Any]:
-    root, leaves, count = tree.nodes[0].root, tree.leaves, population.true_classes
-    true = population.classes[data.subgroup[root.sample.rows]]
-    counts = np.transpose([np.bincount(true[leaf.persons], minlength=count) for leaf in leaves])
-    estimate = np.full((len(population.subgroups), root.n_parameters), np.nan)
-    if len(leaves) == count:
-        matched = match_labels(counts)[population.classes]
-        estimate[:] = [root.curve.reported(leaves[j].theta) for j in matched]
-    return {"selected": len(leaves), "estimate": estimate, **classification(counts)}
+def _parameters(
+    tree: Tree, order: Ints, population: Population, analysis: TreeAnalysis
+) -> dict[str, Any]:
+    """Judge the leaves' estimates, whose standard errors take the splits as given."""
+    tables = [tree.leaves[leaf].fit.estimates for leaf in order]
+    estimate, se = (
+        np.concatenate([table[name].to_numpy() for table in tables])
+        for name in ("estimate", "se_robust" if analysis.robust else "se")
+    )
+    return judge_all(wald(estimate, se), true_values(population, analysis), False, 0.05)
 
 
-def _splits(tree: Tree, population: GrowthPopulation, own: dict[str, Any]) -> dict[str, Any]:
+def _splits(tree: Tree, population: Population, own: dict[str, Any]) -> dict[str, Any]:
     inner = [node for node in tree.nodes if node.split]
     used = [node.covariate for node in inner]
     first: dict[str, Any] = {
@@ -104,7 +147,7 @@ def _splits(tree: Tree, population: GrowthPopulation, own: dict[str, Any]) -> di
         correct.append(int(left in true or right in true) if left else -1)
     return {
         "splits": [used.count(name) for name in own["covariate"]],
-        "noise_split": int(bool(first.keys() - {*own["cut"], *own["category_set"]})),
+        "noise_split": int(bool(first.keys() - {*own["cut"], *own["category_set"], *population.acting})),
         "cut_point": [
             _number(population, name, first[name].threshold) if name in first else np.nan
             for name in own["cut"]
@@ -114,55 +157,45 @@ def _splits(tree: Tree, population: GrowthPopulation, own: dict[str, Any]) -> di
     }
 
 
-def _number(population: GrowthPopulation, name: str, value: Any) -> float:
+def _number(population: Population, name: str, value: Any) -> float:
     levels = population.covariates[name].levels
     return levels.index(value) + 1 if any(isinstance(each, str) for each in levels) else value
 
 
-def labels(population: GrowthPopulation, analysis: TreeAnalysis) -> dict[str, Any]:
-    TreeOptions(**analysis.options)  # It checks them.
-    covariates = population.covariates
-    informative = [name for name in covariates if any(r != Rule() for r in population.rules(name))]
+def labels(population: Population, analysis: TreeAnalysis) -> dict[str, Any]:
+    covariates, names = population.covariates, analysis.to_split(population)
+    informative = [name for name in names if population.is_ruled(name)]
     unordered = [name for name in informative if covariates[name].kind == "unordered"]
-    waves = range(len(population.times))
-    return {
+    return curve_labels(population, analysis) | {
         "fit_index": ("none", *INDICES),
-        "subgroup": range(1, len(population.subgroups) + 1),
-        "parameter": parameter_names(analysis.degree, analysis.residuals, waves),
-        "covariate": list(covariates),
+        "estimand": estimands(population, analysis).names,
+        "covariate": names,
+        "forest_covariate": names if analysis.n_trees else [],
         "cut": [name for name in informative if name not in unordered],
         "category_set": unordered,
         "category": [f"{name}={level}" for name in unordered for level in covariates[name].levels],
     }
 
 
-def truth(population: GrowthPopulation, analysis: TreeAnalysis) -> dict[str, Any]:
+def truth(population: Population, analysis: TreeAnalysis) -> dict[str, Any]:
     own = labels(population, analysis)
-    if not population.covariates:
+    if not own["covariate"]:
         raise InputError("population.covariates is empty, so a tree has nothing to split on.")
-    if len(population.times) < analysis.degree + 2:
-        raise InputError(f"analysis.degree {analysis.degree} needs {analysis.degree + 2} times.")
-    if analysis.focus is not None:
-        focus_positions(analysis.focus, [(name.split("(")[0], name) for name in own["parameter"]])
     cuts = []
     for name in own["cut"]:
         bounds = {each for r in population.rules(name) for each in (r.above, r.at_most)} - {None}
         cuts.append(_number(population, name, bounds.pop()) if len(bounds) == 1 else np.nan)
-    return {
-        "true_classes": population.true_classes,
-        "true_skew": population.outcome_skew,
-        "true_parameter": population.parameters(own["parameter"]),
-    } | ({"true_cut_point": cuts} if cuts else {})
+    return curve_truths(population, analysis) | ({"true_cut_point": cuts} if cuts else {})
 
 
 KIND = Kind(
     "tree",
-    GrowthPopulation.draw,
+    draw,
     analyse,
     VARIABLES,
     population=GrowthPopulation,
     analysis=TreeAnalysis,
     labels=labels,
     truth=truth,
-    table=GrowthData.table,
+    table=Sample.wide_table,
 )
