@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from model_studies import study_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import latentcube as lc
@@ -23,8 +24,9 @@ def draw(content):
 
 
 def analyse(content):
-    study, condition, data = draw(content)
-    return study.kind.analyse(data, condition.population, condition.analysis, None), study.truths[0]
+    (study, condition, _), rng = draw(content), np.random.default_rng(0)
+    data = condition.population.sample(rng)
+    return study.kind.analyse(data, condition.population, condition.analysis, rng), study.truths[0]
 
 
 def test_the_studies_have_the_dissertations_cells():
@@ -36,7 +38,7 @@ def test_the_studies_have_the_dissertations_cells():
 
 def test_data_follow_the_dissertations_appendix():
     _, condition, data = draw(design("trees-corrected", n=100_000, effect_size=0.4))
-    groups = data.table().groupby("true_class")
+    groups = data.covariates.groupby(data.subgroup)
 
     assert_allclose(condition.population.factor_means[:, 0], [2.53, 2.8, 3.07, 3.34])
     assert_array_equal(groups.size(), 25_000)
@@ -92,6 +94,21 @@ def test_without_an_effect_there_is_one_class_and_splits_are_noise():
     assert result["classification_accuracy"][2] == 1
     assert np.isnan(result["estimate"][0]).all()
     assert np.isnan(result["cut_point"][2]).all()
+
+
+def test_a_tree_and_a_forest_take_any_curve_in_clusters():
+    content = study_of("own_times") | {"kind": "tree", "analysis": {"n_trees": 20, "alpha": 0.001}}
+    content["population"] |= {"cluster_size": 10, "class_icc": 0.1}
+    content["population"]["covariates"] = {"x": {"sd": 1, "step": 0.5}, "noise": {"sd": 1}}
+    content["population"]["where"] = [{"x": {"at_most": 0.5}}, {"x": {"above": 0.5}}]
+    study = load_study(content)
+    (condition,), truth, rng = study.conditions, study.truths[0], np.random.default_rng(0)
+    data = study.kind.generate(condition.population, rng)
+    result = study.kind.analyse(data, condition.population, condition.analysis, rng)
+    assert (result["selected"][2], result["cut_point"][2]) == (2, truth["true_cut_point"])
+    assert result["importance"][0] > 20 * abs(result["importance"][1])
+    z = (result["parameter_estimate"] - truth["true_value"]) / result["parameter_se"]
+    assert len(z) == 20 and abs(z).max() < 4
 
 
 def one_subgroup(**where):
