@@ -39,7 +39,7 @@ def focal(estimates: Estimates, frame: pd.DataFrame) -> tuple[list[str], bool]:
     asked = [
         name for name in design_of(estimates.cube).analysis.get("derived", {}) if name in {*names}
     ]
-    effects = names[names.str.contains(r" on (?!\(intercept\))|^difference\(")].tolist()
+    effects = names[names.str.contains(r" on (?!\(intercept\))|^difference\(|\{")].tolist()
     real = frame.loc[frame["truth"].abs() > 0, "estimand"].unique()
     asked += sorted(effects, key=lambda name: name not in real)
     if asked:
