@@ -14,7 +14,7 @@ from ...kernels.arrays import Floats, Ints
 from ...models.growth.basis import FACTORS
 from ...models.growth.curve import parameter_names
 from ...models.growth.prepare import MAX_WAVES
-from ..tables import Numbers, Table, depth, suggest
+from ..tables import Numbers, Table, depth
 from . import names
 from .base import Population
 from .by_name import GmmByName

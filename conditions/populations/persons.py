@@ -1,6 +1,6 @@
 """The persons of a population: their clusters, covariates, first class and later outcomes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import combinations
 from typing import Annotated, Any
@@ -82,7 +82,9 @@ class Persons(Table):
                 hint = suggest(name, self.covariates)
                 raise InputError(f"{key} names {name}, which is no covariate. {hint}")
             if name in acting or covariate.icc or covariate.varying or self.covariate_correlation:
-                raise InputError(f"{key} names {name}, which then takes no effects, icc or correlation.")
+                raise InputError(
+                    f"{key} names {name}, which then takes no effects, icc or correlation."
+                )
             try:
                 covariate.check(rule)
             except InputError as error:

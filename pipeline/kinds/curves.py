@@ -63,7 +63,7 @@ def curve_truths(population: Any, analysis: Any) -> dict[str, Any]:
 def by_subgroup(
     names: list[str], curves: Any, counts: Ints, population: Any, analysis: Any
 ) -> dict[str, Any]:
-    """Return `estimate`, from the (class, name) curves of a fit and its confusion with the truth."""
+    """Return `estimate`, from a fit's (class, name) curves and its confusion with the truth."""
     if not (wanted := curve_labels(population, analysis).get("parameter")):
         return {}
     estimate = np.full((len(population.subgroups), len(wanted)), np.nan)

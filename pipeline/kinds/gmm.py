@@ -1,26 +1,22 @@
 """The growth mixture study: are the subgroups found without the covariates' help?"""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
-from ...conditions.options import keywords, table_of
+from ...conditions.options import table_of
 from ...conditions.populations.base import Population
 from ...conditions.populations.growth import GrowthPopulation
 from ...conditions.populations.sample import Sample
-from ...errors import InputError
 from ...models.gmm.fit import GmmFit
-from ...models.growth.curve import parameter_names
 from ...models.options import GmmOptions
 from ..kind import Kind, Variable
 from .choice import CHOICE, compare_candidates, decide
+from .curves import CURVES, by_subgroup, curve_labels, curve_truths, merged
 from .estimands import Estimation, draw, estimands
 from .matching import matched
 from .parameters import PARAMETERS, recover, tabulate
 from .recovery import CLASSIFICATION, classification, confusion
-from .curves import CURVES, by_subgroup, curve_labels, curve_truths, merged
 
 VARIABLES = {
     **CHOICE,

@@ -3,7 +3,6 @@
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
 from ...cautions import quietly
@@ -17,7 +16,7 @@ from ...kernels.arrays import Ints
 from ...models.forests.grow import fit_forest
 from ...models.growth.prepare import prepare
 from ...models.indices import INDICES
-from ...models.options import ForestOptions, TreeOptions
+from ...models.options.trees import ForestOptions, TreeOptions
 from ...models.trees.fit import Tree
 from ...models.trees.grow import fit_tree
 from ...models.trees.setup import free_positions
@@ -27,7 +26,10 @@ from .estimands import Analysis, Estimands, draw, estimands, true_values
 from .parameters import PARAMETERS, judge_all, wald
 from .recovery import CLASSIFICATION, classification, match_labels
 
-OF_FOREST, OF_ONE_TREE = ("n_trees", "candidates", "subsample"), ("alpha", "look_ahead", "convention")
+OF_FOREST, OF_ONE_TREE = (
+    ("n_trees", "candidates", "subsample"),
+    ("alpha", "look_ahead", "convention"),
+)
 VARIABLES = {
     **SELECTION,
     **CLASSIFICATION,
@@ -53,7 +55,9 @@ VARIABLES = {
         "int8",
         mean=True,
     ),
-    "importance": Variable("The covariate's importance in a forest", ("forest_covariate",), mean=True),
+    "importance": Variable(
+        "The covariate's importance in a forest", ("forest_covariate",), mean=True
+    ),
     **CURVES,
     **PARAMETERS,
 }
@@ -84,7 +88,9 @@ class TreeAnalysis(table_of(TreeOptions, Analysis, omit=("min_size", "prune"))):
     def to_split(self, population: Population) -> list[str]:
         """Name the covariates, less those that the curve itself uses."""
         used = columns_in(self.model_dump())
-        return [k for k, each in population.covariates.items() if k not in used and not each.varying]
+        return [
+            k for k, each in population.covariates.items() if k not in used and not each.varying
+        ]
 
 
 @quietly()
@@ -97,7 +103,9 @@ def analyse(
         grown = fit_tree(panel, own["covariate"], **options)
         if analysis.n_trees:
             options = {key: value for key, value in options.items() if key not in OF_ONE_TREE}
-            options |= analysis.model_dump(include={*OF_FOREST}) | {"seed": int(rng.integers(2**31))}
+            options |= analysis.model_dump(include={*OF_FOREST}) | {
+                "seed": int(rng.integers(2**31))
+            }
             forest = fit_forest(panel, own["covariate"], threads=1, **options)
             result["importance"] = forest.importance[own["covariate"]].to_numpy()
     except FitError as error:
@@ -109,7 +117,11 @@ def analyse(
         true = data.classes[root.sample.panel.persons[root.sample.rows], 0]
         counts = np.transpose([np.bincount(true[x.persons], minlength=count) for x in tree.leaves])
         curves = root.curve.reported(np.array([leaf.theta for leaf in tree.leaves]))
-        outcomes[size] = {"selected": size, **classification(counts), **_splits(tree, population, own)}
+        outcomes[size] = {
+            "selected": size,
+            **classification(counts),
+            **_splits(tree, population, own),
+        }
         outcomes[size] |= by_subgroup(root.curve.names, curves, counts, population, analysis)
         if size == count:
             result |= _parameters(tree, match_labels(counts), population, analysis)
@@ -147,7 +159,9 @@ def _splits(tree: Tree, population: Population, own: dict[str, Any]) -> dict[str
         correct.append(int(left in true or right in true) if left else -1)
     return {
         "splits": [used.count(name) for name in own["covariate"]],
-        "noise_split": int(bool(first.keys() - {*own["cut"], *own["category_set"], *population.acting})),
+        "noise_split": int(
+            bool(first.keys() - {*own["cut"], *own["category_set"], *population.acting})
+        ),
         "cut_point": [
             _number(population, name, first[name].threshold) if name in first else np.nan
             for name in own["cut"]

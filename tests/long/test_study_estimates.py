@@ -1,4 +1,4 @@
-"""Every model's intervals cover at their level, and a plan's size has the power that it promises."""
+"""Every model's intervals cover at their level, and a plan's size has its power."""
 
 import re
 from pathlib import Path
@@ -47,7 +47,9 @@ STUDIES = {name: study_of(name) for name in LTA | GMM} | {
 
 def records(study, count):
     study = load_study(study)
-    block = Recipe(study.kind, study.conditions[0], 0, study.design.seed, study.labels).run(0, count)
+    block = Recipe(study.kind, study.conditions[0], 0, study.design.seed, study.labels).run(
+        0, count
+    )
     assert len(block.failures) < 0.02 * count
     return {
         name: pd.DataFrame(block.records[f"parameter_{name}"], columns=study.labels["estimand"])
@@ -63,7 +65,9 @@ def sort_of(name):
 
 def test_intervals_cover_92_to_98_per_cent_with_1000_persons():
     found = {name: records(study, REPLICATIONS)["coverage"] for name, study in STUDIES.items()}
-    coverage = pd.concat({name: cells.where(cells >= 0).mean() for name, cells in found.items()}).dropna()
+    coverage = pd.concat(
+        {name: cells.where(cells >= 0).mean() for name, cells in found.items()}
+    ).dropna()
     by_model = coverage.groupby(level=0).mean()
     by_sort = coverage.groupby(lambda key: sort_of(key[1])).mean()
     print(by_model.round(3), by_sort.round(3), coverage.describe(), coverage.nsmallest(8), sep="\n")
@@ -73,7 +77,10 @@ def test_intervals_cover_92_to_98_per_cent_with_1000_persons():
 
 
 def test_a_fresh_run_confirms_a_plans_number_of_schools(tmp_path):
-    effect, study = "transition(to 2) on treated", read_design(EXAMPLES / "school_trial.toml").model_dump()
+    effect, study = (
+        "transition(to 2) on treated",
+        read_design(EXAMPLES / "school_trial.toml").model_dump(),
+    )
     study["analysis"] |= {"starts": 4, "finals": 1, "max_starts": 4, "distal": []}
 
     def run(study, where):

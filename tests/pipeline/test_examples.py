@@ -29,7 +29,9 @@ def test_latent_classes_have_the_size_and_power_of_both_tests(tmp_path):
 
 
 def test_profile_power_rises_with_separation(tmp_path):
-    result = summarised("profile_power.toml", tmp_path, 2, n=500, indicators=10, cohens_d=[0.5, 1.5])
+    result = summarised(
+        "profile_power.toml", tmp_path, 2, n=500, indicators=10, cohens_d=[0.5, 1.5]
+    )
     assert result.accuracy.sel(fit_index="BIC").values.tolist() == [0, 1]
 
 
@@ -52,4 +54,9 @@ def test_one_skewed_class_passes_for_two(tmp_path):
     ],
 )
 def test_the_others_estimate_their_effects(name, effect, where, tmp_path):
-    assert summarised(name, tmp_path, 1, **where).parameter_estimate_bias.sel(estimand=effect).notnull().all()
+    assert (
+        summarised(name, tmp_path, 1, **where)
+        .parameter_estimate_bias.sel(estimand=effect)
+        .notnull()
+        .all()
+    )
