@@ -53,7 +53,8 @@ def fill(app, page, source):
 def typeset(writer, node):
     """Browsers draw MathML themselves, so the site needs no script from another host."""
     block = isinstance(node, nodes.math_block)
-    writer.body.append(convert(node.astext(), display="block" if block else "inline"))
+    formula = node.astext().replace(r"\ln ", r"\ln\, ")  # The converter leaves no gap.
+    writer.body.append(convert(formula, display="block" if block else "inline"))
     raise nodes.SkipNode
 
 
