@@ -8,33 +8,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, fdtrc, softmax, xlogy
+from scipy.special import fdtrc, softmax, xlogy
 
 from ..kernels.arrays import Floats, Ints
 from ..panels.panel import Panel
 from .mixture.fit import MixtureFit
 
+FEWEST = 5  # persons of the smaller group who are expected to differ from the commonest value
 MAX_PATHS = 1000  # With more, only those that some persons are assigned to are counted.
-
-
-def posteriors(fit: MixtureFit[Any]) -> dict[Any, pd.DataFrame]:
-    """Return (person, class) for each wave that has classes; a growth mixture has one."""
-    posterior = fit.casewise.posterior
-    waves = fit.model.panel.waves.tolist()
-    return {
-        wave: pd.DataFrame(posterior[:, t, : len(labels)], columns=labels)
-        for t, (wave, labels) in enumerate(zip(waves, fit.labels_by_wave, strict=False))
-    }
 
 
 def entropy_by_wave(fit: MixtureFit[Any]) -> pd.Series:
     """The relative entropy of each wave's posteriors, given all of a person's data."""
-    values = {
-        wave: 1 + np.average(xlogy(p, p).sum(axis=1), weights=fit.survey.weights) / np.log(k)
-        for wave, p in posteriors(fit).items()
-        if (k := p.shape[1]) > 1
-    }
-    return pd.Series(values, name="entropy", dtype=float).rename_axis("wave")
+    posterior, sizes = fit.casewise.posterior, fit.model.prior.sizes
+    mean = fit.survey.weighted(xlogy(posterior, posterior).sum(axis=2)).mean(axis=0)
+    waves = pd.Index(fit.model.panel.waves[: len(sizes)], name="wave")
+    return pd.Series(1 + mean / np.log(np.where(sizes > 1, sizes, np.nan)), waves, name="entropy")
 
 
 def classification(fit: MixtureFit[Any]) -> pd.DataFrame:
@@ -42,18 +31,24 @@ def classification(fit: MixtureFit[Any]) -> pd.DataFrame:
 
     `OCC`, the odds of correct classification, compares the class's own with its `share`.
     """
-    tables = {}
-    for wave, table in posteriors(fit).items():
-        p, n_classes = table.to_numpy(), table.shape[1]
-        assigned = p.argmax(axis=1)[:, None] == np.arange(n_classes)
-        weighted, shares = fit.survey.weighted(1.0 * assigned), fit.survey.weighted(p).mean(axis=0)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            means = weighted.T @ p / weighted.sum(axis=0)[:, None]
-            odds = means.diagonal() / (1 - means.diagonal()).clip(0) * (1 - shares) / shares
-        own = pd.DataFrame(means, table.columns, [f"p{k + 1}" for k in range(n_classes)])
-        tables[wave] = own.assign(n=assigned.sum(axis=0), share=shares, OCC=odds)
-    table = pd.concat(tables, names=["wave", "class"])
-    return table[["n", "share", *table.filter(regex=r"^p\d"), "OCC"]]
+    posterior, shares, classes = fit.casewise.posterior, fit.class_shares, np.arange(fit.n_classes)
+    assigned = posterior.argmax(axis=2)[..., None] == classes
+    weighted, present = (
+        fit.survey.weighted(1.0 * assigned),
+        classes < fit.model.prior.sizes[:, None],
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        means = np.einsum("ntj,ntk->tjk", weighted, posterior) / weighted.sum(axis=0)[..., None]
+        own = means.diagonal(0, 1, 2)
+        odds = own / (1 - own).clip(0) * (1 - shares) / shares
+    means = np.where(present[:, None], means, np.nan)
+    columns = {"n": assigned.sum(axis=0), "share": shares}
+    columns |= {f"p{k + 1}": means[..., k] for k in classes} | {"OCC": odds}
+    levels = fit.model.panel.waves[: len(shares)], fit.class_labels
+    index = pd.MultiIndex.from_product(levels, names=["wave", "class"])
+    return pd.DataFrame({name: each.ravel() for name, each in columns.items()}, index)[
+        present.ravel()
+    ]
 
 
 def patterns(fit: Any) -> pd.DataFrame:
@@ -134,15 +129,19 @@ def dropout(panel: Panel, variables: pd.DataFrame) -> pd.DataFrame:
         totals = weights.sum(axis=0)
         means = values @ weights / totals
         influence = groups * (values[:, None] - means) / totals @ [[-1], [1]]
-        difference, df = means[1] - means[0], survey.degrees_of_freedom
-        with np.errstate(divide="ignore"):
-            chi2 = difference**2 / np.sum(survey.deviations(influence) ** 2)
+        difference, chi2 = means[1] - means[0], np.nan
+        df = min(survey.degrees_of_freedom, groups.sum(axis=0).min() - 1)
+        # A Wald test takes a rare answer that few persons could give for a certain zero.
+        commonest = np.unique(values[used], return_counts=True)[1].max() / used.sum()
+        if groups.sum(axis=0).min() * (1 - commonest) >= FEWEST:
+            with np.errstate(divide="ignore"):
+                chi2 = difference**2 / np.sum(survey.deviations(influence) ** 2)
         rows[name] = {
             "stayed": means[0],
             "left": means[1],
             "d": difference / np.sqrt(np.cov(values, aweights=weights.sum(axis=1))),
             "chi2": chi2,
             "df": 1,
-            "p": fdtrc(1, df, chi2) if df < np.inf else chdtrc(1, chi2),
+            "p": fdtrc(1, df, chi2),
         }
     return pd.DataFrame(rows.values(), pd.Index(rows, name="variable"))

@@ -10,6 +10,7 @@ import pandas as pd
 from .indices import INDICES
 
 Format = Callable[[float], str]
+CLASSES = "class"  # the name of columns that are classes, whose own names therefore pick no format
 PROBABILITY: Format = "{:.3f}".format
 
 
@@ -41,10 +42,11 @@ def rounded(table: pd.DataFrame, every: Format | None = None) -> pd.DataFrame:
     """Turn each cell into text. A column's name picks its format, unless `every` is given."""
 
     def text(column: pd.Series) -> pd.Series:
-        form = (every or FORMATS.get(column.name, number)) if column.dtype.kind == "f" else label
+        usual = number if table.columns.name == CLASSES else FORMATS.get(column.name, number)
+        form = (every or usual) if column.dtype.kind == "f" else label
         return column.astype(object).map(lambda cell: "" if pd.isna(cell) else form(cell))
 
-    return table.apply(text)
+    return table.apply(text).rename_axis(columns=table.columns.name)
 
 
 def with_lowest_starred(table: pd.DataFrame, indices: Iterable[str] = INDICES) -> pd.DataFrame:

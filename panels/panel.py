@@ -39,6 +39,7 @@ class Panel:
     roster: Roster = field(default_factory=Roster)
     categories: dict[Any, list[Any]] = field(default_factory=dict)  # labels of codes 0, 1, ...
     labels: dict[Any, str] = field(default_factory=dict)  # of variables, from SPSS or Stata
+    value_labels: dict[Any, dict[Any, str]] = field(default_factory=dict)  # of indicators' values
     nominal: Sequence[Any] = ()  # the indicators whose categories are in no known order
     columns: dict[Any, Any] = field(default_factory=dict)  # per-person values that came with it
     spaced: bool = True  # False where the waves' numbers only give their order
@@ -176,6 +177,7 @@ def _from_xarray(y: xr.DataArray) -> Panel:
         roster=_roster(y, labels["person"]) if "person" in labels else Roster(),
         categories=y.attrs.get("categories", {}),
         labels=y.attrs.get("labels", {}),
+        value_labels=y.attrs.get("value_labels", {}),
         nominal=y.attrs.get("nominal", ()),
         columns={name: each[panel.kept] for name, each in person_columns(y).items()},
         varying={name: each.to_numpy()[panel.kept] for name, each in varying.items()},

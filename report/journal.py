@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..models.display import FORMATS, PROBABILITY, Format, label, p_value
+from ..models.display import CLASSES, FORMATS, PROBABILITY, Format, label, p_value
 from .files import flat
 
 # The CSV files and the terminal keep the names that a script would use.
@@ -19,8 +19,8 @@ HEADINGS = {
     "se": "SE",
     "se_robust": "Robust SE",
     "sd": "SD",
-    "low": "95% low",
-    "high": "95% high",
+    "low": "CI low",
+    "high": "CI high",
     "chi2": "χ²",
     "p_vlmr": "p VLMR",
     "p_lmr": "p LMR",
@@ -32,6 +32,7 @@ HEADINGS = {
     **{name: name for name in ("n", "p", "df", "aBIC", "cmP", "d")},
 }
 POSTERIOR = re.compile(r"p\d+")
+PARTS = re.compile(r"(.*?)( \(wave .*?\))?( = .*)?", re.DOTALL)
 VARIABLES = (
     "indicator",
     "variable",
@@ -57,14 +58,17 @@ def set_for_print(
     cells: pd.DataFrame, every: Format | None, labels: Mapping[Any, str]
 ) -> pd.DataFrame:
     """Restyle a table of text, whose index holds the labels of its rows."""
-    cells = cells.drop(
-        columns=[name for name in ["note"] if name in cells and not cells[name].any()]
-    )
+    classes = cells.columns.name == CLASSES
+    empty = not classes and "note" in cells and not cells["note"].any()
+    cells = cells.drop(columns=["note"] * empty)
     for place, name in enumerate(cells.columns):
-        # These cannot exceed 1.
-        if (every or FORMATS.get(name)) in (PROBABILITY, p_value) or POSTERIOR.fullmatch(str(name)):
+        form = PROBABILITY if POSTERIOR.fullmatch(str(name)) else FORMATS.get(name)
+        if (every if classes else every or form) in (
+            PROBABILITY,
+            p_value,
+        ):  # These cannot exceed 1.
             cells.isetitem(place, cells.iloc[:, place].str.replace(r"^(<?)0\.", r"\1.", regex=True))
-    cells.columns = pd.Index([heading(name) for name in cells.columns])
+    cells.columns = pd.Index(list(map(_of_class if classes else heading, cells.columns)))
     if all(name is None for name in cells.index.names):
         return cells
     stubs = flat(cells.iloc[:, :0])
@@ -73,6 +77,8 @@ def set_for_print(
     columns, repeated = [], pd.Series(grouped, stubs.index)
     for place, (name, stub) in enumerate(stubs.items(), 1):
         named = (labelled(each, labels) if name in VARIABLES else label(each) for each in stub)
+        if name == "category":
+            named = (answer(*pair, labels) for pair in zip(first, stub, strict=True))
         repeated &= (stub == stub.shift()) & (place < stubs.shape[1])
         columns.append(pd.Series(list(named), dtype=object).mask(repeated, ""))
     return cells.set_axis(pd.MultiIndex.from_arrays(columns, names=map(heading, stubs.columns)))
@@ -83,8 +89,19 @@ def labelled(name: Any, labels: Mapping[Any, str]) -> str:
     text = label(name)
     if text in labels:
         return labels[text]
-    parts = re.fullmatch(r"(.*?)( = .*| \(wave .*)", text)
-    return labels.get(parts[1], parts[1]) + parts[2] if parts else text
+    own, wave, value = PARTS.fullmatch(text).groups("")  # type: ignore[union-attr]
+    return labels.get(own, own) + wave + (f" = {answer(own, value[3:], labels)}" if value else "")
+
+
+def answer(name: Any, value: Any, labels: Mapping[Any, str]) -> str:
+    """Return the label of one of an indicator's values."""
+    own = label(name).partition(" (wave ")[0]
+    return labels.get((own, label(value)), label(value))
+
+
+def _of_class(name: str) -> str:
+    """A user's name for a class stays as it is, even if it is "low" or "p"."""
+    return name.capitalize() if re.fullmatch(r"class \d+", name) else re.sub("^to ", "To ", name)
 
 
 def title_and_note(caption: str) -> tuple[str, str]:

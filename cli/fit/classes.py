@@ -142,10 +142,11 @@ class Searches:
         from ...models.selection.compare import compare
         from ...models.stored import plain, record_of, restored
 
-        options, usual = keywords(model) | self.common, keywords(type(model)())
+        usual = keywords(type(model)())
+        options = {key: value for key, value in keywords(model).items() if value != usual[key]}
+        options |= self.common
         effort = keywords(self.effort) | {"seed": self.search.seed}
-        given = {key: value for key, value in options.items() if value != usual.get(key)}
-        request = plain({"classes": classes, "tests": split(tests), **given, **effort})
+        request = plain({"classes": classes, "tests": split(tests), **options, **effort})
         result, why = None, "The options differ from those of the stored fits."
         for record in self.old:
             if result is None and (record.get("model"), record.get("request")) == (

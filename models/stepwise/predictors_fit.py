@@ -12,7 +12,7 @@ import xarray as xr
 from ...cautions import Caution
 from ...errors import InputError, check_choice
 from ...kernels.arrays import Floats
-from ..display import PROBABILITY, number
+from ..display import CLASSES, PROBABILITY, number
 from ..labels import column
 from ..sandwich import few_clusters
 from ..terms import INTERCEPT, Terms
@@ -302,4 +302,4 @@ class PredictorFit(Step):
             tables[by] = table.rename(label, level=0).rename(
                 columns=lambda k: heading(self._label(k + 1))
             )
-        return pd.concat(tables, names=["predictor"])
+        return pd.concat(tables, names=["predictor"]).rename_axis(columns=CLASSES)

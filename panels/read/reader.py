@@ -159,6 +159,11 @@ def read_panel(
     titles = {name: stored.titles.get(str(own[0])) for name, own in (series | held).items()}
     if any(titles.values()):
         attrs["labels"] = {name: title for name, title in titles.items() if title}
+    coded = {name: columns[own[0]].labels for name, own in series.items()}
+    if coded := {
+        name: own for name, own in coded.items() if own and name not in attrs["categories"]
+    }:
+        attrs["value_labels"] = coded
     values = np.full(shape, np.nan)
     for step, row in enumerate(grid):  # Long data have one step, and wide data no `when`.
         for place, (indicator, name) in enumerate(zip(indicators, row, strict=True)):

@@ -24,11 +24,19 @@ MAX_LEVELS = 50  # Beyond this a covariate is an id of some kind, such as the sc
 MAX_PATTERNS = 20
 
 
-def variable_labels(panel: Panel, given: Labels | None) -> dict[str, str]:
-    """Return the labels by name. One that two variables share is followed by the name."""
+def variable_labels(panel: Panel, given: Labels | None) -> dict[Any, str]:
+    """Return the variables' labels by name, and the answers' by (name, value).
+
+    A label that two variables share is followed by the name.
+    """
     labels = {**panel.labels, **(given or {})}
     uses = Counter(labels.values())
-    return {
+    answers = {
+        (label(name), label(value)): str(text)
+        for name, own in panel.value_labels.items()
+        for value, text in own.items()
+    }
+    return answers | {
         label(name): str(text) if uses[text] == 1 else f"{text} ({name})"
         for name, text in labels.items()
         if text
@@ -160,6 +168,7 @@ def _missing(panel: Panel, early: dict[Any, pd.Series]) -> list[Section]:
         caption = (
             "Who drops out. Among the persons at the first wave, these are the means or shares of "
             "those who stayed to the last wave and of those who left; d is the difference in SDs. "
+            "A rare answer has no test. "
             "The fit allows for dropout that depends on the observed values in the model."
         )
         items.append(Table("dropout", caption, table, "page"))

@@ -79,6 +79,8 @@ def test_dropout_is_welchs_test_and_allows_for_clusters():
     assert plain["left"] == pytest.approx(x.x[left].mean())
     schools = diagnostics.dropout(sampled(panel, cluster=np.arange(600) // 10), x).loc["x"]
     assert schools["chi2"] == pytest.approx(plain["chi2"] / 10, rel=0.02)  # Each is ten copies.
+    rare = pd.DataFrame({"rare": (np.arange(600) // 10 == 1) * 1.0})  # None of them left.
+    assert np.isnan(diagnostics.dropout(panel, rare)["p"]["rare"])
     assert diagnostics.missing_patterns(panel)["n"].tolist() == [400, 200]
 
 

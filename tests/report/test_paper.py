@@ -6,12 +6,15 @@ import subprocess
 
 import docx
 import numpy as np
+import pandas as pd
+import pyreadstat
 import pytest
 import xarray as xr
 from mixtures import draw_gmm, draw_lta
 from numpy.testing import assert_allclose
 
 import latentcube as lc
+from latentcube.report.page import Table
 
 QUICK = {"starts": 20, "finals": 5, "threads": 1}
 LABEL = "50% of $a_b$ & <b>\\input{x}\x07"
@@ -127,3 +130,26 @@ def test_every_kind_of_transition_model_has_its_tables_and_figures(classes, opti
     ]
     assert_allclose(np.reshape(drawn, fit.means.shape), fit.means)
     assert report.plots["transitions"].figure().axes
+
+
+def test_classes_keep_names_that_a_column_could_have_and_answers_show_their_labels(tmp_path):
+    y = draw_lta(120, waves=1, gap=3)[:, 0]
+    table = pd.DataFrame({"a": y[:, 0], "q": np.digitize(y[:, 1], [0, 2]) + 1.0})
+    words = {"q": {1: "never", 2: "at times", 3: "often"}}
+    pyreadstat.write_sav(
+        table, tmp_path / "d.sav", column_labels={"q": "Reads"}, variable_value_labels=words
+    )
+    y = lc.read_panel(tmp_path / "d.sav", indicators=["a", "q"])
+    fit = lc.fit_lta(y, 2, categorical="q", **QUICK).relabel(["low", "share"])
+    report = lc.results(fit)
+    tables = {each.name: each.printed(report.labels) for each in report._all(Table)}
+    assert tables["means"].iloc[0].to_dict() == {
+        k: f"{float(fit.means.sel({'class': k})[0]):.3f}" for k in ("low", "share")
+    }
+    assert tables["probabilities"].index.tolist() == [
+        ("Reads", "never"),
+        ("", "at times"),
+        ("", "often"),
+    ]
+    key = report.plots["probabilities"].figure().subfigs[0].legends[0]
+    assert [text.get_text() for text in key.texts] == ["never", "at times", "often"]

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ....errors import LimitError
+from ....models.display import CLASSES
 from ....models.labels import column
 from ....models.mixture.fit import MixtureFit
 
@@ -29,7 +30,7 @@ def by_class(array: xr.DataArray) -> pd.DataFrame:
     others = [dim for dim in array.dims if dim != "class"]
     array = array.transpose(*others, "class")
     index = pd.MultiIndex.from_product([array[dim].to_numpy() for dim in others], names=others)
-    columns = [column(k) for k in array["class"].to_numpy().tolist()]
+    columns = pd.Index([column(k) for k in array["class"].to_numpy().tolist()], name=CLASSES)
     return pd.DataFrame(array.to_numpy().reshape(len(index), -1), index, columns)
 
 

@@ -1,12 +1,13 @@
 """The section on the number of classes."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ....models.diagnostics import further_indices, posteriors
+from ....models.diagnostics import classification, further_indices
 from ....models.display import label, rounded, with_lowest_starred
 from ....models.indices import INDICES
 from ....models.selection.comparison import Comparison
@@ -37,10 +38,13 @@ HYPOTHESES = {
 def enumeration_section(result: Enumeration) -> Section:
     """Leave the answer and its cautions to the summary, which leads the page."""
     table = result.table
-    legend = [text for name, text in LEGEND.items() if name in table and table[name].count()]
+    legend = [text for name, text in LEGEND.items() if name in _columns(table)]
     caption = " ".join(
         ["Fit by number of classes. A star marks each index's lowest value.", *legend]
     )
+    for k, fit in getattr(result, "fits", {}).items():
+        if fit.model.prior.unequal:
+            caption += f" Row {k} has {', '.join(map(str, fit.model.prior.sizes))} classes by wave."
     items: list[Any] = [Table("enumeration", caption, table, show=_fit)]
     choices = pd.DataFrame({"classes": result.choices}).rename_axis("index")
     choices["weighed"] = choices.index.isin(result.guideline.indices)  # type: ignore[attr-defined]
@@ -57,13 +61,18 @@ def enumeration_section(result: Enumeration) -> Section:
     return Section("Number of classes", items)
 
 
+def _columns(table: pd.DataFrame) -> list[str]:
+    """A lone model has no probability to speak of."""
+    filled = table.columns[table.notna().any()].drop(["probability"] * (len(table) == 1), "ignore")
+    return [name for name in SHOWN if name in filled]
+
+
 def _fit(table: pd.DataFrame) -> pd.DataFrame:
-    shown = [name for name in SHOWN if name in table and (name in INDICES or table[name].count())]
-    return with_lowest_starred(table[shown])
+    return with_lowest_starred(table[_columns(table)])
 
 
 def _tests(result: Comparison) -> list[Any]:
-    rows, notes = {}, []
+    rows, notes = dict[Any, Any](), []
     for k, test in result.tests.get("lmr", {}).items():
         rows["VLMR", k] = test.statistic, test.df, test.p_vlmr, test.adjusted, test.p_lmr, None
     for k, test in result.tests.get("bootstrap", {}).items():
@@ -75,13 +84,15 @@ def _tests(result: Comparison) -> list[Any]:
             notes.append(Note(text, caution=True))
     for name in filter(result.tests.__contains__, HYPOTHESES):
         for k, test in result.tests[name].items():
-            rows[name, k] = test.statistic, test.df, test.p, test.scaled, test.p_scaled, None
+            scaled = (test.scaled, test.p_scaled) if test.larger.survey.simple else (np.nan, np.nan)
+            rows[name, k] = test.statistic, test.df, test.p, *scaled, None
     if not rows:
         return notes
     index = pd.MultiIndex.from_tuples(rows, names=["test", "classes"])
     columns = ["statistic", "df", "p", "adjusted", "p_adjusted", "draws"]
     table = pd.DataFrame(rows.values(), index, columns)
     table = table.astype({"draws": "Int64"}).dropna(axis=1, how="all")
+    survey = result.fits[result.favourite].survey
     caption = "Likelihood-ratio tests. The df is the difference in parameters."
     if set(result.tests) - set(HYPOTHESES):
         caption += (
@@ -92,8 +103,10 @@ def _tests(result: Comparison) -> list[Any]:
     if asked := [text for name, text in HYPOTHESES.items() if name in result.tests]:
         caption += (
             f" A small p rejects {'; '.join(asked)}. Such a test assumes that the number of "
-            "classes is right, and its adjustment is Satorra and Bentler's."
+            "classes is right. "
         )
+        design = f"Its statistic is scaled for the {survey.features}."
+        caption += "Its adjustment is Satorra and Bentler's." if survey.simple else design
     return [Table("tests", caption, table), *notes]
 
 
@@ -113,7 +126,7 @@ def _details(result: Comparison) -> list[Any]:
         "discarded because they emptied a class or collapsed one onto a few values."
     )
     items.append(Table("search", caption, result.table[["starts", "at_best", "discarded"]], "page"))
-    if result.favourite > 1:
+    if result.favourite > 1 and len(result.rivals) > 1:
         caption = "Rivals without classes. Are there classes at all? A lower BIC is better."
         items.append(Table("rivals", caption, result.rivals, "page"))
     return items
@@ -128,22 +141,19 @@ def _further(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _counts(result: Comparison) -> Table:
-    rows = []
+    parts = {}
     for k, fit in result.fits.items():
-        for wave, posterior in posteriors(fit).items():
-            values = posterior.to_numpy()
-            shares = fit.survey.weighted(values).mean(axis=0)
-            assigned = np.bincount(values.argmax(axis=1), minlength=len(shares))
-            for place, (share, n) in enumerate(zip(shares, assigned, strict=True), 1):
-                rows.append((k, wave, place, share * fit.n, share, n))
-    table = pd.DataFrame(rows, columns=["classes", "wave", "class", "count", "share", "assigned"])
-    keys = ["classes", "wave"] if table["wave"].nunique() > 1 else ["classes"]
-    table = table.set_index([*keys, "class"]).drop(columns="wave", errors="ignore")
+        own = classification(replace(fit, names=None) if fit.names else fit)
+        columns = {"count": own["share"] * fit.n, "share": own["share"], "assigned": own["n"]}
+        parts[k] = pd.DataFrame(columns)
+    table = pd.concat(parts, names=["classes"])
+    n_waves = len(table.index.unique("wave"))
+    table = table if n_waves > 1 else table.droplevel("wave")
     caption = "Class sizes in each model. These are the estimated counts and shares."
     for k, fit in result.fits.items():
         if fit.names:
             caption += f" In the {k}-class model, the classes are in order: {'; '.join(fit.names)}."
-    if "wave" in keys and len(table.index.unique("wave")) > MAX_LISTED:
+    if n_waves > MAX_LISTED:
         return Table("class_counts", caption, table, "file")
     cells = table["count"].map("{:.0f}".format) + table["share"].map(" ({:.1%})".format)
     wide = cells.unstack(sort=False).fillna("").rename(columns="Class {}".format, index=label)

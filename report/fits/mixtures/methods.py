@@ -114,7 +114,7 @@ def methods_section(
     labels: Labels,
 ) -> Section:
     first = [_sample(fit), structure(fit), *fit.remarks, _search(fit, comparison)]
-    first += [*_tests(fit, comparison)]
+    first += [*(flag.anonymous for flag in fit.flags if flag.serious), *_tests(fit, comparison)]
     if versus := list(versus):
         first.append(f"We also fitted these variants of it: {'; '.join(versus)}.")
     last = [*(_step(step, labels) for step in steps), f"We used latentcube {__version__}."]

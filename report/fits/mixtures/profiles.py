@@ -11,7 +11,7 @@ from ....models.display import PROBABILITY, label
 from ....models.lta.family import AT_ZERO
 from ....models.lta.fit import LtaFit
 from ....models.mixture.parameters import SHARED
-from ...journal import labelled
+from ...journal import answer, labelled
 from ...page import Note, Plot, Table
 from ..data import MAX_LISTED, Labels
 from . import figures
@@ -69,7 +69,7 @@ def _loadings(fit: LtaFit) -> Table:
     )
     caption = (
         "Loadings on the random intercept. Each is the change in the score, the logit or the log "
-        "rate for one SD of the stable trait."
+        "rate for one SD of the stable trait, with its 95% interval."
     )
     return Table("loadings", caption, table)
 
@@ -142,10 +142,10 @@ def _means(figure: Any, fit: LtaFit, labels: Labels) -> None:
 
 def _binary(figure: Any, fit: LtaFit, labels: Labels) -> None:
     answers = {
-        labelled(name, labels): label(each["category"].to_numpy().tolist()[-1])
+        labelled(name, labels): answer(name, each["category"].to_numpy().tolist()[-1], labels)
         for name, each in fit.probabilities.items()
     }
-    names, scale = [f"{name} = {answer}" for name, answer in answers.items()], "Probability"
+    names, scale = [f"{name} = {last}" for name, last in answers.items()], "Probability"
     if len(common := set(answers.values())) == 1:
         names, scale = list(answers), f"Probability of answer {common.pop()}"
     values = _by_stage(fit, ["response"], fit.model.items.indicators)
@@ -157,5 +157,7 @@ def _stacked(figure: Any, fit: LtaFit, labels: Labels) -> None:
     for name, chances in fit.probabilities.items():
         for wave, group, text in _stages(fit)[: figures.MAX_WAVES]:
             own = chances.isel(wave=wave, group=group, missing_dims="ignore")
-            items[labelled(name, labels) + f", {text}" * bool(text)] = own.to_pandas()
+            items[labelled(name, labels) + f", {text}" * bool(text)] = own.to_pandas().rename(
+                columns=partial(answer, name, labels=labels)
+            )
     figures.responses(figure, items, titles_with_shares(fit))

@@ -70,7 +70,8 @@ def _answer(fit: MixtureFit[Any], comparison: Comparison | None, sample: list[No
     notes, cautions = [], fit.flags
     if comparison is not None and len(comparison.table) > 1:
         notes = [Note(text) for text in comparison.verdict if text not in fit.remarks]
-        why = "the likeliest" if fit.n_classes == comparison.favourite else "as asked"
+        best = "the likeliest" if comparison.probabilities.notna().all() else "the best by BIC"
+        why = best if fit.n_classes == comparison.favourite else "as asked"
         shown += ", as suggested" if fit.n_classes == comparison.suggested else f", {why}"
     if comparison is not None:
         cautions = [*comparison.answer_cautions, *comparison.notes[fit.n_classes]]
@@ -107,7 +108,7 @@ def _effects(fit: MixtureFit[Any]) -> Section:
         rows[["wave", "from", "class", "term"]].join(effects),
         rows.index.str.startswith("transition"),
     )
-    ratios = "The estimate is a log odds ratio, and the interval is the odds ratio's."
+    ratios = "The estimate is a log odds ratio, and the 95% interval is the odds ratio's."
     items: list[Any] = []
     if (~moves).any():
         first = " at the first wave" * (len(fit.labels_by_wave) > 1)

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ....models.diagnostics import patterns
-from ....models.display import PROBABILITY, label, rounded
+from ....models.display import CLASSES, PROBABILITY, label, rounded
 from ....models.lta.fit import LtaFit
 from ....models.mixture.inference import VACANT
 from ...page import Note, Plot, Section, Table
@@ -29,7 +29,7 @@ def transitions_section(fit: LtaFit) -> Section:
         flows += f" These are the first {figures.MAX_WAVES} waves."
     items: list[Any] = [Plot("transitions", flows, partial(_flows, fit=fit))]
     if prior.n_chains > 1:
-        caption = "The latent types of persons. Each has its own first classes and transitions."
+        caption = "The latent types of persons. These are their shares, with 95% intervals."
         shares = with_intervals(fit).query("kind == 'chain'").rename_axis("parameter")
         items.append(
             Table("chains", caption, shares[["estimate", "se", "low", "high"]], every=PROBABILITY)
@@ -73,7 +73,7 @@ def _matrices(fit: LtaFit, name: str, caption: str, matrices: xr.DataArray) -> T
             "the next wave",
         )
     table = by_class(matrices.rename(origin="from", target="class"))
-    table.columns = pd.Index([f"to {k}" for k in fit.class_labels])
+    table.columns = pd.Index([f"to {k}" for k in fit.class_labels], name=CLASSES)
     exists, vacant = table.notna().any(axis=1), behind.ravel() < VACANT
     if prior.stayers:
         exists &= table.index.get_level_values("chain") != "stayers"
