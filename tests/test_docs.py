@@ -4,7 +4,7 @@ Each page's fenced blocks run in order, in a folder of their own:
 
     sh      each command, in this process, unless NOT_RUN gives a reason
     python  in one namespace
-    toml    an analysis file is saved under the name in its first line; any other runs
+    toml    a block that starts with `# NAME.toml` is saved under that name; any other runs
             as a study; a fragment is laid over the file that `latentcube init` writes
     text    each line must be in what the last block printed
 
@@ -153,7 +153,7 @@ def test_every_block_runs(page, files, studies, request, tmp_path, monkeypatch, 
                     main(arguments)
         elif language == "python":
             exec(compile(block, f"{page.name}, block {number}", "exec"), names)
-        elif language == "toml" and (named := re.match(r"# (\S+\.toml)\nmodel = ", block)):
+        elif language == "toml" and (named := re.match(r"# (\S+\.toml)\n", block)):
             Path(named[1]).write_text(block)
         elif language == "toml":
             run_toml(block, f"block{number}.zarr")
