@@ -60,7 +60,8 @@ def _report(fit: Any, file: Path, data: Data, model: Any, **options: Any) -> Any
     y, covariates, survey = data.read_outcome(file, model)
     options |= keywords(model)
     terms = [*(options["factors_on"] or ()), *(options["outcome_on"] or ())]
-    data.refuse_idle([], terms, "A tree splits on covariates that do not vary over waves.")
+    remedy = "A tree splits on covariates that do not vary over waves."
+    data.refuse_idle([], [*terms, *survey.values()], remedy)
     # --unordered may only say how a covariate of the curve is to be read.
     modelled = {name for term in terms for name in (term, *factors(term))}
     candidates = covariates.drop(columns=[*modelled - {*split(data.covariates)}], errors="ignore")

@@ -1,6 +1,6 @@
 """A grown forest: importance, predictions and partial dependence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -110,13 +110,17 @@ class Forest:
 
         `values` lists those to try, or has such a list for each of two covariates.
         """
-        if not 1 <= len(set(covariates)) == len(covariates) <= 2:
+        if len(covariates) == 1 and isinstance(covariates[0], list):
+            covariates = tuple(covariates[0])
+        if not 1 <= len(covariates) <= 2 or covariates[0] in covariates[1:]:
             raise InputError(f"Name one covariate or two, not {list(covariates)}.")
         for name in covariates:
             check_choice("covariate", name, self.covariates.names)
         places = [self.covariates.names.tolist().index(name) for name in covariates]
-        lists = [None] * len(places) if values is None else [values] if len(places) == 1 else values
-        if len(lists) != len(places):
+        lists: Any = (
+            [None] * len(places) if values is None else [values] if len(places) == 1 else values
+        )
+        if not isinstance(lists, Collection) or len(lists) != len(places):
             raise InputError("values must hold a list for each of the two covariates.")
         grids = [_grid(self.covariates[j], each) for j, each in zip(places, lists, strict=True)]
         rng = np.random.default_rng(self.options.seed)

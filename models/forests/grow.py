@@ -1,4 +1,4 @@
-"""Growth-curve forests (Brandmaier, Prindle, McArdle and Lindenberger 2016)."""
+"""Growth-curve forests: from the user's arguments to the nodes of all trees."""
 
 import math
 from dataclasses import replace
@@ -63,9 +63,7 @@ def fit_forest(
     information = model.information(everyone, theta)[0] / model.root.n
     grower = Grower(tester, 1.0, how.max_depth, candidates=candidates, tolerance=TOLERANCE)
     job = partial(_grow, grower, scores, information)
-    batches = on_subsamples(
-        job, model, share=how.subsample, count=how.n_trees, seed=how.seed, threads=how.threads
-    )
+    batches = on_subsamples(job, model, how, how.subsample, how.n_trees)
     firsts = bounds_of([len(each.thetas) for each in batches])[:-1]
     for each, first in zip(batches, firsts, strict=True):
         each.branches.left[each.branches.left >= 0] += first

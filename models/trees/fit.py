@@ -15,6 +15,7 @@ from ...panels.persons import as_table
 from ..display import notebook, rounded
 from ..growth.fit import GrowthFit, describe
 from ..indices import INDICES, fit_indices
+from ..options import TreeOptions
 from .covariates import Covariates, Split, leaves_of
 from .grower import adjust
 from .node_model import doubts
@@ -113,6 +114,7 @@ class Tree:
     nodes: list[Node]  # in preorder, so node i is nodes[i - 1]
     min_size: int
     penalised: int  # the parameters that pruning charges for each split
+    options: TreeOptions
     covariates: Covariates
     branches: Branches  # as grown, before any pruning
     resampled: tuple["Tree", ...] = ()  # grown and pruned alike, on subsamples
@@ -163,7 +165,8 @@ class Tree:
         root, leaves = self.nodes[0].root, np.empty(self.n, dtype=np.int64)
         for leaf in self.leaves:
             leaves[root.sample.rows[leaf.persons]] = leaf.id
-        return pd.Series(leaves, pd.Index(root.panel.persons, name="person"), name="node")
+        persons = pd.Index(root.panel.persons, name="person")
+        return pd.Series(leaves, persons, name="node").iloc[root.panel.distinct]
 
     @cached_property
     def stability(self) -> Stability:
@@ -206,7 +209,9 @@ class Tree:
             node, parent = waiting.pop()
             nodes.append(replace(node, id=len(nodes) + 1, parent=parent))
             waiting += [(child, len(nodes)) for child in children.get(node.id, [])]
-        return replace(self, nodes=nodes, resampled=tuple(t.prune(index) for t in self.resampled))
+        resampled = tuple(tree.prune(index) for tree in self.resampled)
+        options = replace(self.options, prune=index)
+        return replace(self, nodes=nodes, options=options, resampled=resampled)
 
     def _repr_html_(self) -> str:
         return notebook(self._head(), self._branches(), rounded(self._parameters()), self._rules())

@@ -47,7 +47,7 @@ def fit_tree(
         raise InputError("$look_ahead tests pairs of covariates, but there is one.", look_ahead=...)
     grower, root = Grower(tester, how.alpha, how.max_depth, how.look_ahead), tester.model.root
     levels = list(grower.grow(Groups.of([np.arange(root.n)])))
-    (tree,) = _trees(grower, levels, with_persons=True)
+    (tree,) = _trees(grower, levels, how, with_persons=True)
     if len(levels) == 1 and np.any(levels[0].obstacles == NO_FIT):
         raise FitError(
             f"The parameters are unstable, but {tree.nodes[0].stopped}. A subgroup may lack a "
@@ -57,24 +57,24 @@ def fit_tree(
             residuals="equal",
         )
     if again.resamples:
-        tree = replace(tree, resampled=_resampled(grower, again))
+        tree = replace(tree, resampled=_resampled(grower, how, again))
     warn(tree.flags)
     return tree if how.prune is None else tree.prune(how.prune)
 
 
-def _resampled(grower: Grower, how: Resampling) -> tuple[Tree, ...]:
+def _resampled(grower: Grower, options: TreeOptions, how: Resampling) -> tuple[Tree, ...]:
     """Leaves shrink with the sample, or the smallest could never recur."""
     model, least = grower.tester.model, math.ceil(SUBSAMPLE * grower.tester.min_size)
     grower = replace(grower, tester=replace(grower.tester, min_size=least))
 
     def grow(members: Bools, _: Any) -> list[Tree]:
-        return _trees(grower, list(grower.grow(Groups.by(members))), with_persons=False)
+        return _trees(grower, list(grower.grow(Groups.by(members))), options, with_persons=False)
 
-    plan = {"share": SUBSAMPLE, "count": how.resamples, "seed": how.seed, "threads": how.threads}
-    return tuple(tree for each in on_subsamples(grow, model, **plan) for tree in each)  # type: ignore[arg-type]
+    batches = on_subsamples(grow, model, how, SUBSAMPLE, how.resamples)
+    return tuple(tree for batch in batches for tree in batch)
 
 
-def _trees(grower: Grower, levels: list[Level], with_persons: bool) -> list[Tree]:
+def _trees(grower: Grower, levels: list[Level], how: TreeOptions, with_persons: bool) -> list[Tree]:
     """Number each tree's nodes in preorder."""
     tester, branches = grower.tester, joined([level.splits for level in levels])
     root, weights = tester.model.root, tester.model.survey.weights
@@ -114,7 +114,7 @@ def _trees(grower: Grower, levels: list[Level], with_persons: bool) -> list[Tree
             if split:
                 waiting.append((branches.left[place] + 1, number, (*path, (split, False))))
                 waiting.append((branches.left[place], number, (*path, (split, True))))
-        trees.append(Tree(nodes, tester.min_size, penalised, tester.covariates, branches))
+        trees.append(Tree(nodes, tester.min_size, penalised, how, tester.covariates, branches))
     return trees
 
 

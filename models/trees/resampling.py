@@ -7,6 +7,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...kernels.arrays import Bools
+from ..options.trees import Draws
 from ..threads import thread_map
 from .node_model import NodeModel
 
@@ -18,11 +19,9 @@ LEAST_CLUSTERS = 5
 def on_subsamples(
     job: Callable[[Bools, np.random.Generator], Result],
     model: NodeModel,
-    *,
+    how: Draws,
     share: float,
     count: int,
-    seed: int,
-    threads: int | None,
 ) -> list[Result]:
     """Do a job on batches of subsamples, each a (tree, person) table of who is in."""
     survey, n = model.survey, model.root.n
@@ -39,7 +38,7 @@ def on_subsamples(
     size = -(-BATCH // int(n * share))
 
     def batch(low: int) -> Result:
-        rng, trees = np.random.default_rng([seed, low]), min(size, count - low)
+        rng, trees = np.random.default_rng([how.seed, low]), min(size, count - low)
         # Systematic draws from shuffled strata give each stratum its share, to within one.
         order = (rng.random((trees, len(strata))) + strata).argsort(axis=1)
         steps = np.floor(rng.random((trees, 1)) + share * np.arange(len(strata) + 1))
@@ -47,4 +46,4 @@ def on_subsamples(
         np.put_along_axis(drawn, order, np.diff(steps) > 0, axis=1)
         return job(drawn[:, cluster], rng)
 
-    return thread_map(batch, range(0, count, size), threads)
+    return thread_map(batch, range(0, count, size), how.threads)

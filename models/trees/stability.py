@@ -34,16 +34,16 @@ class Stability:
 
 def stability_of(tree: "Tree") -> Stability:
     codes, others = tree.covariates.codes, tree.resampled
-    inner, own = [node for node in tree.nodes if node.split], tree.leaf_ids(codes) - 1
-    sides = _sides(tree)
+    inner, own = [node for node in tree.nodes if node.split], tree.leaf_ids(codes)
+    spans = _spans(tree)
     twins: dict[int, list[Node]] = {node.id: [] for node in inner}
     for other in others:
-        shape = len(tree.nodes), len(other.nodes)
-        cells = own * shape[1] + other.leaf_ids(codes) - 1
+        shape = len(tree.nodes) + 1, len(other.nodes) + 1
+        cells = own * shape[1] + other.leaf_ids(codes)
         shared = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
-        theirs = _sides(other)
+        shared, theirs = shared.cumsum(axis=0).cumsum(axis=1), _spans(other)
         for node in inner:
-            if twin := _twin(node, sides[node.id - 1] @ shared, other, theirs):
+            if twin := _twin(node, np.diff(shared[spans[node.id - 1]], axis=0), other, theirs):
                 twins[node.id].append(twin)
     rows = [_recurrence(node, twins[node.id], len(others)) for node in inner]
     splits = pd.DataFrame(rows, pd.Index(twins, int, name="node"), COLUMNS)
@@ -66,29 +66,28 @@ def stability_of(tree: "Tree") -> Stability:
     return Stability(splits, covariates / len(others), cut_points, shares)
 
 
-def _sides(tree: "Tree") -> Ints:
-    """Return (node, side, node): 1 where the last lies on that side of the first's split."""
-    sides = np.zeros((len(tree.nodes), 2, len(tree.nodes)), dtype=np.int64)
-    for node in tree.nodes[1:]:
-        parent = (node.parent or 0) - 1
-        sides[:, :, node.id - 1] = sides[:, :, parent]
-        sides[parent, int(not node.path[-1][1]), node.id - 1] = 1
-    return sides
+def _spans(tree: "Tree") -> Ints:
+    """Return (node, 3): each node's id, and the last ids on its left and on its right."""
+    spans = np.arange(1, len(tree.nodes) + 1)[:, None].repeat(3, axis=1)
+    for node in reversed(tree.nodes[1:]):
+        spans[(node.parent or 0) - 1, 1 if node.path[-1][1] else 2] = spans[node.id - 1, 2]
+    return spans
 
 
-def _twin(node: "Node", persons: Ints, other: "Tree", sides: Ints) -> "Node | None":
-    """Find the node's split in another tree, given (side, other's leaf) counts of its persons.
+def _twin(node: "Node", persons: Ints, other: "Tree", spans: Ints) -> "Node | None":
+    """Find the node's split in another tree; `persons` (side, id) counts its own up to each id.
 
     Two covariates make the same subgroups in either order, so depth plays no part. The split
     recurs if splits on its covariate divide at least half of the node's persons, none of them
     much less evenly than it does. The one that parts the most pairs as it does is its twin.
     """
     alike = [each.id - 1 for each in other.nodes if each.split and each.covariate == node.covariate]
-    tables = sides[alike] @ persons.T  # (split, its side, the node's side)
-    parts, own = tables.sum(axis=2), persons.sum(axis=1)
+    tables = np.diff(persons[:, spans[alike]]).transpose(1, 2, 0)  # (split, its side, the node's)
+    parts, own = tables.sum(axis=2), persons[:, -1]
     divides = 2 * parts.min(axis=1) * own.sum() > own.min() * parts.sum(axis=1)
-    divided = sides[alike][divides].any(axis=(0, 1))
-    if 2 * persons[:, divided].sum() < own.sum():
+    first, _, last = spans[alike][divides].T
+    outermost = first > np.maximum.accumulate(np.append(0, last))[:-1]
+    if 2 * parts[divides][outermost].sum() < own.sum():
         return None
     pairs: Floats = tables[:, 0, 0] * tables[:, 1, 1] + tables[:, 0, 1] * tables[:, 1, 0]
     return other.nodes[alike[int(np.argmax(np.where(divides, pairs, -1)))]]

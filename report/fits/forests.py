@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ... import __version__
 from ...models.forests.fit import Forest
 from ..page import Note, Plot, Section, Table
 from ..style import COLOURS, GREY, WIDTH, wrapped
 from .data import Labels, count
+from .trees import model_words
 
 MAX_RANKED, MAX_DEPENDENT, MAX_CURVES = 30, 4, 200  # covariates and persons in the figures
 MAX_CATEGORIES = 12  # that are named along an axis
@@ -82,7 +84,16 @@ def forest_sections(forest: Forest, labels: Labels) -> list[Section]:
             personal=True,
         ),
     ]
-    return [Section("The covariates' importance", importance), Section("Predictions", predictions)]
+    methods = (
+        f"We grew a forest of latent growth curves: {about} {model_words(forest.root)} Importance "
+        f"was judged out of bag, by permutation, for {scope}. We used latentcube {__version__}, "
+        f"with the seed {how.seed}."
+    )
+    return [
+        Section("The covariates' importance", importance),
+        Section("Predictions", predictions),
+        Section("Methods", [Note(methods, reach="paper")]),
+    ]
 
 
 def ranks(figure: Any, table: pd.DataFrame, labels: Labels) -> None:
@@ -140,4 +151,11 @@ def curves(figure: Any, forest: Forest, labels: Labels) -> None:
         axes.plot(times[~np.isnan(curve)], curve[~np.isnan(curve)], c=GREY, lw=0.6, alpha=0.5)
     name = root.panel.indicators[0]
     outcome = labels.get(name, name) if isinstance(name, str) else "Outcome"
-    axes.set(xlabel="Time", ylabel=wrapped(outcome, 50))
+    axes.set(xlabel=f"Time in {root.curve.unit}" if root.curve.unit else "Time")
+    axes.set(ylabel=wrapped(outcome, 50))
+    if not root.curve.personal:
+        step = -(-len(root.times) // 10)
+        axes.set_xticks(
+            root.times[::step], [wrapped(wave, 12) for wave in root.panel.waves[::step]]
+        )
+        axes.set(xlabel="Wave")

@@ -1,12 +1,15 @@
 """The sections on a growth-curve tree, and their figures."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ... import __version__
 from ...models.display import number
+from ...models.growth.fit import GrowthFit
 from ...models.options.trees import SUBSAMPLE
 from ...models.trees.fit import Tree
 from ..page import Note, Plot, Section, Table
@@ -92,7 +95,35 @@ def tree_sections(tree: Tree, labels: Labels) -> list[Section]:
         Table("persons", "Each person's leaf.", tree.membership.to_frame(), "file", personal=True),
     ]
     stability = [_stability_section(tree, labels)] if tree.resampled else []
-    return [Section("The tree", items), *stability, Section("The leaves", details)]
+    return [Section("The tree", items), *stability, Section("The leaves", details), _methods(tree)]
+
+
+def _methods(tree: Tree) -> Section:
+    root, how = tree.nodes[0].root, tree.options
+    focus = "" if how.focus is None else f" of {', '.join(np.atleast_1d(how.focus))}"
+    ahead = (
+        " A node that no single covariate split was tested for interactions of two; single "
+        "covariates and pairs had half of that level each."
+    )
+    text = (
+        f"We grew a tree of latent growth curves by model-based recursive partitioning, with "
+        f"{count(len(tree.covariates), 'covariate', 'covariates')} to split on. "
+        f"{model_words(root)} Score-based tests for instability{focus} had a joint level of "
+        f"{how.alpha:g} in each node.{ahead * how.look_ahead} A covariate was split where the "
+        f"likelihood was highest, with at least {tree.min_size} persons on each side."
+        + (f" The tree was pruned by {how.prune}." if how.prune else "")
+        + f" We used latentcube {__version__}."
+    )
+    return Section("Methods", [Note(text, reach="paper")])
+
+
+def model_words(root: GrowthFit) -> str:
+    """Say, for a paper, what was fitted in each node."""
+    curve, survey = root.curve, replace(root.panel.survey, strata=None)
+    return (
+        f"Each node had a curve of {curve.shape}, with {'; '.join(curve.structure)}, fitted by "
+        "full-information maximum likelihood."
+    ) + ("" if survey.simple else f" The tests allowed for the {survey.features}.")
 
 
 def _stability_section(tree: Tree, labels: Labels) -> Section:

@@ -45,6 +45,17 @@ def test_a_forest_is_the_one_that_python_grows(table, tmp_path, capsys):
     assert "pupil007" not in page and ODD not in page
 
 
+def test_a_forest_takes_personal_times(table, tmp_path):
+    long = table.reset_index().melt(["id", "dose"], WAVES, "wave", "y")
+    long["wave"] = long["wave"].str[1].astype(int)
+    long["age"] = long["wave"] + np.random.default_rng(0).uniform(10, 10.5, len(long))
+    long.to_csv("long.csv", index=False)
+    data = "long.csv --id id --wave wave --outcome y --varying age --times age --covariates dose"
+    main(f"fit forest {data} --n-trees 20 -o out --formats svg".split())
+    assert "of each person" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert pd.read_csv(*tmp_path.rglob("persons.csv")).notna().all(axis=None)
+
+
 def test_a_tree_looks_ahead_and_does_not_split_on_the_curves_covariate(table, tmp_path, capsys):
     columns = ["--covariates", f"{ODD},town", "--factors-on", "dose", "--unordered", "dose"]
     options = [

@@ -191,6 +191,14 @@ def test_predictions_follow_each_persons_own_times_and_covariates():
         forest.predict(new[["flag"]])
 
 
+def test_leaves_that_hardly_identify_free_loadings_do_not_swamp_the_importance():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(600, 3))).assign(flag=rng.random(600) < 0.5)
+    y = outcomes(1.0 * table.flag.to_numpy(), 0.1)
+    importance = lc.fit_forest(y, table, basis="latent", n_trees=60).importance
+    assert importance["flag"] > 5 * importance.iloc[:3].abs().max()
+
+
 def test_a_cohort_that_does_not_matter_is_not_important():
     rng = np.random.default_rng(0)
     cohort, flag = rng.uniform(0, 8, N), rng.random(N) < 0.5

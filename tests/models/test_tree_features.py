@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from curves import at_times, likert, outcomes, own_times
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
@@ -93,6 +94,7 @@ def test_frequencies_are_repeated_rows():
     y, rows = outcomes(1.5 * (x > 3)), np.repeat(np.arange(300), counts)
     counted, repeated = lc.fit_tree(y, x, frequencies=counts), lc.fit_tree(y[rows], x[rows])
     assert [node.rule for node in counted.nodes] == [node.rule for node in repeated.nodes]
+    assert_array_equal(counted.membership.index, np.flatnonzero(counts))
     assert_allclose(counted.nodes[0].tests.log_p, repeated.nodes[0].tests.log_p)
 
 
@@ -147,10 +149,14 @@ def node_models():
     bent = at_times(rng, np.tile([0, 0.6, 0.9, 1.0], (n, 1)) * 3, 1.5 * high, 1.0)
     gaps = at_times(rng, np.tile(np.arange(12.0) / 3, (n, 1)), 1.5 * high)
     gaps[rng.random(gaps.shape) < 0.3] = np.nan
-    plain = outcomes(1.5 * high)
+    plain, stress = (
+        outcomes(1.5 * high),
+        xr.DataArray(rng.normal(size=(n, 4)), dims=["person", "wave"]),
+    )
     cases = {
         "times": (at_times(rng, times, slope=0.5 * high), {"times": times}),
         "factors_on": (outcomes(dose * (2 * high - 1)), {"factors_on": dose}),
+        "outcome_on": (plain + stress.to_numpy(), {"outcome_on": stress}),
         "latent": (bent, {"basis": "latent"}),
         "knots": (gaps[:, :6], {"knots": [2.5], "random": ["intercept"]}),
         "scattered gaps": (gaps, {"residuals": "equal"}),
@@ -164,7 +170,10 @@ def node_models():
 @pytest.mark.parametrize(("x", "y", "options"), node_models())
 def test_each_node_model_is_split_where_separate_fits_are_best(x, y, options):
     def fit(rows):
-        own = {key: v[rows] if isinstance(v, np.ndarray) else v for key, v in options.items()}
+        own = {
+            key: v[rows] if isinstance(v, np.ndarray | xr.DataArray) else v
+            for key, v in options.items()
+        }
         return lc.fit_growth(y[rows], **own)
 
     table = {"x": x, "noise": pd.Categorical(np.arange(len(x)) % 3, ordered=True)}
