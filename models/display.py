@@ -32,7 +32,9 @@ def p_value(value: float) -> str:
 
 FORMATS: dict[Any, Format] = {
     **dict.fromkeys([*INDICES, "ICL", "AWE"], "{:.1f}".format),
-    **dict.fromkeys(["p", "p_adjusted", "p_vlmr", "p_lmr", "p_bootstrap", "p_invariance"], p_value),
+    **dict.fromkeys(
+        ["p", "p_adjusted", "p_scaled", "p_vlmr", "p_lmr", "p_bootstrap", "p_invariance"], p_value
+    ),
     **dict.fromkeys(["probability", "cmP", "entropy", "CFI", "TLI", "RMSEA", "SRMR"], PROBABILITY),
     **dict.fromkeys(["share", "smallest"], "{:.1%}".format),
 }

@@ -18,6 +18,7 @@ import numpy as np
 
 from ...kernels.arrays import Floats, Ints
 from ...kernels.growth import core as growth
+from ..options import GrowthOptions
 from .basis import FACTORS, Basis
 from .constraints import Term, Ties, Wishes
 from .inputs import Inputs
@@ -73,7 +74,7 @@ class Curve:
     unit: str  # of time, where there were dates
     basis: Basis
     random: list[str]  # the factors that vary
-    residuals: str
+    options: GrowthOptions
     inputs: Inputs
     blocks: Blocks
     model: growth.Model  # with the loadings at `times`
@@ -90,6 +91,10 @@ class Curve:
     @property
     def degree(self) -> int:
         return self.basis.degree
+
+    @property
+    def residuals(self) -> str:
+        return self.options.residuals
 
     @property
     def personal(self) -> bool:
@@ -281,6 +286,14 @@ class Curve:
         if self.basis.latent:
             return np.tensordot(means, between, 1)
         return np.inner(factors, self.basis.loadings(times)) + np.tensordot(effects, between, 1)
+
+    def holding(self, theta: Floats, name: Any, value: Any) -> Floats:
+        """Return the terms of the curve that has one covariate of the factors at this value."""
+        coding: Any = self.inputs.factor_terms
+        terms, average = self.terms(theta).copy(), np.eye(len(coding.names), 1)
+        slopes = terms[self.blocks.on_factors].reshape(-1, len(self.factors))
+        terms[self.blocks.means] += coding.holding(name, value, average)[1:, 0] @ slopes
+        return terms
 
     def _typical_effects(self, terms: Floats) -> Floats:
         if (typical := self.inputs.typical) is None:

@@ -20,6 +20,7 @@ from ..indices import fit_indices
 from ..options import GrowthOptions, Sampling, takes
 from ..sandwich import estimates_table, few_clusters, inverse_information, sandwich
 from ..wild import wild_cautions, wild_cells
+from .constraints import in_words
 from .curve import Curve
 from .goodness import goodness_of_fit
 from .nesting import nested
@@ -76,14 +77,18 @@ class GrowthFit:
     @cached_property
     def estimates(self) -> pd.DataFrame:
         """Each parameter's estimate, with its ML and its sandwich standard error, unless fixed."""
-        curve, ml = self.curve, self._bread[0]
-        robust = sandwich(ml, self._working_scores, self.survey)
+        curve, ml, robust = self.curve, self._bread[0], self.working_covariance
         if self.survey.weights is not None:  # A weighted likelihood's curvature is no precision.
             ml = robust
         elif self.information == "expected":
             ml = self._inverted(observed=False)[0]
         jacobian = np.where(curve.jacobian.any(axis=1, keepdims=True), curve.jacobian, np.nan)
         return estimates_table(curve.names, curve.reported(self.theta), ml, robust, jacobian)
+
+    @cached_property
+    def working_covariance(self) -> Floats:
+        """The robust sampling covariance of `theta`."""
+        return sandwich(self._bread[0], self._working_scores, self.survey)
 
     @cached_property
     def scaling(self) -> float:
@@ -190,7 +195,8 @@ class GrowthFit:
         """What a reader of the estimates should know, as sentences."""
         robust = "se_robust" if self.survey.weights is None else "the standard errors"
         design = f"Only {robust} and the scaled test allow for the {self.survey.features}."
-        return [design] * (not self.survey.simple) + proper_remarks(self)
+        asked = in_words(self.curve.options.fixed, self.curve.options.equal)
+        return asked + [design] * (not self.survey.simple) + proper_remarks(self)
 
     def _head(self) -> list[str]:
         fit = self.goodness

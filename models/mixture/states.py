@@ -25,7 +25,9 @@ def spaces(model: Mixture, trail: climb.Trail) -> list[Any]:
     """Return the state space in single precision and in double."""
     prior, size = model.prior, model.size
     step, gradient = trail.trial[climb.STEP, :size], trail.trial[climb.GRADIENT, :size]
-    if prior.plain and model.constraints.movable.all() and len(model.trait.nodes) == 1:
+    plain = prior.plain and model.constraints.movable.all() and len(model.trait.nodes) == 1
+    # Beside a measure's own work the general space costs nothing, and one compilation serves all.
+    if plain and not model.own_work:
         rows = [
             each[: prior.n_roots].reshape(-1, prior.n_classes) for each in (trail.values, gradient)
         ]

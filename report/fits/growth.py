@@ -1,4 +1,4 @@
-"""The sections on a growth curve and on the tree that is grown from it."""
+"""The sections on a growth curve."""
 
 from functools import partial
 from typing import Any
@@ -6,60 +6,86 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtr
 
+from ...errors import FitError, InputError
 from ...models.display import with_lowest_starred
 from ...models.growth.fit import GrowthFit, describe
+from ...models.growth.proper import BOUNDARY
 from ...models.growth.shapes import GOODNESS, compare_growth
 from ..page import Note, Plot, Section, Table
-from . import plots as fit_plots
+from . import curves
 
 ESTIMATES = "with maximum-likelihood and robust (MLR) standard errors; p rests on the latter."
 
 
 def growth_sections(fit: GrowthFit) -> list[Section]:
-    panel, curve = fit.panel, fit.curve
-    shapes = compare_growth(fit.data, fit.times, sorted({1, 2, curve.degree}))
-    people = (
-        f"{min(fit.n, fit_plots.SPAGHETTI)} randomly chosen persons, and everyone's mean curve."
-    )
+    return [Section("The shape of growth", _rivals(fit)), Section("The growth curve", _curve(fit))]
+
+
+def _rivals(fit: GrowthFit) -> list[Any]:
+    curve, options = fit.curve, fit.curve.options
+    kept = {name: getattr(options, name) for name in ("basis", "factors_on", "outcome_on")}
+    times = curve.inputs.times if curve.personal else curve.times
+    degrees, knots = sorted({1, 2, curve.degree}), curve.basis.knots or None
+    people = f"{min(fit.n, curves.PERSONS)} randomly chosen persons, and everyone's mean curve."
+    items: list[Any] = [Plot("spaghetti", people, partial(curves.spaghetti, fit=fit))]
+    try:
+        shapes = compare_growth(fit.panel, times, degrees, knots=knots, **kept)
+    except (FitError, InputError):  # Only its constraints identify the user's own model.
+        return items
     about = (
         "Rival growth curves, with one residual variance (equal) or one for each wave. Each index "
         "chooses its lowest value (*)."
     )
-    rivals: list[Any] = [
-        Plot("spaghetti", people, partial(fit_plots.spaghetti, fit=fit)),
-        Table("shapes", about, shapes.drop(columns=GOODNESS), show=with_lowest_starred),
-        Table("goodness", "Their goodness of fit.", shapes[GOODNESS]),
-    ]
+    if constrained := curve.ties is not None or curve.random != curve.factors:
+        about += " All factors vary in them, and nothing is fixed or held equal."
+    items.append(Table("shapes", about, shapes.drop(columns=GOODNESS), show=with_lowest_starred))
+    if shapes["chi_square"].notna().any():
+        items.append(Table("goodness", "Their goodness of fit.", shapes[GOODNESS]))
     notes = shapes["note"][shapes["note"] != ""]
-    rivals += [
-        Note(f"Degree {degree}, residuals {kind}: {note}", caution=True)
-        for (degree, kind), note in notes.items()
+    items += [
+        Note(f"{_name(shape)}, residuals {kind}: {note}", caution=True)
+        for (shape, kind), note in notes.items()
     ]
     proper = shapes["BIC"].drop(notes.index)
-    if len(proper) and (best := proper.idxmin()) != (curve.degree, curve.residuals):
-        rivals.append(
-            Note(
-                "Among the proper solutions, BIC prefers another shape than the one below: "
-                f"--degree {best[0]} --residuals {best[1]}."
-            )
-        )
-    model = describe(fit).replace("\n", "; ")
+    own = "pieces" if knots else "latent" if curve.basis.latent else curve.degree
+    better = len(proper) and (not constrained or proper.min() < fit.indices["BIC"])
+    if better and (best := proper.idxmin()) != (own, curve.residuals):
+        flag = f"--degree {best[0]} " * (best[0] in degrees) + f"--residuals {best[1]}"
+        text = "Among the proper solutions, BIC prefers another shape than the one below"
+        items.append(Note(f"{text}: {flag}."))
+    return items
+
+
+def _name(shape: Any) -> str:
+    return {"pieces": "Straight pieces", "latent": "Latent basis"}.get(shape, f"Degree {shape}")
+
+
+def _curve(fit: GrowthFit) -> list[Any]:
+    curve, model = fit.curve, describe(fit).replace("\n", "; ")
     items: list[Any] = [Note(f"A curve of {model}. Log-likelihood {fit.loglik:.3f}.")]
     if curve.unit:
-        items.append(Note(f"Time is in {curve.unit} since the first wave."))
-    items += [Note(flag.anonymous, caution=True) for flag in fit.flags]
-    if fit.cluster is not None:
-        text = "se_robust allows for the clusters; se, chi-square and the indices do not."
-        items.append(Note(text))
+        first = "each person's first wave" if curve.personal else "the first wave"
+        items.append(Note(f"Time is in {curve.unit} since {first}."))
+    items += [*(Note(flag.anonymous, caution=True) for flag in fit.flags), *map(Note, fit.remarks)]
+    caption = (
+        "The expected outcome over time. The band is a 95% interval, and open symbols are the "
+        "observed means" + ", in spans of time." * curve.personal + "." * (not curve.personal)
+    )
+    if curve.inputs.factor_names or curve.inputs.outcome_names:
+        caption += " The curve holds the covariates at their means, and the observed means do not."
     items += [
-        Plot(
-            "curve",
-            "The expected outcome over time.",
-            partial(fit_plots.trajectories, panel=panel, curve=curve, groups={"": fit.theta}),
-        ),
+        Plot("curve", caption, partial(curves.mean_curve, fit=fit)),
+        *curves.effect_plots(fit.panel, curve, {"": fit.theta}),
         Table("estimates", f"Estimates {ESTIMATES}", tested(fit.estimates)),
     ]
-    return [Section("The shape of growth", rivals), Section("The growth curve", items)]
+    if len(goodness := fit.goodness.drop("df").dropna()):
+        table = pd.DataFrame({"value": [fit.goodness["df"], *goodness]}, ["df", *goodness.index])
+        caption = "Its goodness of fit. Scaled values allow for non-normality and the sampling."
+        items.append(Table("curve_goodness", caption, table.rename_axis("measure"), "page"))
+    if fit.improper and (proper := fit.best_proper) is not None:
+        caption = f"The best proper solution. {BOUNDARY.partition('. ')[2]}"
+        items.append(Table("proper_estimates", caption, tested(proper.estimates)))
+    return items
 
 
 def tested(estimates: pd.DataFrame) -> pd.DataFrame:

@@ -7,11 +7,8 @@ import pandas as pd
 
 from ...kernels.arrays import Floats
 from ...models.growth.curve import Curve
-from ...models.growth.fit import GrowthFit
 from ...panels.panel import Panel
-from ..style import GREY, WIDTH, series, wrapped
-
-SPAGHETTI = 50
+from ..style import WIDTH, series, wrapped
 
 
 def correlations(figure: Any, matrix: pd.DataFrame) -> None:
@@ -37,19 +34,12 @@ def correlations(figure: Any, matrix: pd.DataFrame) -> None:
     mesh.set_array(np.ma.masked_where(~np.tri(size, dtype=bool), values))
 
 
-def spaghetti(figure: Any, fit: GrowthFit) -> None:
-    axes, values = _over_time(figure, fit.panel, fit.times), fit.data.to_numpy()
-    for person in np.random.default_rng(0).permutation(len(values))[:SPAGHETTI]:
-        seen = ~np.isnan(values[person])
-        axes.plot(fit.times[seen], values[person, seen], ".-", c=GREY, lw=0.6, ms=2, alpha=0.6)
-    _curve(axes, fit.curve, fit.theta, lw=2.5, **series(0))
-
-
 def trajectories(figure: Any, panel: Panel, curve: Curve, groups: dict[str, Floats]) -> None:
     """Draw the mean curves of named working parameters; the legend follows their last values."""
-    axes = _over_time(figure, panel, curve.times)
+    axes = figure.subplots()
+    label_time(axes, panel, curve)
     lines = [
-        _curve(axes, curve, theta, label=name, **series(place))
+        draw_curve(axes, curve, theta, label=name, **series(place))
         for place, (name, theta) in enumerate(groups.items())
     ]
     if len(lines) > 1:
@@ -60,15 +50,20 @@ def trajectories(figure: Any, panel: Panel, curve: Curve, groups: dict[str, Floa
         figure.legend(handles=lines, loc="outside right upper", ncols=columns)
 
 
-def _over_time(figure: Any, panel: Panel, times: Floats) -> Any:
-    axes, step = figure.subplots(), -(-len(times) // 10)
-    axes.set_xticks(times[::step], [wrapped(wave, 12) for wave in panel.waves[::step]])
-    name = panel.indicators[0]
-    axes.set(xlabel="Wave", ylabel=wrapped(name, 50) if isinstance(name, str) else "Outcome")
-    return axes
+def label_time(axes: Any, panel: Panel, curve: Curve, ticks: int = 10) -> None:
+    if not curve.personal:
+        step = -(-len(curve.times) // ticks)
+        axes.set_xticks(curve.times[::step], [wrapped(wave, 12) for wave in panel.waves[::step]])
+    name, time = panel.indicators[0], f"Time ({curve.unit})" if curve.unit else "Time"
+    outcome = wrapped(name, 50) if isinstance(name, str) else "Outcome"
+    axes.set(xlabel=time if curve.personal else "Wave", ylabel=outcome)
 
 
-def _curve(axes: Any, curve: Curve, theta: Floats, **style: Any) -> Any:
-    times = np.union1d(curve.times, np.linspace(curve.times.min(), curve.times.max(), 40))
-    marked = times.searchsorted(curve.times).tolist()
+def time_grid(curve: Curve) -> Floats:
+    return np.unique([*curve.times, *np.linspace(*curve.span, 40), *curve.basis.knots])
+
+
+def draw_curve(axes: Any, curve: Curve, theta: Floats, **style: Any) -> Any:
+    times = time_grid(curve)
+    marked = times.searchsorted(curve.times).tolist()[:: -(-len(curve.times) // 12)]
     return axes.plot(times, curve.trajectory(theta, times), markevery=marked, **style)[0]

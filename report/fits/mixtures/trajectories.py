@@ -15,6 +15,7 @@ from ....models.gmm.fit import GmmFit
 from ...journal import labelled
 from ...page import Note, Plot, Section, Table
 from ...style import GREY, class_line, wrapped
+from ..curves import effect_plots
 from ..data import Labels, count
 from . import figures
 from .classes import by_class, titles_with_shares
@@ -85,6 +86,8 @@ def trajectory_items(fit: GmmFit, labels: Labels) -> list[Any]:
         Table("class_means", f"Estimated and observed means. {how}", means, "page"),
         Table("times", "The time of measurement at each wave.", when, "page"),
     ]
+    curves = dict(zip(titles_with_shares(fit), fit.model.curves(fit.theta), strict=True))
+    items[3:3] = effect_plots(panel, curve, curves)
     if fit.improper and (proper := fit.best_proper) is not None:
         caption = (
             f"The best proper solution. Its log-likelihood is {proper.loglik:.3f}, and its classes "
