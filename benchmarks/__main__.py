@@ -8,6 +8,9 @@ TARGETS = {
     "Tied scores: at most 3x the plain fits": ["ties"],
     "Trees: 1000x partykit at every N of the design": ["trees 1000 2000 5000 10000 20000"],
     "Forests: 200x partykit's cforest": ["forests peer"],
+    "Personal times: 100x OpenMx, in time that is linear in persons": [
+        "growth personal linear diary"
+    ],
     "Two cores: 1.8x one, for a study and for a large fit": ["pipeline workers", "fits cores"],
     "Starting: --help within 0.3 s, and a first fit within 20 s": ["fits commands"],
     "Ten times the rows or replications: at most 12x the time and memory": [

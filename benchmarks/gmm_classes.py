@@ -29,6 +29,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "Covariate on class, its direct effect left out": {"classes_on": ["x"]},
     "Weights": {"weights": "w"},
     "Proper solutions only": {"solution": "proper"},
+    "Two pieces, proper solutions only": {"knots": [2], "solution": "proper"},
 }
 
 

@@ -1,10 +1,17 @@
 """Growth data, and the growth model written out from the names of its parameters."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.testing import assert_allclose
+from scipy.special import log_softmax, logsumexp, softmax
+
+import latentcube as lc
+
+FEW = {"starts": 12, "finals": 4}
 
 
 def case(folder):
@@ -66,3 +73,44 @@ def densities(y, values, options, added=0.0):
     return -0.5 * (
         seen.sum(axis=1) * np.log(2 * np.pi) + np.linalg.slogdet(covariance)[1] + distance
     )
+
+
+def of_class(values, k):
+    own = values[[name for name in values.index if not re.search(f" class (?!{k}$)", name)]]
+    return own.rename(lambda name: name.removesuffix(f" class {k}"))
+
+
+def joint(y, values, options, added=0.0):
+    """Return each person's log joint density with each of two classes."""
+    logit = np.log(values["share(2)"] / values["share(1)"]) + np.zeros(len(y))
+    if "classes_on" in options:
+        slopes = (values[f"share(2) on {x}"] * y[x].to_numpy() for x in options["classes_on"])
+        logit = values["share(2) on (intercept)"] + sum(slopes)
+    own = np.column_stack([densities(y, of_class(values, k), options, added) for k in (1, 2)])
+    return own + log_softmax(np.c_[0 * logit, logit], axis=1)
+
+
+def reported(model, theta):
+    return pd.Series(model.reported(theta), model.parameters.index)
+
+
+def check_mixture(y, options):
+    fit = lc.fit_gmm(y, 2, **options, **FEW)
+    model, added, offset = fit.model, 0.0, 0.0
+    if grid := model.outcome.grid:
+        added, offset = grid.blurred(y.to_numpy())
+        model = model.with_classes(2)  # Its variances have the blur in them.
+    weights = (y["w"] / y["w"].mean()).to_numpy() if "weights" in options else np.ones(len(y))
+
+    def loglik(theta):
+        return weights @ logsumexp(joint(y, reported(model, theta), options, added), 1) + offset
+
+    assert fit.converged
+    assert_allclose(fit.loglik, loglik(fit.theta), rtol=1e-10)
+    both = joint(y, reported(model, fit.theta), options, added)
+    assert_allclose(fit.posterior, softmax(both, axis=1), atol=1e-8)
+    for move in np.random.default_rng(0).normal(size=(2, len(fit.inference.free))) * 1e-4:
+        step = move @ model.constraints.directions(fit.inference.free)
+        falls = [fit.loglik - loglik(fit.theta + each) for each in (step, -step)]
+        assert_allclose(falls, move @ fit.inference.information @ move / 2, rtol=0.05)
+    return fit

@@ -17,6 +17,7 @@ from ..growth.constraints import in_words as constraints_in_words
 from ..growth.fit import improper_cautions, proper_remarks
 from ..growth.proper import BOUNDARY
 from ..growth.sample import Sample
+from ..mixture.constraints import CLASS_ORDER
 from ..mixture.fit import MixtureFit
 from ..mixture.inference import Inference, infer
 from ..mixture.residuals import bivariate_residuals
@@ -175,7 +176,10 @@ class GmmFit(MixtureFit[GmmModel]):
 
     @property
     def quick_flags(self) -> list[Caution]:
-        return super().quick_flags + improper_cautions(self.improper) + [BOUNDARY] * self.bounded
+        flags = super().quick_flags + improper_cautions(self.improper) + [BOUNDARY] * self.bounded
+        if self.model.names_classes and (np.diff(self.model.standard_order(self.theta)) < 0).any():
+            flags += [CLASS_ORDER] * (not self.model.keeps_order)
+        return flags
 
     @property
     def remarks(self) -> list[str]:

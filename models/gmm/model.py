@@ -62,7 +62,7 @@ class GmmModel(Mixture):
             self.table = replace(self.table, added=everyone)
         self.own = slice(n_classes, n_classes + self.table.size)
         self.size, self.bounds = self.own.stop + self.prior.n_slopes, np.array([0, n_classes])
-        self.shared = self.table.shared
+        self.shared, self.keeps_order = self.table.shared, options.keep_order
         self.pooled = pooled and self.shared and curve.additive
         self.own_work = 0 if curve.additive else 400 * self.sample.y.size
 
@@ -188,8 +188,14 @@ class GmmModel(Mixture):
         """Relabel the classes by their mean intercept, lowest first."""
         if self.names_classes:
             return theta
-        intercepts = self.curves(theta) @ self.curve.to_user[0][0]
-        return self.adopt(self, theta, np.argsort(intercepts)[None])
+        return self.adopt(self, theta, self.standard_order(theta)[None])
+
+    def standard_order(self, theta: Floats) -> Ints:
+        """Classes whose intercepts are held equal go by their next factor."""
+        blocks, matrix = self.curve.blocks, self.curve.to_user[0]
+        rows = matrix[blocks.means] / np.linalg.norm(matrix[blocks.means], axis=1, keepdims=True)
+        curves = self.curves(theta)
+        return np.lexsort(((curves - curves[0]) @ rows.T).round(10).T[::-1])
 
     def adopt(self, source: Self, theta: Floats, classes: Ints) -> Floats:
         result = np.zeros(self.size)

@@ -161,8 +161,7 @@ class GrowthFit:
 
     @property
     def _working_scores(self) -> Floats:
-        scores = self.sample.scores(self.theta, workspace(self.curve.model))
-        return scores.T[np.argsort(self.sample.rows)]
+        return self.sample.scores(self.theta).T[np.argsort(self.sample.rows)]
 
     def _by_person(self, values: Floats, columns: Any) -> pd.DataFrame:
         persons = pd.Index(self.panel.persons[np.sort(self.sample.rows)], name="person")

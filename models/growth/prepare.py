@@ -32,6 +32,8 @@ def prepare(panel: Panel, times: Any, options: GrowthOptions, random: bool = Tru
     if inputs.personal and basis.latent:
         raise InputError("A latent basis has a loading for each wave, and takes no personal times.")
     waves, q = len(panel.waves), len(basis.factors)
+    if basis.latent and waves < 3:
+        raise InputError(f"A latent basis takes three waves or more, and the data have {waves}.")
     if random and waves <= len(varying) and not (fixed or equal or inputs.personal):
         raise InputError(
             f"A curve of {basis} is not identified by {waves} wave(s): it takes "

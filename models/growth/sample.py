@@ -22,11 +22,6 @@ LONG_SERIES = 5
 TOLERANCE = 1e-12
 
 
-def score_width(n: int) -> int:
-    """Return whole tiles of LANES, enough for one to start at any of `n` persons."""
-    return n + -n % LANES + LANES
-
-
 def _root(covariance: Floats) -> Floats:
     variances, vectors = np.linalg.eigh(covariance)
     return vectors * np.sqrt(variances.clip(0)) @ vectors.T
@@ -211,21 +206,15 @@ class Sample:
                     starts.append(curve.ties.nearest(terms) if curve.ties else terms)
         return starts
 
-    def scores(self, theta: Floats, work: growth.Work, memory: Floats | None = None) -> Floats:
-        """Return unweighted (parameter, person) gradients, if possible in `memory`.
-
-        Columns of zeros follow the persons, to make `score_width(len(self))`.
-        """
-        curve, width = self.curve, score_width(len(self))
+    def scores(self, theta: Floats) -> Floats:
+        """Return unweighted (parameter, person) gradients."""
+        curve = self.curve
         if not curve.additive:
-            scores = self.score_groups(*self._everyone(), theta[None])
-            return np.pad(scores, [(0, 0), (0, width - len(self))])
-        size = curve.n_terms * width
+            return self.score_groups(*self._everyone(), theta[None])
         room = aligned_zeros((2 * len(self.y) + len(curve.factors), LANES), float)
-        out = (np.empty(size) if memory is None or curve.ties else memory[:size]).reshape(-1, width)
+        out, work = np.empty((curve.n_terms, len(self) + LANES)), growth.workspace(curve.model)
         casewise_scores(curve.model, theta, self.y, self.starts, work, room, out)
-        out[:, len(self) :] = 0.0
-        return curve.ties.matrix.T @ out if curve.ties else out
+        return curve.ties.matrix.T @ out[:, : len(self)] if curve.ties else out[:, : len(self)]
 
     def information(self, theta: Floats, observed: bool) -> Floats:
         if not self.curve.additive:

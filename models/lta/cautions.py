@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...cautions import Caution
+from ..mixture.constraints import CLASS_ORDER
 from ..mixture.parameters import SHARED
 from ..ties import HEAPED_LEVELS
 from .model import FINEST
@@ -22,11 +23,7 @@ def of_model(fit: "LtaFit") -> list[Caution]:
     if model.names_classes and not model.keeps_order:
         order = standard_order(model, fit.theta)
         if (order != np.arange(fit.n_classes)).any():
-            text = (
-                "The constraints fit best with the classes out of their usual order, so see "
-                "that they bind the classes you meant. The option keep_order holds that order."
-            )
-            flags.append(Caution("class_order", text, serious=True))
+            flags.append(CLASS_ORDER)
     if model.fineness == FINEST:
         text = (
             "The random intercept all but decides some indicator, so its integral, and with it "

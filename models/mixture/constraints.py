@@ -12,11 +12,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ...cautions import Caution
 from ...errors import InputError
 from ...kernels.arrays import Bools, Floats, Ints
 from .parameters import DERIVED, POSITIVE, PROBABILITIES, Scales
 
 CLOSE = 1e-9
+CLASS_ORDER = Caution(
+    "class_order",
+    "The constraints fit best with the classes out of their usual order, so see that they bind the "
+    "classes you meant. The option keep_order holds that order.",
+    serious=True,
+)
 
 
 @dataclass(frozen=True, eq=False)

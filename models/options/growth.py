@@ -51,6 +51,8 @@ class GmmOptions(GrowthOptions):
         by_class: Single parameters that differ between classes, such as var(intercept). The words
             var, cov, effect, loading and residual stand for all of their kind.
         classes_on: Covariates of the class.
+        keep_order: Let constraints name the classes as the unconstrained model numbers them. By
+            default every assignment of the numbers is tried, and the best fit is kept.
         solution: The best one, or the best without negative variances or correlations past 1.
         rounded: Whether the scores stand for intervals. By default they do if their ties matter,
             as on a Likert scale. If not, the likelihood is that of Mplus.
@@ -60,5 +62,6 @@ class GmmOptions(GrowthOptions):
     class_residuals: bool = False
     by_class: Names = ()
     classes_on: Columns = None
+    keep_order: bool = False
     solution: Literal["best", "proper"] = "best"
     rounded: Names = None

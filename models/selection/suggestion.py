@@ -45,6 +45,8 @@ def suggest(fits: Mapping[int, MixtureFit[Any]], failed: Collection[int]) -> Sug
             if fits[ranked.index[0]].proper
             else "is not sound, as its cautions say"
         )
+        if getattr(fits[ranked.index[0]], "improper", None):
+            fault += "; with the option solution set to proper, only proper solutions compete"
         return nothing(f"the evidence favours the {ranked.index[0]}-class model, but that {fault}")
     if best == counts[-1] and any(k > best for k in failed):
         return nothing(

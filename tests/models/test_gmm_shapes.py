@@ -1,21 +1,19 @@
 """Richer growth mixtures against OpenMx, Mplus, lcmm and the density written out."""
 
 import json
-import re
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from growths import case, densities, draw, moments
+from growths import FEW, case, check_mixture, densities, draw, joint, moments, of_class
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import logsumexp
 
 import latentcube as lc
 from latentcube.panels.panel import as_panel
 
-FEW = {"starts": 12, "finals": 4}
 MPLUS = {"by_class": ["cov", "residual"], "rounded": False}
 MODELS = [
     {"times": "age", "weights": "w"},
@@ -31,51 +29,10 @@ MODELS = [
 ]
 
 
-def of_class(values, k):
-    own = values[[name for name in values.index if not re.search(f" class (?!{k}$)", name)]]
-    return own.rename(lambda name: name.removesuffix(f" class {k}"))
-
-
-def joint(y, values, options, added=0.0):
-    """Return each person's log joint density with each of two classes."""
-    logit = np.log(values["share(2)"] / values["share(1)"]) + np.zeros(len(y))
-    if "classes_on" in options:
-        slopes = (values[f"share(2) on {x}"] * y[x].to_numpy() for x in options["classes_on"])
-        logit = values["share(2) on (intercept)"] + sum(slopes)
-    own = np.column_stack([densities(y, of_class(values, k), options, added) for k in (1, 2)])
-    return own + log_softmax(np.c_[0 * logit, logit], axis=1)
-
-
-def reported(model, theta):
-    return pd.Series(model.reported(theta), model.parameters.index)
-
-
-def check_against_the_density(y, options):
-    fit = lc.fit_gmm(y, 2, **options, **FEW)
-    model, added, offset = fit.model, 0.0, 0.0
-    if grid := model.outcome.grid:
-        added, offset = grid.blurred(y.to_numpy())
-        model = model.with_classes(2)  # Its variances have the blur in them.
-    weights = (y["w"] / y["w"].mean()).to_numpy() if "weights" in options else np.ones(len(y))
-
-    def loglik(theta):
-        return weights @ logsumexp(joint(y, reported(model, theta), options, added), 1) + offset
-
-    assert fit.converged
-    assert_allclose(fit.loglik, loglik(fit.theta), rtol=1e-10)
-    both = joint(y, reported(model, fit.theta), options, added)
-    assert_allclose(fit.posterior, softmax(both, axis=1), atol=1e-8)
-    for move in np.random.default_rng(0).normal(size=(2, len(fit.inference.free))) * 1e-4:
-        step = move @ model.constraints.directions(fit.inference.free)
-        falls = [fit.loglik - loglik(fit.theta + each) for each in (step, -step)]
-        assert_allclose(falls, move @ fit.inference.information @ move / 2, rtol=0.05)
-    return fit
-
-
 @pytest.mark.parametrize("options", MODELS)
 def test_every_model_is_a_maximum_of_the_plain_density(options):
     y = draw(200, classes=2)
-    fit = check_against_the_density(y, options)
+    fit = check_mixture(y, options)
     model, estimates = fit.model, fit.estimates.estimate
     assert f"{fit.loglik:.3f}" in repr(fit)
     assert fit.n_parameters == len(fit.inference.free)
@@ -100,7 +57,7 @@ def test_every_model_is_a_maximum_of_the_plain_density(options):
 def test_tied_scores_are_blurred_person_by_person(waves, options):
     y = draw(150, waves, classes=2)
     y = y.copy(data=(y - 0.9 * (waves > 5) * y["age"]) / 2).round()
-    assert check_against_the_density(y, options | {"rounded": True}).rounded
+    assert check_mixture(y, options | {"rounded": True}).rounded
 
 
 @pytest.mark.parametrize("name", ["covariates", "latent_basis", "personal_times", "piecewise"])
@@ -286,3 +243,27 @@ def test_likelihood_ratio_tests_see_which_shapes_are_nested():
             assert test.df == free.n_parameters - line.n_parameters
         with pytest.raises(lc.InputError, match="not a special case"):
             lc.lr_test(latent, bent)
+
+
+def test_a_constraint_on_a_class_binds_the_best_one_or_the_one_that_was_meant():
+    y, options = draw(200, classes=2), {"fixed": {"mean(slope) class 1": 1.8}, **FEW}
+    best, meant = lc.fit_gmm(y, 2, **options), lc.fit_gmm(y, 2, keep_order=True, **options)
+    assert best.means[0, 0] > best.means[1, 0] and meant.means[0, 0] < meant.means[1, 0]
+    assert best.loglik > meant.loglik
+    assert ["class_order" in [f.code for f in fit.flags] for fit in (best, meant)] == [True, False]
+
+
+def test_a_fixed_residual_variance_is_that_of_the_recorded_scores():
+    y = (draw(200, classes=2) / 2).round()
+    free = lc.fit_gmm(y, 2, rounded=True, **FEW)
+    fixed = {"residual(1)": free.estimates.estimate["residual(1)"]}
+    assert lc.fit_gmm(y, 2, rounded=True, fixed=fixed, **FEW).loglik == pytest.approx(free.loglik)
+
+
+def test_diaries_that_outnumber_their_writers_and_hardly_have_noise():
+    rng, days = np.random.default_rng(0), np.arange(120)
+    level, slope = rng.normal(size=(2, 40, 1))
+    y = level + 8 * (np.arange(40) < 15)[:, None] + 0.01 * slope * days
+    fit = lc.fit_gmm(y + rng.normal(0, 0.01, y.shape), 2, residuals="equal", **FEW)
+    assert_allclose(fit.proportions, [25 / 40, 15 / 40], atol=1e-3)
+    assert fit.residual_variances[0, 0] == pytest.approx(1e-4, rel=0.1)

@@ -200,3 +200,17 @@ def test_nesting_follows_the_models_and_not_their_options():
 def test_bad_options_are_refused_with_the_reason(options, message):
     with pytest.raises(lc.InputError, match=message):
         lc.fit_growth(draw(), **options)
+
+
+@pytest.mark.parametrize("option", ["plain", "cluster", "weights", "factors_on"])
+def test_the_scaled_chi_square_is_lavaans(reference, option):
+    data, expected = case(reference / "growth" / "lgcm_scaled")
+    columns = {"cluster": data["school"], "weights": data["w"], "factors_on": data["x"]}
+    options = {name: each for name, each in columns.items() if name == option}
+    ours = lc.fit_growth(data.filter(like="y"), **options).goodness
+    names = ["chi_square", "df", "CFI", "SRMR"]
+    names += [f"{name}_scaled" for name in ("chi_square", "CFI", "TLI", "RMSEA")]
+    if option == "weights":  # lavaan's sandwich lacks the factor n / (n - 1).
+        ours["chi_square_scaled"] *= 300 / 299
+        names = names[:5]
+    assert_allclose(ours[names], expected[option][: len(names)], atol=1e-5)
