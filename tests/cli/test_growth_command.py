@@ -37,6 +37,6 @@ def test_a_proper_mixture_on_the_boundary_is_stored_as_it_is(y):
     assert fit.bounded
     assert_allclose(pd.read_csv("out/estimates.csv").estimate, fit.estimates.estimate, atol=1e-3)
     lc.save_fits(fit, "fit.json")
-    again = lc.load_fits("fit.json", y)
+    again = lc.load_fits("fit.json", y, times="age")
     assert again.bounded and not again.improper
     assert_allclose(again.estimates.se, fit.estimates.se, rtol=1e-4)
