@@ -21,7 +21,8 @@ import numpy as np
 import latentcube as lc
 from latentcube.cautions import quietly
 from latentcube.models.mixture.likelihood import Likelihood
-from latentcube.models.mixture.search import FINISH, POLISH, SCREEN
+from latentcube.models.mixture.search import FINISH, POLISH
+from latentcube.models.mixture.search.climbers import em
 
 from .common import one_core, run_cases
 from .shapes import FEW, draw
@@ -69,7 +70,7 @@ def personal(n: int = 400, count: int = 4) -> None:
 
     def ours() -> Any:
         moving = thetas.copy()
-        return [likelihood.climb(moving, rule)[0] for rule in (SCREEN, FINISH, POLISH)][-1]
+        return [likelihood.climb(moving, rule)[0] for rule in (em(10), FINISH, POLISH)][-1]
 
     seconds, logliks = least(ours)
     with tempfile.TemporaryDirectory() as folder:

@@ -22,9 +22,14 @@ def count_threads(threads: int | None) -> int:
 
 
 def thread_map(
-    function: Callable[[Item], Result], items: Sequence[Item], threads: int | None
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    threads: int | None,
+    *,
+    apart: bool = False,
 ) -> list[Result]:
-    if count_threads(threads) == 1 or len(items) == 1:
+    """With `apart`, the calling thread only waits, even if there is just one to do the work."""
+    if not apart and (count_threads(threads) == 1 or len(items) == 1):
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(count_threads(threads))
     try:

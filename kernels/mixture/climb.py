@@ -45,6 +45,7 @@ class Trail(NamedTuple):
     bounds: Ints  # (set of probabilities + 1,)
     pinned: Bools  # (root,)
     measured: tuple[int, int]  # where the measurement model's parameters begin and end
+    stop: Bools  # (1,): another thread sets it to end the climb
 
 
 class Schedule(NamedTuple):
@@ -54,6 +55,11 @@ class Schedule(NamedTuple):
     max_passes: int
     tolerance: float  # converged when no more than this seems left to gain
     exact: bool  # in double precision
+    # In a race, a climb also ends once what seems left to gain is only a share of its distance
+    # from the best log-likelihood so far, or once it has all but reached that.
+    best: float = -math.inf
+    share: float = 0.0
+    reached: float = 0.0
 
 
 @tiny
@@ -151,7 +157,7 @@ def climb(
         passes = n_changes = reopened = 0
         length, slope = 1.0, 0.0
         plain = True  # The trial is a start or an EM step, which is never refused.
-        while passes < schedule.max_passes:
+        while passes < schedule.max_passes and not trail.stop[0]:
             passes += 1
             # Plain EM needs no log-likelihood until its last pass.
             scored = passes >= schedule.em_passes
@@ -190,7 +196,11 @@ def climb(
                 slope = em_slope
                 scale(direction, 1.0, here[STEP])
             plain = n_changes == 0 and length == 1.0
-            settled = max(slope * length, em_slope) < schedule.tolerance
+            left, behind = max(slope * length, em_slope), schedule.best - loglik
+            if abs(behind) + left < schedule.reached and passes > 1:
+                outcome = CONVERGED
+                break
+            settled = left < schedule.tolerance or left < schedule.share * behind
             if settled and passes > schedule.em_passes + 2:
                 if reopened == 3 or not reopen(here, trail.bounds[-1], trial[THETA]):
                     outcome = CONVERGED

@@ -144,7 +144,7 @@ class GmmFit(MixtureFit[GmmModel]):
 
     @cached_property
     def inference(self) -> Inference:
-        plain = infer(self.model, self.theta)
+        plain = infer(self.model, self.theta, threads=self.starts.threads)
         return (
             HeldInference(**vars(plain), model=self.model, theta=self.theta)
             if self.bounded

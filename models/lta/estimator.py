@@ -34,7 +34,7 @@ def fit_lta(
         y: (person, wave, indicator), with NaN for missing. A table is one wave of indicators,
             which makes this a latent profile or latent class analysis.
         n_classes: One number, or one for each wave, which then has its own measurement.
-        starts: Random starts, each run for 10 EM iterations.
+        starts: Random starts, each run for up to 10 EM iterations.
         finals: How many of the best of those run to convergence.
         threads: All cores by default. The result is the same with any number.
 

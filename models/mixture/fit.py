@@ -243,7 +243,7 @@ class MixtureFit(ABC, Generic[Model]):
     @cached_property
     def inference(self) -> Inference:
         """Casewise scores and the observed information, in the working parameters."""
-        return infer(self.model, self.theta)
+        return infer(self.model, self.theta, threads=self.starts.threads)
 
     @property
     def scaling(self) -> float:
@@ -256,7 +256,9 @@ class MixtureFit(ABC, Generic[Model]):
         with suppress(LimitError):
             if self.n * self.model.size <= SMALL_SCORES:
                 return self.inference.identified
-            return infer(self.model, self.theta, casewise=False).identified
+            return infer(
+                self.model, self.theta, casewise=False, threads=self.starts.threads
+            ).identified
         return True
 
     @cached_property

@@ -1,7 +1,8 @@
 """Casewise scores, observed information and standard errors, for any mixture model.
 
 One evaluation gives the exact gradient and every person's log-likelihood, so central differences
-of the two give the information and the scores, to about nine digits, whatever the model.
+of the two give the information and the scores, to about nine digits, whatever the model. A large
+model first tries forward differences, which take half the passes and give about seven digits.
 """
 
 from dataclasses import dataclass
@@ -16,12 +17,15 @@ from ...errors import InputError, LimitError
 from ...kernels.arrays import Bools, Floats, Ints
 from ...panels.survey import Survey
 from ..sandwich import estimates_table, inverse_information, sandwich
+from ..threads import thread_map
 from .likelihood import Likelihood
 from .model import Mixture
 from .parameters import DERIVED, POSITIVE, PROBABILITIES, SHARED
 from .tiles import distinct_rows
 
-STEP = 1e-6
+STEP, FORWARD_STEP = 1e-6, 3e-8
+LARGE = 5 * 10**7  # multiplications in one pass for each parameter
+WELL_POSED = 1e-4  # the smallest scaled eigenvalue for which forward differences will do
 NEGLIGIBLE = 1e-3  # persons; a probability that stands for fewer is zero
 VACANT = 0.01  # persons; a class with fewer is empty
 FLAT = 0.01  # information, in a parameter's own units, that leaves it anywhere within ten of them
@@ -58,7 +62,9 @@ class Inference:
         return sandwich(self.covariance, self.scores, survey)
 
 
-def infer(model: Mixture, theta: Floats, *, casewise: bool = True) -> Inference:
+def infer(
+    model: Mixture, theta: Floats, *, casewise: bool = True, threads: int | None = 1
+) -> Inference:
     """Without `casewise` there are no scores, which saves their memory."""
     n = len(model.panel.values)
     if model.size > MAX_PARAMETERS or n * model.size * casewise > MAX_SCORES:
@@ -67,15 +73,23 @@ def infer(model: Mixture, theta: Floats, *, casewise: bool = True) -> Inference:
             f"persons x parameters; this model has {model.size:,} and {n * model.size:,}."
         )
     free, units = _movable(model, theta, NEGLIGIBLE / n), _units(model, theta)
-    scores, information = _differences(model, theta, free, STEP * units, casewise)
-    scaled = information * np.outer(units[free], units[free])
-    # The transitions out of a class that nobody is in do not affect the likelihood.
-    keep = (free >= model.bounds[-1]) | ~(np.abs(np.diag(information)) < VACANT)
-    keep &= ~_on_plateau(model, free, scaled)
-    held, adrift = _separated(model, free[keep], scaled[np.ix_(keep, keep)])
-    keep &= ~held[free]
-    information = information[np.ix_(keep, keep)]
-    return Inference(free[keep], scores[keep].T, information, _identifiable(model), adrift)
+    large = model.pass_work * len(free) > LARGE
+    for central in (False, True) if large else (True,):
+        steps = units * (STEP if central else FORWARD_STEP)
+        scores, information = _differences(
+            model, theta, free, steps, casewise, central, threads if large else 1
+        )
+        scaled = information * np.outer(units[free], units[free])
+        # The transitions out of a class that nobody is in do not affect the likelihood.
+        keep = (free >= model.bounds[-1]) | ~(np.abs(np.diag(information)) < VACANT)
+        keep &= ~_on_plateau(model, free, scaled)
+        held, adrift = _separated(model, free[keep], scaled[np.ix_(keep, keep)])
+        keep &= ~held[free]
+        information = information[np.ix_(keep, keep)]
+        if central or np.isfinite(inverse_information(information, WELL_POSED)).all():
+            break
+    scores = scores if keep.all() else scores[keep]
+    return Inference(free[keep], scores.T, information, _identifiable(model), adrift)
 
 
 def _units(model: Mixture, theta: Floats) -> Floats:
@@ -96,20 +110,36 @@ def _movable(model: Mixture, theta: Floats, least: float) -> Ints:
 
 
 def _differences(
-    model: Mixture, theta: Floats, free: Ints, steps: Floats, casewise: bool
+    model: Mixture,
+    theta: Floats,
+    free: Ints,
+    steps: Floats,
+    casewise: bool,
+    central: bool = True,
+    threads: int | None = 1,
 ) -> tuple[Floats, Floats]:
     """Return the (free, person) scores and the information."""
-    likelihood, constraints = (
-        Likelihood(model.per_person() if casewise else model),
-        model.constraints,
-    )
+    constraints, model = model.constraints, model.per_person() if casewise else model
     scores = np.empty((len(free), len(model.panel.values) if casewise else 0))
-    information = np.empty((len(free), len(free)))
-    for j, slot in enumerate(free):
-        step = constraints.directions(slot) * steps[slot]
-        up, down = (likelihood.derivatives(theta + each, casewise) for each in (step, -step))
-        information[j] = constraints.pooled(down[0] - up[0])[free] / (2 * steps[slot])
-        scores[j] = (up[1] - down[1]) / (2 * steps[slot])
+    information, idle = np.empty((len(free), len(free))), [Likelihood(model)]
+    here = None if central else idle[0].derivatives(theta, casewise)
+
+    def differentiate(j: int) -> None:
+        try:
+            likelihood = idle.pop()
+        except IndexError:
+            likelihood = Likelihood(model)
+        step, length = (
+            constraints.directions(free[j]) * steps[free[j]],
+            steps[free[j]] * (1 + central),
+        )
+        up = likelihood.derivatives(theta + step, casewise)
+        down = here or likelihood.derivatives(theta - step, casewise)
+        information[j] = constraints.pooled(down[0] - up[0])[free] / length
+        scores[j] = (up[1] - down[1]) / length
+        idle.append(likelihood)
+
+    thread_map(differentiate, range(len(free)), threads)
     return scores, (information + information.T) / 2
 
 

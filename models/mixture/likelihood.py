@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import LimitError
-from ...kernels.arrays import Floats, Ints
+from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.mixture import climb
 from ...kernels.mixture.chain import LN2, Emission, Scratch, Tiles, sweep
 from ...kernels.mixture.climb import Schedule
@@ -36,7 +36,7 @@ class Climbed(NamedTuple):
 class Likelihood:
     """One thread's means of evaluating and climbing a model's log-likelihood."""
 
-    def __init__(self, model: Mixture) -> None:
+    def __init__(self, model: Mixture, stop: Bools | None = None) -> None:
         self.model, self.measure = model, model.measure()
         k = model.n_classes * len(model.trait.nodes)
         n_features = model.packed.exact.features.shape[2] + model.packed.n_levels
@@ -58,6 +58,7 @@ class Likelihood:
             bounds=model.bounds,
             pinned=model.constraints.pinned,
             measured=(model.prior.n_roots, model.size - model.prior.n_slopes),
+            stop=np.zeros(1, dtype=bool) if stop is None else stop,
         )
         coef, stats = (padded(model.packed.n_groups, k, n_features) for _ in range(2))
         personal = getattr(self.measure, "personal", np.empty((2, 0, k, LANES)))
@@ -103,7 +104,7 @@ class Likelihood:
     @cached_property
     def finer(self) -> "Likelihood | None":
         model = self.model.finer()
-        return None if model is None else Likelihood(model)
+        return None if model is None else Likelihood(model, self.trail.stop)
 
     def accurate(self, theta: Floats, tolerance: float) -> "Likelihood":
         """Return the first likelihood, from this one on, whose integral a finer one confirms."""

@@ -12,6 +12,7 @@ import pandas as pd
 from ...errors import FitError
 from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.mixture import simplex
+from ...kernels.simd.lanes import LANES
 from ...panels.panel import Panel
 from ..options import ChainOptions, Options
 from ..ties import Grid
@@ -105,6 +106,14 @@ class Mixture(ABC):
     @abstractmethod
     def wild(self) -> Ints:
         """The (person, wave, indicator) of each wild score."""
+
+    @property
+    def pass_work(self) -> int:
+        """About how many multiplications a pass over the data takes."""
+        tiles, k = self.packed.exact, self.n_classes
+        n_features = tiles.features.shape[2] + 4 * tiles.codes.shape[2] // LANES
+        work = tiles.slot.size * LANES * (n_features + k + 10) + 10 * tiles.loose_features.size
+        return k * (len(self.trait.nodes) * self.prior.n_chains * work + self.own_work)
 
     @property
     def surely_identified(self) -> bool:

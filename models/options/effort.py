@@ -16,7 +16,7 @@ class Effort(Options):
     """How hard to search for each number of classes.
 
     Args:
-        starts: Random starts, each run for 10 EM iterations.
+        starts: Random starts, each run for up to 10 EM iterations.
         finals: How many of the best of those run to convergence.
         max_starts: While only one start has reached a model's best fit, the starts are doubled,
             up to this many in all; by default eight times the first.

@@ -1,0 +1,99 @@
+"""Climb from many starts at once, on any number of threads."""
+
+import logging
+from functools import partial
+
+import numpy as np
+
+from ....kernels.arrays import Floats
+from ....kernels.mixture.climb import DEGENERATE, Schedule
+from ....kernels.mixture.measure import NARROW
+from ...threads import count_threads, thread_map
+from ..likelihood import Climbed, Likelihood
+from ..model import Mixture
+from ..soundness import collapsed
+
+FINISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-4, exact=False)
+POLISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
+PART = 10**9  # multiplications in one compiled call: some tenths of a second
+USUAL_PASSES = 300  # about what a slow final takes
+
+log = logging.getLogger(__name__)
+
+
+def em(passes: int) -> Schedule:
+    return Schedule(em_passes=passes, max_passes=passes, tolerance=0.0, exact=False)
+
+
+def allowed_error(model: Mixture, schedule: Schedule) -> float:
+    """Return how inexact the integral over a random intercept may be."""
+    return (1e-4 if schedule.exact else 0.03) * max(1.0, len(model.panel.values) / 10_000)
+
+
+class Climbers:
+    """Working memory for each thread. Starts are independent, so threads change no result."""
+
+    def __init__(self, model: Mixture, threads: int | None) -> None:
+        self.model, self.n_threads = model, count_threads(threads)
+        self.idle: list[Likelihood] = []
+        self.stop = np.zeros(1, dtype=bool)
+        self.n_passes = 0
+
+    def climb(self, thetas: Floats, schedule: Schedule) -> Climbed:
+        """Climb from each row in place, as `Likelihood.climb` does."""
+        # Parts shrink, so that the threads end together, and none takes long.
+        work = self.model.pass_work * min(schedule.max_passes, USUAL_PASSES)
+        n_threads = self.n_threads if len(thetas) * work > PART // 200 else 1
+        parts, first = [], 0
+        while first < len(thetas):
+            size = min(max(1, PART // work), -(-(len(thetas) - first) // (2 * n_threads - 1)))
+            parts.append(slice(first, first := first + size))
+        slow = self.model.pass_work * schedule.max_passes > 2 * PART
+        try:
+            # Compiled code is deaf to Ctrl-C, so a slow climb is left to another thread.
+            results = thread_map(
+                partial(self._climb, thetas, schedule), parts, n_threads, apart=slow
+            )
+        except BaseException:
+            self.stop[0] = True
+            raise
+        result = Climbed(*map(np.concatenate, zip(*results, strict=True)))
+        self.n_passes += int(result.passes.sum())
+        return result
+
+    def _climb(self, everyone: Floats, schedule: Schedule, part: slice) -> Climbed:
+        try:
+            likelihood = self.idle.pop()
+        except IndexError:
+            likelihood = Likelihood(self.model, self.stop)
+        thetas, screening = everyone[part], not schedule.tolerance
+        if screening or likelihood.finer is None:
+            result = likelihood.climb(thetas, schedule)
+        else:
+            each = (_climb_accurately(likelihood, theta[None], schedule) for theta in thetas)
+            result = Climbed(*map(np.concatenate, zip(*each, strict=True)))
+        if not screening:
+            for row in np.flatnonzero((result.widths == NARROW) & (result.outcomes != DEGENERATE)):
+                if collapsed(likelihood, thetas[row]):
+                    result.logliks[row], result.outcomes[row] = -np.inf, DEGENERATE
+        self.idle.append(likelihood)
+        new_tenth = part.start * 10 // len(everyone) < part.stop * 10 // len(everyone)
+        if new_tenth and self.model.pass_work * result.passes.mean() * len(everyone) > 30 * PART:
+            stage = "Screened" if screening else "Climbed from"
+            log.info("  %s %d of %d starts", stage, part.stop, len(everyone))
+        return result
+
+
+def _climb_accurately(likelihood: Likelihood, thetas: Floats, schedule: Schedule) -> Climbed:
+    """Climb from one start on as few nodes as will do, and go on if the optimum needs more."""
+    error, passes = allowed_error(likelihood.model, schedule), 0
+    needed = likelihood.accurate(thetas[0], error if schedule.exact else 10 * error)
+    while True:
+        likelihood, result = needed, needed.climb(thetas, schedule)
+        passes += result.passes[0]
+        if result.outcomes[0] == DEGENERATE:
+            break
+        if (needed := likelihood.accurate(thetas[0], error)) is likelihood:
+            result.logliks[0] = (likelihood.finer or likelihood).at(thetas[0])
+            break
+    return result._replace(passes=np.array([passes]))
