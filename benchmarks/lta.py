@@ -3,9 +3,9 @@
     python -m benchmarks.lta [N ...]
 
 All fit 3, 4 and 5 classes to one data set of the `lta` study, with stationary transitions, since
-the peers have no others. All take our 400 starting values for 10 iterations, and run the best 100
-on until less than 1e-4 is gained. Compiling is not timed. hmmlearn would take hours, so its time
-is that of its passes, times the number that dynamax needed.
+the peers have no others. All take our 400 starting values. The peers give each 10 iterations, and
+run the best 100 on until less than 1e-4 is gained. Compiling is not timed. hmmlearn would take
+hours, so its time is that of its passes, times the number that dynamax needed.
 """
 
 import logging
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import latentcube as lc
-from latentcube.kernels.mixture.measure import VARIANCE_FLOOR
+from latentcube.kernels.mixture.measure import NARROWNESS
 
 from .common import draw, one_core, timed
 
@@ -53,7 +53,7 @@ def dynamax_search(z: Any, means: Any, variances: Any) -> tuple[float, float, in
             return parameters, logliks, jnp.sum(logliks - state[1]), state[3] + 1
 
         end = jax.lax.while_loop(lambda state: state[2] > TOLERANCE, advance, (*start, jnp.inf, 0))
-        admissible = end[0].emissions.scale_diags.min() ** 2 > VARIANCE_FLOOR
+        admissible = end[0].emissions.scale_diags.min() ** 2 > NARROWNESS
         return jnp.where(admissible, end[1], jnp.nan), end[3]
 
     def search(starts: Any) -> Any:
@@ -85,8 +85,8 @@ def compare(y: Any, k: int) -> Any:
 
     model = ours().model
     seconds, fit = timed(ours, repeats=5)
-    starts = model.parts(model.draw(np.random.default_rng(0), STARTS))
-    z, means, variances = (y - model.centre) / model.scale, starts.means[:, 0], starts.spreads[:, 0]
+    means, spreads, _ = model.tables(model.draw(np.random.default_rng(0), STARTS), model.scores)
+    z, means, variances = model.standardised(), means[:, 0], spreads[:, 0]
     peer, loglik, passes = dynamax_search(z, means, variances)
     slowest = hmmlearn_pass(z, means[0], variances[0]) * passes
     print(

@@ -1,6 +1,7 @@
 """The package's shape: imports point one way, and everything that exists gets installed."""
 
 import ast
+import pkgutil
 import re
 import tomllib
 from collections import Counter
@@ -50,3 +51,11 @@ def test_the_conda_environment_has_every_dependency():
 @pytest.mark.parametrize("name", lc.__all__)
 def test_every_public_name_loads(name):
     assert getattr(lc, name).__name__ == name
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "benchmarks").glob("*.py")), ids=lambda p: p.stem)
+def test_what_a_benchmark_imports_from_the_package_exists(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("latentcube"):
+            for name in node.names:
+                assert pkgutil.resolve_name(f"{node.module}.{name.name}") is not None

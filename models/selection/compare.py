@@ -64,6 +64,8 @@ def compare(
     counts, wanted = _counts(classes), _tests(tests)
     if "bootstrap" in wanted:
         check_draws(draws, ALPHA)
+    for name in set(wanted) & set(TWINS) if model != "lta" else ():
+        raise InputError(f"The {name} test needs an LTA.", option="tests")
     estimator = ESTIMATORS[model]
     specified = estimator.prepare(y, list(counts.values()), options)
     if any(map(np.ndim, counts.values())):

@@ -50,9 +50,9 @@ class Comparison(Enumeration):
 
     @property
     def favourite(self) -> int:
-        """The suggested number of classes, or else the likeliest, or else BIC's."""
+        """The suggested number of classes, or else the likeliest, or else AIC3's."""
         if self.probabilities.isna().any():
-            return self.choices["BIC"]
+            return self.choices["AIC3"]
         return self.suggested or int(self.probabilities.idxmax())
 
     @cached_property

@@ -19,6 +19,7 @@ from .chi_squares import weighted_tail
 from .nested import at_least_nested, check_same_data
 
 Fit = TypeVar("Fit", bound=MixtureFit[Any])
+NULL_EFFORT = 16  # A draw's smaller model gets one in so many starts.
 SPLITS = 10  # starts from each class of the smaller solution
 
 
@@ -69,10 +70,7 @@ def at_least_as_good(smaller: Fit, larger: Fit, seed: Any = 0, threads: int | No
     if larger.loglik >= smaller.loglik - SAME_OPTIMUM / 10:
         return larger
     rng, model = np.random.default_rng(seed), larger.model
-    effort, thetas = (
-        (larger.starts.n_drawn, larger.starts.n_finals),
-        split_starts(smaller, model, rng),
-    )
+    effort, thetas = _effort(larger), split_starts(smaller, model, rng)
     again = larger.search(model, *effort, rng, threads, thetas)
     if again.loglik < smaller.loglik - SAME_OPTIMUM:
         raise model.no_fit(
@@ -129,10 +127,10 @@ def bootstrap_lrt(
 
     `smaller` has fewer classes, or else as many and is nested in `larger`.
 
-    Each draw keeps the data's missing values and is searched as hard as the data were: a weaker
-    search would find smaller ratios, and reject too often. With `early_stop`, drawing ends once
-    p can no longer be `alpha` or less. The verdict is then the same, and p is still valid (Besag
-    and Clifford's sequential p).
+    Each draw keeps the data's missing values and its larger model is searched as hard as the
+    data's: a weaker search would find smaller ratios, and reject too often. With `early_stop`,
+    drawing ends once p can no longer be `alpha` or less. The verdict is then the same, and p is
+    still valid (Besag and Clifford's sequential p).
     """
     if nested := isinstance(larger, MixtureFit) and larger.n_classes == smaller.n_classes:
         check_same_data(smaller, larger)
@@ -152,10 +150,10 @@ def bootstrap_lrt(
     def draw(rng: np.random.Generator) -> float:
         panel = smaller.model.simulate(smaller.theta, rng)
         try:
-            small, large = (
-                fit.search(fit.model.on(panel), fit.starts.n_drawn, fit.starts.n_finals, rng, 1)
-                for fit in (smaller, larger)
-            )
+            # The draw's own parameters are known, and a miss here could only raise its statistic.
+            few = (-(-count // NULL_EFFORT) for count in _effort(smaller))
+            small = smaller.search(smaller.model.on(panel), *few, rng, 1, smaller.theta[None])
+            large = larger.search(larger.model.on(panel), *_effort(larger), rng, 1)
             return _statistic(small, improved(small, large, rng, 1))
         except FitError:
             return np.nan
@@ -178,6 +176,10 @@ def bootstrap_lrt(
     if stopped and p <= alpha:  # The full test can no longer give less than this.
         p = (1 + enough) / (1 + draws)
     return BootstrapTest(observed, p, len(null), failed, stopped, null, larger)
+
+
+def _effort(fit: MixtureFit[Any]) -> tuple[int, int]:
+    return fit.starts.n_drawn, fit.starts.n_finals
 
 
 def _statistic(smaller: MixtureFit[Any], larger: MixtureFit[Any]) -> float:

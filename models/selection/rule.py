@@ -78,3 +78,12 @@ def uncalibrated(fit: MixtureFit[Any]) -> list[str]:
         "classes that change over waves": fit.model.n_sets > 1,
     }
     return [way for way, holds in ways.items() if holds]
+
+
+def uncovered(fit: MixtureFit[Any]) -> str:
+    """Name a kind of model for which the rule's probabilities do not hold, if the fit is one."""
+    if fit.model.prior.unequal:
+        return "classes that differ in number by wave"
+    if len(fit.model.trait.nodes) > 1 and (fit.model.parameters["kind"] == "response").any():
+        return "a random intercept with categorical indicators"
+    return ""

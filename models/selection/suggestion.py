@@ -24,8 +24,8 @@ class Suggestion:
 def suggest(fits: Mapping[int, MixtureFit[Any]], failed: Collection[int]) -> Suggestion:
     """Return the likeliest of the sound fits, unless the evidence cannot be trusted."""
     counts = np.array(list(fits))
-    if len(fits) > 1 and any(fit.model.prior.unequal for fit in fits.values()):
-        doubt = "the rule does not cover classes that differ in number by wave"
+    if len(fits) > 1 and (uncovered := rule.uncovered(fits[counts[-1]])):
+        doubt = f"the rule does not cover {uncovered}"
         return Suggestion(pd.Series(np.nan, counts, name="probability"), None, doubt)
     evidence = Evidence(*np.array([Evidence.of(fit) for fit in fits.values()]).T)
     chances = pd.Series(rule.probabilities(counts, evidence), counts, name="probability")

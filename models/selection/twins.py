@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 from ...errors import FitError, InputError
 from ..lta.fit import LtaFit
+from ..lta.model import LtaModel
 from ..mixture.model import Mixture
-from ..options import LtaOptions, Sampling
+from ..options import Sampling
 from .candidates import Candidates
 from .nested import nested_test
 
@@ -31,18 +32,17 @@ TWINS = {
 }
 
 
-def twin_of(name: str, model: Mixture, options: dict[str, Any]) -> Mixture:
+def twin_of(name: str, model: LtaModel, options: dict[str, Any]) -> Mixture:
     """Return the twin of a model with one class, on the same persons."""
-    changes, own, applies = TWINS[name].changes, model.options, False
-    if isinstance(own, LtaOptions):
-        applies = bool(own.given() & set(changes))
-        if name == "stationarity":
-            changes = {"transitions": "stationary" if own.transitions == "free" else "free"}
-            applies = len(model.panel.waves) > own.order + 1
-        elif name == "invariance":
-            applies = own.invariant is not False and len(model.panel.waves) > 1
-        elif name == "group_invariance":
-            applies = own.groups is not None and own.group_invariant is not False
+    changes, own = TWINS[name].changes, model.options
+    applies = bool(own.given() & set(changes))
+    if name == "stationarity":
+        changes = {"transitions": "stationary" if own.transitions == "free" else "free"}
+        applies = len(model.panel.waves) > own.order + 1
+    elif name == "invariance":
+        applies = own.invariant is not False and len(model.panel.waves) > 1
+    elif name == "group_invariance":
+        applies = own.groups is not None and own.group_invariant is not False
     if not applies:
         raise InputError(f"The {name} test needs an LTA {TWINS[name].needs}.", option="tests")
     Sampling.take(options := options | changes)  # The panel has its survey already.

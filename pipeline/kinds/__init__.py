@@ -6,6 +6,6 @@ REVISIONS = {
     "enumeration": 1,
     "gmm": 2,
     "lta": 2,
-    "tree": 1,
+    "tree": 2,
 }
 NAMES = tuple(REVISIONS)  # The other modules hold what these share.

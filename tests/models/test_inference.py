@@ -150,3 +150,12 @@ def test_models_that_are_not_nested_are_refused():
                 test(*pair)
     with pytest.raises(ValueError, match="differ only in"):
         lc.invariance_test(two, three)
+
+
+def test_forward_differences_on_several_threads_give_the_central_errors(monkeypatch):
+    y = draw_lta(400, classes=3, items=1, missing=0.1)
+    central = lc.fit_lta(y, 3, categorical=[2], **FEW).estimates
+    monkeypatch.setattr("latentcube.models.mixture.inference.LARGE", 0)
+    forward = lc.fit_lta(y, 3, categorical=[2], threads=3, **FEW).estimates
+    assert not forward.equals(central)
+    assert_allclose(forward[["se", "se_robust"]], central[["se", "se_robust"]], rtol=1e-4)

@@ -13,7 +13,7 @@ import latentcube as lc
 from latentcube.kernels.mixture.climb import Schedule
 from latentcube.models.lta.estimator import entropy_at
 from latentcube.models.mixture.likelihood import Likelihood
-from latentcube.models.mixture.search import SAME_OPTIMUM
+from latentcube.models.mixture.search import POLISH, SAME_OPTIMUM
 
 FEW = {"starts": 20, "finals": 5}
 MODELS = [
@@ -226,3 +226,21 @@ def test_more_parameters_than_response_patterns_are_refused():
     y = np.random.default_rng(0).integers(2, size=(100, 2))
     with pytest.raises(lc.FitError, match="not identified"):
         lc.fit_lta(y, 2, categorical=True)
+
+
+def test_a_sample_ranks_the_starts_of_large_data_and_loses_no_rare_class():
+    y = draw_lta(8000, waves=1, classes=2)
+    y[:12] = np.random.default_rng(0).normal(-9, 1, (12, 1, 2))
+    easy = lc.fit_lta(y[12:], 2, starts=200, finals=20)
+    assert easy.starts.n_at_best == 20
+    assert easy.starts.n_passes < 2 * 200
+    assert_allclose(lc.fit_lta(y, 3).initial[0], 12 / 8000, rtol=0.02)
+
+
+def test_every_start_that_counts_as_at_the_best_leads_there():
+    fit = lc.fit_lta(draw_lta(300, classes=3, gap=2.0), 4)
+    counted = fit.starts.thetas[: fit.starts.n_at_best].copy()
+    assert len(fit.starts.loglik) > len(counted) > 1
+    assert_allclose(
+        Likelihood(fit.model).climb(counted, POLISH).logliks, fit.loglik, atol=SAME_OPTIMUM
+    )

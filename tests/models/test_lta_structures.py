@@ -308,3 +308,10 @@ def test_compare_runs_the_tests_between_twins_and_takes_classes_by_wave(y):
     assert by_wave.suggested is None
     assert by_wave.table["parameters"].tolist() == [23, 43]
     assert "by wave" in by_wave.cautions[0]
+
+
+def test_a_trait_behind_categorical_indicators_gets_no_probabilities():
+    result = lc.compare(draw_pupils(120, trait=0.7), [1, 2], random_intercept=True, **KINDS, **FEW)
+    assert result.suggested is None
+    assert result.probabilities.isna().all()
+    assert result.favourite == result.choices["AIC3"]
