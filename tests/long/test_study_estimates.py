@@ -64,13 +64,15 @@ def sort_of(name):
 
 
 def test_intervals_cover_92_to_98_per_cent_with_1000_persons():
-    found = {name: records(study, REPLICATIONS)["coverage"] for name, study in STUDIES.items()}
-    coverage = pd.concat(
-        {name: cells.where(cells >= 0).mean() for name, cells in found.items()}
-    ).dropna()
+    found = {}
+    for name, study in STUDIES.items():
+        cells = records(study, REPLICATIONS)["coverage"]
+        found[name] = own = cells.where(cells >= 0).mean().dropna()
+        print(f"{name}: {own.mean():.3f}, from {own.min():.3f} ({own.idxmin()}) to {own.max():.3f}")
+    coverage = pd.concat(found)
     by_model = coverage.groupby(level=0).mean()
     by_sort = coverage.groupby(lambda key: sort_of(key[1])).mean()
-    print(by_model.round(3), by_sort.round(3), coverage.describe(), coverage.nsmallest(8), sep="\n")
+    print(by_sort.round(3), coverage.describe(), coverage.nsmallest(8), sep="\n")
     assert by_model.between(0.92, 0.98).all() and by_sort.between(0.92, 0.98).all()
     # One parameter's coverage has a Monte Carlo error of .015, and there are hundreds.
     assert coverage.min() >= binom.ppf(0.01 / len(coverage), REPLICATIONS, 0.95) / REPLICATIONS
