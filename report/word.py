@@ -1,6 +1,7 @@
 """One Word file with a report's methods, tables and figures, laid out as APA style has them."""
 
 import io
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -38,7 +39,7 @@ def word_bytes(
     _set_styles(document)
     document.add_heading(_clean(title), 1)
     for text in paragraphs:
-        document.add_paragraph(_clean(text))
+        document.add_paragraph(re.sub(r"(?<=[ (])-(?=\d)", "\N{MINUS SIGN}", _clean(text)))
     for number, (caption, cells) in enumerate(tables, 1):
         cells = flat(cells)
         least, wanted = _widths(cells)

@@ -47,6 +47,13 @@ def test_the_written_file_gives_the_same_options_from_its_own_folder():
     assert (stored["file"], stored["id"], stored["invariant"]) == ("../data.csv", "007", False)
 
 
+@pytest.mark.parametrize("model", [name for name in app if name[0] != "-"])
+def test_every_commands_defaults_can_be_written_and_read(model):
+    file, keys = parsed(model, "data.csv")
+    Path("a.toml").write_bytes(written(model, file, Path(), keys))
+    assert parsed("a.toml") == (file, keys)
+
+
 def test_flags_replace_the_files_keys():
     Path("a.toml").write_text(
         'model = "lta"\nfile = "d.csv"\nindicators = ["a", "b"]\ninvariant = false\n'

@@ -70,7 +70,8 @@ def test_the_latex_tables_compile_and_fit_the_page(saved):
     )
     (folder / "all.ltx").write_text(rf"{head}\begin{{document}}{inputs}\end{{document}}")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.ltx"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    for _ in range(2):  # longtable learns its columns' widths in the first run.
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0 and "Overfull \\hbox" not in done.stdout, done.stdout[-2000:]
 
 

@@ -173,8 +173,9 @@ def _tests(fit: MixtureFit[Any], comparison: Comparison | None) -> Iterator[str]
 
 def _step(step: Any, labels: Labels) -> str:
     kind, _, rest = step.description.partition(" of ")
-    names = in_words([labelled(name, labels) for name in step.tests.index.unique(0)])
-    return f"We examined {names} as {kind.lower()} of {rest}"
+    names = [labelled(name, labels) for name in step.tests.index.unique(0)]
+    role = kind.lower() if names[1:] else f"a {kind.lower().removesuffix('s')}"
+    return f"We examined {in_words(names)} as {role} of {rest}"
 
 
 def _errors(fit: MixtureFit[Any]) -> str:

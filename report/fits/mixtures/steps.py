@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ....models.display import CLASSES
 from ....models.stepwise.distal import DistalFit
 from ....models.stepwise.steps import Step
 from ...journal import labelled
@@ -38,8 +39,15 @@ def step_section(step: Step, labels: Labels) -> Section:
             caption = f"The classes' predicted shares at wave {last}, by each predictor."
         draw = partial(_shares, shares=shares, classes=classes, labels=labels)
         items.append(Plot("predicted_shares", caption, draw))
+    level = f" CI is the {100 * step.level:g}% interval."
     items += [
-        Table(name, text, frame, "text" if name in PRINTED else "page", every)
+        Table(
+            name,
+            text + level * ("high" in frame and frame.columns.name != CLASSES),
+            frame,
+            "text" if name in PRINTED else "page",
+            every,
+        )
         for name, (text, frame, every) in tables.items()
     ]
     return Section(heading, items)
