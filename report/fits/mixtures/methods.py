@@ -154,7 +154,7 @@ def _search(fit: MixtureFit[Any], comparison: Comparison | None) -> str:
     if fit.n_classes > 1:
         text += (
             f" It was estimated from {count(starts.n_drawn, 'random start')}, of which the best "
-            f"{min(starts.n_finals, starts.n_drawn):,} were run to convergence; "
+            f"{min(starts.n_finals, starts.n_drawn):,} entered the final optimisation; "
             f"{starts.n_at_best:,} reached the best log-likelihood ({fit.loglik:.3f}, with "
             f"{fit.n_parameters} free parameters). Its entropy was {fit.entropy:.2f}."
         )
