@@ -15,7 +15,9 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..jit import inner, short_loops
 
-TINY = 1e-12  # No path is impossible, so a forward step always has some mass to divide by.
+# The least probability, so that a forward step always has some mass to divide by. It is added after
+# scaling: covariates can magnify it, and a fit must not depend on the length of its roots.
+TINY = 1e-12
 
 
 @inner
@@ -28,9 +30,10 @@ def from_roots(theta: Floats, bounds: Ints, pinned: Bools, out: Floats, scales: 
     for i in range(np.uint64(bounds[-1]), np.uint64(len(out))):
         out[i] = theta[i]
     for which in range(len(scales)):
-        norm, rest = 0.0, 1.0
+        norm, rest = 1e-300, 1.0
         for i in span(bounds, which):
-            square = out[i] = theta[i] * theta[i] + TINY
+            square = out[i] = theta[i] * theta[i]
+            rest -= TINY
             if pinned[i]:
                 rest -= square
             else:
@@ -39,8 +42,7 @@ def from_roots(theta: Floats, bounds: Ints, pinned: Bools, out: Floats, scales: 
             return False
         scale = scales[which] = rest / norm
         for i in span(bounds, which):
-            if not pinned[i]:
-                out[i] *= scale
+            out[i] = out[i] * (1.0 if pinned[i] else scale) + TINY
     return True
 
 
@@ -61,16 +63,17 @@ def to_roots(
     """
     short_loops()
     for which in range(len(scales)):
-        count = level = rest = 0.0
+        count = level = floor = rest = 0.0
         for i in span(bounds, which):
             count += prob[i] * gradient[i]
             if not pinned[i]:
                 level += prob[i] * (gradient[i] - step[i])
-                rest += prob[i]
-        level /= rest
+                floor += TINY * (gradient[i] - step[i])
+                rest += prob[i] - TINY
+        share = 1 / rest
         for i in span(bounds, which):
-            excess = gradient[i] - step[i] - level
-            weight = count / rest if pinned[i] else step[i] + max(level, 0.0)
+            excess = gradient[i] - step[i] - (level - floor) * share
+            weight = count * share if pinned[i] else step[i] + max(level * share, 0.0)
             step[i] = 1 + excess / (weight + 1e-300)
             gradient[i] = 2 * theta[i] * excess * (1.0 if pinned[i] else scales[which])
     for i in range(bounds[-1]):

@@ -106,10 +106,10 @@ class Likelihood:
         model = self.model.finer()
         return None if model is None else Likelihood(model, self.trail.stop)
 
-    def accurate(self, theta: Floats, tolerance: float) -> "Likelihood":
+    def accurate(self, theta: Floats, tolerance: float, most_nodes: float = np.inf) -> "Likelihood":
         """Return the first likelihood, from this one on, whose integral a finer one confirms."""
         here, coarse = self, None
-        while (finer := here.finer) is not None:
+        while len(here.model.trait.nodes) < most_nodes and (finer := here.finer) is not None:
             coarse = here.derivatives(theta, True)[1] if coarse is None else coarse
             fine = finer.derivatives(theta, True)[1]
             gaps = self.model.panel.survey.weighted(fine - coarse)

@@ -11,7 +11,6 @@ import pandas as pd
 
 from ...errors import FitError
 from ...kernels.arrays import Bools, Floats, Ints
-from ...kernels.mixture import simplex
 from ...kernels.simd.lanes import LANES
 from ...panels.panel import Panel
 from ..options import ChainOptions, Options
@@ -196,7 +195,7 @@ class Mixture(ABC):
 
     def probabilities(self, theta: Floats) -> Floats:
         """Return each root's probability: its mean over persons, where they differ in it."""
-        squares = theta[: self.bounds[-1]] ** 2 + simplex.TINY
+        squares = theta[: self.bounds[-1]] ** 2
         result = squares / np.add.reduceat(squares, self.bounds[:-1]).repeat(np.diff(self.bounds))
         if self.prior.n_slopes:
             result[: self.prior.n_roots] = self.prior.probabilities(theta)

@@ -43,9 +43,7 @@ class Scales(NamedTuple):
 
     def working(self, values: Floats) -> Floats:
         """Return the theta that stands for these values."""
-        return np.where(
-            self.squared, np.sqrt((values - TINY).clip(0)), (values - self.origin) / self.unit
-        )
+        return np.where(self.squared, roots_of(values), (values - self.origin) / self.unit)
 
 
 def parameter_table(rows: Iterable[Parameter]) -> pd.DataFrame:
@@ -77,5 +75,10 @@ def flattened(tables: Iterable[Floats], lead: tuple[int, ...]) -> Floats:
 
 def normalised(roots: Floats) -> Floats:
     """Return the probabilities whose roots lie along the last axis."""
-    squares = roots**2 + TINY
-    return squares / squares.sum(axis=-1, keepdims=True)
+    squares, rest = roots**2, 1 - roots.shape[-1] * TINY
+    return squares * rest / (squares.sum(axis=-1, keepdims=True) + 1e-300) + TINY
+
+
+def roots_of(probabilities: Floats) -> Floats:
+    """Undo `normalised`."""
+    return np.sqrt((probabilities - TINY).clip(0))

@@ -11,7 +11,7 @@ from ...kernels.arrays import Bools, Floats, Ints
 from ...panels.survey import sums_by
 from ..options import ChainOptions
 from .conditions import Conditions, Covariates
-from .parameters import lay_out, normalised, views
+from .parameters import lay_out, normalised, roots_of, views
 
 INITIAL, FIRST_ORDER, SECOND_ORDER = range(3)
 
@@ -149,12 +149,15 @@ class Prior:
         """Return some persons' (person, chain, before, origin, target) into a wave."""
         table, matrix = self.place(wave)
         chances = normalised(self.tables(theta)[table][:, matrix])[self.conditions.group[persons]]
-        which, matrix = self.slope_place(wave)
-        slopes = self.slopes(theta)[which][matrix]
+        which, own = self.slope_place(wave)
+        slopes = self.slopes(theta)[which][own]
         if slopes.size:
             terms = self.conditions.terms[persons, wave, : slopes.shape[-1]]
             logits = np.tensordot(terms, slopes, (1, 2))[:, None, None]
-            chances = chances * np.exp(logits - logits.max(axis=-1, keepdims=True))
+            odds = np.exp((logits - logits.max(axis=-1, keepdims=True)).clip(-300))
+            # However far covariates tilt it, a move that is impossible stays so.
+            possible = self.tables(self.possible.astype(float))[table][0, matrix]
+            chances = chances * odds * (possible + ~possible.any(axis=-1, keepdims=True))
             chances /= chances.sum(axis=-1, keepdims=True)
         return chances
 
@@ -258,7 +261,7 @@ class Prior:
                 for axis in range(1, 4):
                     if rows.shape[-axis] > 1 or axis == 1:
                         rows = rows.take(own[wave + 1 - axis][: new.shape[-axis]], -axis)
-                new[:] = np.sqrt(rows / np.bincount(own[wave])[own[wave]])
+                new[:] = roots_of(rows / np.bincount(own[wave])[own[wave]])
         rows = out[: self.blocks[-1][0]].reshape(-1, self.n_classes)
         rows[self.empty_rows] = np.arange(self.n_classes) == 0
         for wave in range(1 + self.n_matrices if self.n_slopes else 0):

@@ -11,9 +11,8 @@ from scipy.special import softmax
 
 from ...errors import InputError
 from ...kernels.arrays import Bools, Floats, Ints
-from ...kernels.mixture.simplex import TINY
 from ..terms import INTERCEPT
-from .parameters import PROBABILITIES, SHARED, Parameter, Scales, normalised
+from .parameters import PROBABILITIES, SHARED, Parameter, Scales, normalised, roots_of
 from .prior import INITIAL, SECOND_ORDER, Prior
 
 KINDS = ("initial", "transition", "second order")
@@ -171,7 +170,8 @@ class PriorParameters:
         _, firsts, inverse = np.unique(own, axis=0, return_index=True, return_inverse=True)
         results = []
         for each in flat[firsts]:
-            logits = np.log(each[: prior.n_roots] ** 2 + TINY) + self._at_zero(each)
+            rows = normalised(each[: prior.blocks[-1][0]].reshape(-1, prior.n_classes)).ravel()
+            logits = np.log(rows) + self._at_zero(each)[: len(rows)]
             differences = np.subtract(*logits[intercepts]), np.subtract(*(each * unit)[slopes])
             results.append(np.concatenate([prior.probabilities(each)[direct], *differences]))
         return np.array(results)[inverse].reshape(*theta.shape[:-1], -1)
@@ -192,7 +192,7 @@ class PriorParameters:
         logits[slots] = estimates[[row.name for row in self.rows if row.kind == "intercept"]]
         rows = np.unique(slots // k)[:, None] * k + np.arange(k)
         chances = softmax((logits - self._at_zero(theta))[rows], axis=1)
-        theta[rows] = np.sqrt((chances - TINY).clip(0))
+        theta[rows] = roots_of(chances)
 
     def constrain(self, values: Floats, ties: list[Any], named: Any) -> Bools:
         """Add the structure's constraints to a user's, whose parameters are `named`.

@@ -315,3 +315,12 @@ def test_a_trait_behind_categorical_indicators_gets_no_probabilities():
     assert result.suggested is None
     assert result.probabilities.isna().all()
     assert result.favourite == result.choices["AIC3"]
+
+
+def test_slopes_that_run_off_leave_estimates_that_give_the_log_likelihood():
+    y = draw_pupils(130, 4, seed=20)
+    options = {"chains": 2, "stayers": "shared", "transitions_on": ["stress"], "by_origin": True}
+    fit = lc.fit_lta(y, 2, **options, **KINDS, starts=8, finals=2)
+    assert abs(fit.effects["estimate"]).max() > 10
+    joint = joint_densities(y, named(fit, fit.theta), [2] * 4)[1]
+    assert fit.loglik == pytest.approx(logsumexp(joint, axis=(1, 2)).sum(), abs=1e-4)

@@ -16,6 +16,7 @@ from ..soundness import collapsed
 FINISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-4, exact=False)
 POLISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
 PART = 10**9  # multiplications in one compiled call: some tenths of a second
+RACING_NODES = 100  # A loading that runs off needs ever more; only a winner is worth them.
 USUAL_PASSES = 300  # about what a slow final takes
 
 log = logging.getLogger(__name__)
@@ -87,13 +88,14 @@ class Climbers:
 def _climb_accurately(likelihood: Likelihood, thetas: Floats, schedule: Schedule) -> Climbed:
     """Climb from one start on as few nodes as will do, and go on if the optimum needs more."""
     error, passes = allowed_error(likelihood.model, schedule), 0
-    needed = likelihood.accurate(thetas[0], error if schedule.exact else 10 * error)
+    most = np.inf if schedule.exact else RACING_NODES
+    needed = likelihood.accurate(thetas[0], error if schedule.exact else 10 * error, most)
     while True:
         likelihood, result = needed, needed.climb(thetas, schedule)
         passes += result.passes[0]
         if result.outcomes[0] == DEGENERATE:
             break
-        if (needed := likelihood.accurate(thetas[0], error)) is likelihood:
+        if (needed := likelihood.accurate(thetas[0], error, most)) is likelihood:
             result.logliks[0] = (likelihood.finer or likelihood).at(thetas[0])
             break
     return result._replace(passes=np.array([passes]))
