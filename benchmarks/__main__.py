@@ -5,8 +5,9 @@ import sys
 
 TARGETS = {
     "The LTA search: 120x dynamax at N = 100, and 400x at N = 1000": ["lta"],
-    "Against 0.1.0: lta 2x, gmm 3x, the bootstrap 4x, and the last three 5x": ["release"],
-    "One wave: a search 100x mclust": ["profiles"],
+    "Against 0.1.0: lta 2x, gmm 3x, the bootstrap 4x, gaps 10x and the others 5x": ["release"],
+    "Growth at personal times: 100x OpenMx, and linear in persons": ["growth"],
+    "One wave: a search beside mclust": ["profiles"],
     "Transition models: 300x depmixS4 with covariates, 100x OpenMx with a trait": ["transitions"],
     "Tied scores: at most 3x the plain fits": ["ties"],
     "Trees: 1000x partykit at every N of the design": ["trees 1000 2000 5000 10000 20000"],

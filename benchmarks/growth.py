@@ -1,15 +1,11 @@
 """Growth models that go person by person, in CPU seconds on one core.
 
-    python -m benchmarks.growth [personal] [linear] [diary] [release]
+    python -m benchmarks.growth [personal] [linear] [diary]
 
-`personal` needs Rscript with OpenMx, which fits our model from our starting values. `release`
-needs the environment variable RELEASE_PYTHON: a Python that has latentcube 0.1.0.
+`personal` needs Rscript with OpenMx, which fits our model from our starting values.
 """
 
-import os
-import pickle
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -25,22 +21,6 @@ from latentcube.models.mixture.search import FINISH, POLISH
 from latentcube.models.mixture.search.climbers import em
 
 from .common import one_core, run_cases
-from .shapes import FEW, draw
-
-# Both versions run this on a list of (estimator, arguments, options), after a call to compile.
-TIMER = """
-import pickle, sys, time, warnings
-import latentcube as lc
-warnings.simplefilter("ignore")
-for name, arguments, options in pickle.load(sys.stdin.buffer):
-    seconds, warm = [], {"starts": 2, "finals": 1} if name == "fit_gmm" else {}
-    getattr(lc, name)(*arguments, **options | warm)
-    while sum(seconds) < 0.5:
-        began = time.process_time()
-        fit = getattr(lc, name)(*arguments, **options)
-        seconds.append(time.process_time() - began)
-    print(min(seconds), fit.loglik)
-"""
 
 
 def least(call: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
@@ -115,37 +95,7 @@ def diary() -> None:
         )
 
 
-def release() -> None:
-    gaps, plain = draw(500, 30, 0, 3, 0.25, 0), draw(1000, 5, 0, 3, 0, 0)
-    holes, one = draw(1000, 5, 0, 3, 0.25, 0), {"threads": 1}
-    cases = {
-        "Curve, 500 x 30 with gaps": ("fit_growth", [gaps], {}),
-        "Mixture, 500 x 30 with gaps": ("fit_gmm", [gaps, 3], FEW | one),
-        "The same with variances by class": (
-            "fit_gmm",
-            [gaps, 3],
-            FEW | one | {"factor_covariance": "class"},
-        ),
-        "Curve, 1000 x 5": ("fit_growth", [plain], {}),
-        "Curve, 1000 x 5, one residual": ("fit_growth", [plain], {"residuals": "equal"}),
-        "Curve, 1000 x 5 with gaps": ("fit_growth", [holes], {}),
-        "Mixture, 1000 x 5": ("fit_gmm", [plain, 3], one),
-        "Mixture, 1000 x 5 with gaps": ("fit_gmm", [holes, 3], one),
-    }
-    jobs, results = pickle.dumps(list(cases.values())), []
-    for python in (sys.executable, os.environ["RELEASE_PYTHON"]):
-        output = subprocess.check_output(
-            [python, "-c", TIMER], input=jobs, cwd=tempfile.gettempdir()
-        )
-        results.append(np.array(output.split(), float).reshape(-1, 2))
-    for name, (now, ours), (then, theirs) in zip(cases, *results, strict=True):
-        print(
-            f"{name}: {now * 1e3:.2f} ms, the release {then * 1e3:.2f} ms: {then / now:.1f}x; "
-            f"our log-likelihood less its {ours - theirs:+.3f}"
-        )
-
-
 if __name__ == "__main__":
     one_core()
     with quietly():
-        run_cases({"personal": personal, "linear": linear, "diary": diary, "release": release})
+        run_cases({"personal": personal, "linear": linear, "diary": diary})

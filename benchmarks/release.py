@@ -1,6 +1,6 @@
 """The search beside that of release 0.1.0: the time, and how often the best optimum is reached.
 
-    python -m benchmarks.release [lta] [gmm] [large] [tied] [bootstrap] [covariances] [errors]
+python -m benchmarks.release [lta] [gmm] [tied] [bootstrap] [large] [covariances] [gaps] [errors]
 
 The release is built from the repository's history, unless LATENTCUBE_RELEASE names a Python that
 has it. Both get the same data and take turns, fit by fit. The best known optimum is the better of
@@ -98,6 +98,19 @@ def covariances() -> Iterator[Job]:
     yield "3 classes", "lta", shapes.draw(1000, 2, 12, 3, 0.2, 0), 3, {"covariances": True}
 
 
+def gaps() -> Iterator[Job]:
+    y = shapes.draw(500, 30, 0, 3, 0.25, 0)
+    yield from [("one curve", "curve", y, 1, {})] * 5
+    yield "3 classes", "gmm", y, 3, shapes.FEW
+    yield (
+        "3 classes with their own variances",
+        "gmm",
+        y,
+        3,
+        shapes.FEW | {"factor_covariance": "class"},
+    )
+
+
 def errors() -> Iterator[Job]:
     few = {"starts": 16, "finals": 4}
     yield "5000 x 3 x 40, 4 classes", "errors", shapes.draw(5000, 3, 40, 4, 0, 0), 4, few
@@ -113,6 +126,7 @@ if __name__ == "__main__":
         "bootstrap": ("A bootstrap test of 99 draws", bootstrap()),
         "large": ("N = 50,000", large()),
         "covariances": ("12 covarying indicators, 20% missing", covariances()),
+        "gaps": ("Growth over 30 waves, 25% missing", gaps()),
         "errors": ("Standard errors", errors()),
     }
     with cleanup:

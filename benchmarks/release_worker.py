@@ -14,8 +14,8 @@ compiled = set()
 
 def run(task: str, y: Any, k: int, options: dict[str, Any]) -> tuple[float, float]:
     """Return the seconds, and the log-likelihood if the task is a search."""
-    fit = lc.fit_gmm if task == "gmm" else lc.fit_lta
-    if (kind := (task, *options)) not in compiled:
+    fit = {"gmm": lc.fit_gmm, "curve": lambda y, *_, **__: lc.fit_growth(y)}.get(task, lc.fit_lta)
+    if (kind := (task, y.shape[1], *options)) not in compiled:
         compiled.add(kind)
         fit(y[:300], 2, **options | {"starts": 4, "finals": 2}).estimates  # noqa: B018
     if task == "errors":
