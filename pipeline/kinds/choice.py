@@ -102,8 +102,12 @@ def compare_candidates(
     analysis: MixtureAnalysis,
     rng: np.random.Generator,
     true: int,
+    relabel: Callable[[Fit], Fit] | None = None,
 ) -> tuple[dict[str, Any], dict[int, Fit]]:
-    """Run the enumeration that users run; return CHOICE's values, and the admissible fits."""
+    """Run the enumeration that users run; return CHOICE's values, and the admissible fits.
+
+    The true candidate is relabelled first, so that its standard errors are worked out only once.
+    """
     classes, found = analysis.classes, Candidates(estimator, analysis.effort, threads=1)
     # A candidate's starts do not depend on its rivals.
     searches, draws = (int(rng.integers(2**63)) for _ in range(2))
@@ -112,6 +116,8 @@ def compare_candidates(
         analysis.class_counts,
         lambda k: [searches, k],
     )
+    if relabel and true in found.fits:
+        found.fits[true] = relabel(found.fits[true])
     tests = dict.fromkeys(P_VALUES[name][0] for name in analysis.test_names)
     found.test_each(tests, analysis.alpha, lambda k: [draws, k])
 

@@ -1,5 +1,6 @@
 """The growth mixture study: are the subgroups found without the covariates' help?"""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..kind import Kind, Variable
 from .choice import CHOICE, compare_candidates, decide
 from .curves import CURVES, by_subgroup, curve_labels, curve_truths, merged
 from .estimands import Estimation, draw, estimands
-from .matching import matched
+from .matching import matched, relabelled
 from .parameters import PARAMETERS, recover, tabulate
 from .recovery import CLASSIFICATION, classification, confusion
 
@@ -57,7 +58,8 @@ def analyse(
     data = merged(data, population)
     options, later = analysis.split(analysis.given(population, data))
     true = population.true_classes
-    result, fits = compare_candidates(GmmFit, data.panel, options, analysis, rng, true)
+    relabel = partial(relabelled, sample=data, population=population, analysis=analysis)
+    result, fits = compare_candidates(GmmFit, data.panel, options, analysis, rng, true, relabel)
     if true in fits:
         right = matched(fits[true], data, population, analysis)[0]
         table = tabulate(right, analysis.robust)

@@ -1,6 +1,7 @@
 """The latent transition study: how many profiles are chosen, and how well are they estimated?"""
 
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..kind import Kind, Variable
 from .choice import CHOICE, compare_candidates
 from .estimands import Estimation, draw, estimands, true_values
 from .lta_recovery import ARRAYS, arrays, true_arrays
-from .matching import matched
+from .matching import matched, relabelled
 from .parameters import PARAMETERS, recover, tabulate
 
 ACCURACY = Variable(
@@ -89,7 +90,8 @@ def analyse(
     data = analysis.analysed(data)
     options, later = analysis.split(analysis.given(population, data))
     true = analysis.true_classes(population)
-    result, fits = compare_candidates(LtaFit, data.panel, options, analysis, rng, true)
+    relabel = partial(relabelled, sample=data, population=population, analysis=analysis)
+    result, fits = compare_candidates(LtaFit, data.panel, options, analysis, rng, true, relabel)
     if (right := fits.get(analysis.recoverable(population))) is None:
         return result
     right, result["classification_accuracy"] = matched(right, data, population, analysis)

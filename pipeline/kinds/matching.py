@@ -41,7 +41,16 @@ def matched(
         truth = pd.Series(true_values(population, analysis), estimands(population, analysis).names)
         theta = _nearest(model, theta, truth)
     agreeing = np.take_along_axis(counts, order[..., None], 3)
-    return fit.at(model, theta, fit.starts), float(agreeing.sum() / counts.sum())
+    if not np.allclose(theta, fit.theta, rtol=0, atol=1e-9):
+        fit = fit.at(model, theta, fit.starts)
+    return fit, float(agreeing.sum() / counts.sum())
+
+
+def relabelled(fit: Fit, sample: Sample, population: Population, analysis: Estimation) -> Fit:
+    """Return the `matched` fit, where that is sure to be the same one under other labels."""
+    if fit.n_classes != analysis.recoverable(population) or fit.model.relaxed() is not None:
+        return fit
+    return matched(fit, sample, population, analysis)[0]
 
 
 def _confusion(fit: MixtureFit[Any], sample: Sample) -> Ints:

@@ -110,7 +110,8 @@ def _rows(values: dict[str, float]) -> Iterator[dict[str, Any]]:
         if found := CLASS_IN_NAME.match(head):
             k = found[2] or found[4]
             head = (found[1] or f"{found[3]} class)") + head[found.end() :]
-        if not head.startswith("difference(") and "(intercept)" not in head:
+        repeated = ("difference(", *["residual("] * ("residual" in values))
+        if not head.startswith(repeated) and " on (intercept)" not in head:
             cells.setdefault(" ".join([head, *map(" ".join, where.items())]), {})[k] = value
     classes = sorted({int(k) for own in cells.values() for k in own if k}) or [1]
     for name, own in cells.items():

@@ -130,7 +130,10 @@ def test_a_plan_refuses_what_it_cannot_draw():
 
 
 def test_a_population_by_name_has_a_report(tmp_path):
-    cube = fill(study_of("covariates", 300) | {"replications": 2}, tmp_path / "cube.zarr", None)
+    cube = fill(
+        study_of("growth_covariates", 300) | {"replications": 2}, tmp_path / "cube.zarr", None
+    )
     report = lc.cube_report(cube)
-    assert "initial(2) on x" in report.sections[0].items[0].text
-    assert report.tables["population"].set_index("parameter").loc["initial on x", "class 2"] == 0.8
+    assert "share(2) on x" in report.sections[0].items[0].text
+    table = report.tables["population"].set_index("parameter")
+    assert table.loc[["share on x", "mean(intercept)"], "class 2"].tolist() == [0.6, 0]
