@@ -27,6 +27,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
+from matplotlib.figure import Figure
 
 import latentcube as lc
 from latentcube.cli.main import app, main
@@ -111,6 +112,17 @@ def studies(monkeypatch, client):
     return paths
 
 
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Figures are still drawn, but laying them out would take most of the time."""
+    save = Figure.savefig
+
+    def save_blank(_, *arguments, **options):
+        save(Figure((0.1, 0.1)), *arguments, **options)
+
+    monkeypatch.setattr(Figure, "savefig", save_blank)
+
+
 def commands(block):
     for line in re.split(r"\n|&&", block.replace("\\\n", "")):
         if command := " ".join(re.sub(r"(^|\s)#.*|\.venv/bin/", "", line).split()):
@@ -134,6 +146,7 @@ def run_toml(block, name):
 
 
 @each([page for page in PAGES if FENCE.search(page.read_text("utf-8"))])
+@pytest.mark.usefixtures("blank_figures")
 def test_every_block_runs(page, files, studies, request, tmp_path, monkeypatch, capsys):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     if page.name in READS_CUBES:
