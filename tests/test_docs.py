@@ -31,6 +31,7 @@ from matplotlib.figure import Figure
 
 import latentcube as lc
 from latentcube.cli.main import app, main
+from latentcube.models.mixture.fit import search
 from latentcube.pipeline.run import run_study
 
 ROOT = Path(__file__).parents[1]
@@ -123,6 +124,17 @@ def blank_figures(monkeypatch):
     monkeypatch.setattr(Figure, "savefig", save_blank)
 
 
+@pytest.fixture
+def few_starts(page, monkeypatch):
+    """Only the tutorials print numbers that a search must reach."""
+
+    def search_briefly(model, starts, finals, *others):
+        return search(model, min(starts, 30), min(finals, 5), *others)
+
+    if page.parent.name != "tutorials":
+        monkeypatch.setattr("latentcube.models.mixture.fit.search", search_briefly)
+
+
 def commands(block):
     for line in re.split(r"\n|&&", block.replace("\\\n", "")):
         if command := " ".join(re.sub(r"(^|\s)#.*|\.venv/bin/", "", line).split()):
@@ -146,7 +158,7 @@ def run_toml(block, name):
 
 
 @each([page for page in PAGES if FENCE.search(page.read_text("utf-8"))])
-@pytest.mark.usefixtures("blank_figures")
+@pytest.mark.usefixtures("blank_figures", "few_starts")
 def test_every_block_runs(page, files, studies, request, tmp_path, monkeypatch, capsys):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     if page.name in READS_CUBES:

@@ -89,8 +89,9 @@ def fit_distal(
 
     Args:
         fit: from `fit_lta` or `fit_gmm`.
-        outcomes: a table with a row for each person. Each outcome uses the persons who have it.
-        covariates: a table of the same kind, to adjust the means for. Each has one slope for all
+        outcomes: the names of columns that were read with the panel, or a table with a row for each
+            person. Each outcome uses the persons who have it.
+        covariates: more of the same kind, to adjust the means for. Each has one slope for all
             classes. Persons who lack one are left out.
         wave: in a transition model, the wave whose classes are compared; by default the last.
             Persons with no values at that wave are left out.

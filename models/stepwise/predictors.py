@@ -46,7 +46,8 @@ def fit_predictors(
 
     Args:
         fit: from `fit_lta` or `fit_gmm`.
-        predictors: a table with a row for each person. Text and categorical columns are dummy
+        predictors: the names of columns that were read with the panel, and interactions such as
+            "age:sex"; or a table with a row for each person. Text and categorical columns are dummy
             coded against their first category.
         reference: the class that odds are against, by its name or its number. By default it is
             the first for membership, and
