@@ -50,7 +50,7 @@ CUBES = {  # those that a page reads without making them, and the part of the st
     "trees.zarr": {"replications": 2, "where": {"n": 1000, "effect_size": 1, "min_size": 0}},
     "gmm.zarr": {"replications": 2, "where": {"n": 1000, "effect_size": 1}},
 }
-READS_CUBES = ("cube.md", "reports.md")
+READS_CUBES = ("cube.md", "reports.md", "study-report.md")
 
 
 def each(pages):

@@ -166,7 +166,7 @@ def sweep(
             if coded or personal or tiles.loose_from[cell] < tiles.loose_from[cell + 1]:
                 for k in range(n_classes if personal else 0):
                     for lane in range(LANES):
-                        evidence[wave, k, lane] += emission.personal[0, tile, k, lane] / LN2
+                        evidence[wave, k, lane] = emission.personal[0, tile, k, lane] / LN2
                 if coded:
                     tables = scratch.level_coef[tiles.slot[tile, wave]]
                     add_levels(tiles.codes[tile, wave], tables, scratch.by_class, evidence[wave])

@@ -80,7 +80,7 @@ def test_nothing_is_suggested_if_the_larger_models_failed():
     with pytest.warns(lc.CautionWarning, match="no model with more than 2 could be fitted"):
         result = lc.compare(y, range(1, 5), **FEW)
     assert result.suggested is None and result.probabilities[[3, 4]].sum() == 0
-    assert "The 2-class model" in str(lc.results(result))
+    assert "The results below are for 2 classes, the likeliest" in str(lc.results(result))
     with pytest.raises(lc.InputError, match="assume=2"):
         lc.plan(result, "never.zarr")
 

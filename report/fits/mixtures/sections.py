@@ -70,7 +70,7 @@ def _answer(fit: MixtureFit[Any], comparison: Comparison | None, sample: list[No
     notes, cautions = [], fit.flags
     if comparison is not None and len(comparison.table) > 1:
         notes = [Note(text) for text in comparison.verdict if text not in fit.remarks]
-        best = "the likeliest" if comparison.probabilities.notna().all() else "the best by BIC"
+        best = "the likeliest" if comparison.probabilities.notna().all() else "the best by AIC3"
         why = best if fit.n_classes == comparison.favourite else "as asked"
         shown += ", as suggested" if fit.n_classes == comparison.suggested else f", {why}"
     if comparison is not None:
