@@ -11,7 +11,7 @@ from ..model import Mixture
 from .climbers import FINISH, POLISH, Climbers, em
 from .record import SAME_OPTIMUM, Starts
 
-GLANCE, HALFWAY, SCREEN = 3, 5, 10  # EM iterations, after each of which the starts are ranked
+GLANCE, SAMPLED_GLANCE, SCREEN = 3, 5, 10  # EM iterations before the starts are ranked
 SAMPLE = 1000  # the fewest persons that stand for large data in a glance
 PLATEAU = 0.1
 ROUGHNESS = 2e-9  # the error of a single-precision log-likelihood, for each value in the data
@@ -54,19 +54,19 @@ class Race:
             self.thetas.copy(),
             Climbers(model.on(model.panel.take(persons)), self.threads),
         )
-        logliks = climbers.climb(thetas, em(HALFWAY)).logliks
+        logliks = climbers.climb(thetas, em(SAMPLED_GLANCE)).logliks
         self.climbers.n_passes += climbers.n_passes * size // n
         # A start that fails here may be a small class's, so only the whole data can discard it.
         self.waiting = np.argsort(-logliks, kind="stable")
         self.thetas = np.where(np.isfinite(logliks)[:, None], thetas, self.thetas)
         return True
 
-    def screen(self, iterations: int, most: int | None = None) -> None:
-        """Take the leading starts some iterations further, and rank them again."""
-        if len(rows := self.waiting[:most]):
+    def screen(self, iterations: int) -> None:
+        """Take the waiting starts some iterations further, and rank them again."""
+        if len(rows := self.waiting):
             logliks = self._climb(rows, em(iterations)).logliks
             ranked = np.argsort(-logliks, kind="stable")[: np.isfinite(logliks).sum()]
-            self.waiting = np.r_[rows[ranked], self.waiting[len(rows) :]]
+            self.waiting = rows[ranked]
 
     def enter(self, extra: Floats | None) -> int:
         """Put further starting values at the head of the queue; return how many."""

@@ -15,10 +15,11 @@ from ....errors import FitError, check_count
 from ....kernels.arrays import Floats
 from ..model import Mixture
 from ..soundness import copies
-from .race import GLANCE, HALFWAY, SCREEN, Race
+from .race import GLANCE, SCREEN, Race
 from .record import SAME_OPTIMUM, Starts
 
-SCOUTS, AGREEING = 10, 8  # the first finals, and how many must meet at the best
+SCOUTS = 10  # the first finals
+FEW_PERSONS = 300  # With fewer, a rare optimum can be the best although all scouts agree.
 # A final ends once what seems left to gain is this share of its distance from the best.
 CONFIRMING, EXPLORING = 0.01, 0.001
 MAX_START_VALUES = 100_000_000  # starts x parameters
@@ -78,18 +79,18 @@ def _search(
     rng = np.random.default_rng(seed)
     drawn = _starting_values(model, starts, finals, rng, threads)
     race, starts, share = Race(model, drawn.copy(), threads), len(drawn), EXPLORING
-    if min(starts, finals) < 2 * SCOUTS:
+    if min(starts, finals) < 2 * SCOUTS or len(model.panel.values) < FEW_PERSONS:
         race.screen(SCREEN)
+        race.finish(race.waiting[: min(SCOUTS, finals)], 0.0)
     else:
         sampled = race.glance(rng)
         race.finish(race.waiting[:SCOUTS], 0.0)
-        if np.sum(race.logliks[race.done] > race.best - SAME_OPTIMUM) >= AGREEING:
+        if np.sum(race.logliks[race.done] > race.best - SAME_OPTIMUM) == SCOUTS:
             share = CONFIRMING
         else:
             if sampled:  # Which rare optimum is best depends on every person.
                 race.thetas[race.waiting] = drawn[race.waiting]
-            race.screen(HALFWAY if sampled else HALFWAY - GLANCE)
-            race.screen(SCREEN - HALFWAY, max(finals, starts // 2))
+            race.screen(SCREEN if sampled else SCREEN - GLANCE)
     wanted = finals + race.enter(extra)
     while True:
         if len(rows := race.waiting[: max(0, wanted - race.done.sum())]):
