@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -33,6 +33,12 @@ def thread_map(
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(count_threads(threads))
     try:
-        return list(pool.map(function, items))
+        results = []
+        for future in [pool.submit(function, item) for item in items]:
+            # An endless wait would miss a Ctrl-C that came just before it, and on Windows any.
+            while not wait([future], timeout=0.2).done:
+                pass
+            results.append(future.result())
+        return results
     finally:  # After Ctrl-C or an error, wait for nothing and begin nothing.
         pool.shutdown(wait=False, cancel_futures=True)
