@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from ..errors import InputError, LimitError
+from ..errors import InputError, LimitError, as_list
 from .seeds import stream_of
 from .tables import Table, suggest, validate
 
@@ -211,8 +211,7 @@ def select(conditions: list[Condition], where: Mapping[str, Any] | None) -> list
         if name not in conditions[0].factors:
             raise InputError(f"The study has no factor {name}. {suggest(name, kept[0].factors)}")
         levels = list(dict.fromkeys(condition.coordinates[name] for condition in conditions))
-        several = np.iterable(wanted) and not isinstance(wanted, str)
-        chosen = {_level(name, value, levels) for value in (wanted if several else [wanted])}
+        chosen = {_level(name, value, levels) for value in as_list(wanted)}
         kept = [condition for condition in kept if condition.coordinates[name] in chosen]
         if not kept:
             raise InputError(f"No condition of the study matches {dict(where or {})}.")

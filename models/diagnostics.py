@@ -33,10 +33,7 @@ def classification(fit: MixtureFit[Any]) -> pd.DataFrame:
     """
     posterior, shares, classes = fit.casewise.posterior, fit.class_shares, np.arange(fit.n_classes)
     assigned = posterior.argmax(axis=2)[..., None] == classes
-    weighted, present = (
-        fit.survey.weighted(1.0 * assigned),
-        classes < fit.model.prior.sizes[:, None],
-    )
+    weighted, present = fit.survey.weighted(1.0 * assigned), fit.present
     with np.errstate(divide="ignore", invalid="ignore"):
         means = np.einsum("ntj,ntk->tjk", weighted, posterior) / weighted.sum(axis=0)[..., None]
         own = means.diagonal(0, 1, 2)
@@ -46,9 +43,8 @@ def classification(fit: MixtureFit[Any]) -> pd.DataFrame:
     columns |= {f"p{k + 1}": means[..., k] for k in classes} | {"OCC": odds}
     levels = fit.model.panel.waves[: len(shares)], fit.class_labels
     index = pd.MultiIndex.from_product(levels, names=["wave", "class"])
-    return pd.DataFrame({name: each.ravel() for name, each in columns.items()}, index)[
-        present.ravel()
-    ]
+    table = pd.DataFrame({name: each.ravel() for name, each in columns.items()}, index)
+    return table[present.ravel()]
 
 
 def patterns(fit: Any) -> pd.DataFrame:

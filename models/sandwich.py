@@ -1,7 +1,10 @@
 """Sampling covariances of any model's estimates, from its information and casewise scores."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr, stdtrit
 
 from ..cautions import Caution
 from ..kernels.arrays import Floats
@@ -47,3 +50,20 @@ def estimates_table(
         {"estimate": estimates, "se": se, "se_robust": se_robust},
         index=pd.Index(names, name="parameter"),
     )
+
+
+def wald(estimate: Any, se: Any, df: float = np.inf, level: float = 0.95) -> pd.DataFrame:
+    """Tabulate estimates with their intervals, and two-sided tests of zero, by Student's t."""
+    reach = stdtrit(df, (1 + level) / 2) * np.asarray(se)
+    with np.errstate(all="ignore"):
+        p = 2 * stdtr(df, -abs(np.divide(estimate, se)))
+    return pd.DataFrame(
+        {"estimate": estimate, "se": se, "low": estimate - reach, "high": estimate + reach, "p": p}
+    )
+
+
+def with_odds(logits: pd.DataFrame) -> pd.DataFrame:
+    """Add the odds ratio to a table from `wald`, and make the interval that of the odds ratio."""
+    with np.errstate(over="ignore"):
+        odds, low, high = np.exp(logits[["estimate", "low", "high"]].to_numpy().T)
+    return logits.assign(odds_ratio=odds, low=low, high=high)

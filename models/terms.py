@@ -104,7 +104,7 @@ class Terms:
     def of(
         cls, table: pd.DataFrame, role: str = "Predictor", weights: Floats | None = None
     ) -> "Terms":
-        """Code the complete rows of a table, such as one from `panels.persons.align_terms`.
+        """Code the complete rows of a table, such as one from `panels.covariates.align_terms`.
 
         With `weights` for its rows, means and the basis are those of the weighted sample.
         """

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +85,11 @@ class Search:
         numbers = list(range(1, len(self.labels) + 1))
         return list(read_labels(self.labels, numbers)[1] or numbers)
 
+    def settled(self, model: Any) -> Any:
+        """With classes for each wave nothing is invariant, and the analysis file must say so."""
+        untyped = getattr(model, "invariant", False) is None
+        return replace(model, no_invariant=True) if untyped and _by_wave(self.candidates) else model
+
     def variants(self, model: Any) -> dict[str, Any]:
         """Return the model's flags as each --versus changes them."""
         app = App(name="--versus", default_parameter=Parameter(negative=()), help_flags=[])
@@ -144,15 +149,15 @@ class Searches:
 
         usual = keywords(type(model)())
         options = {key: value for key, value in keywords(model).items() if value != usual[key]}
+        if _by_wave(classes) and "invariant" in usual:  # It is refused even at its default.
+            options["invariant"] = keywords(model)["invariant"]
         options |= self.common
         effort = keywords(self.effort) | {"seed": self.search.seed}
         request = plain({"classes": classes, "tests": split(tests), **options, **effort})
         result, why = None, "The options differ from those of the stored fits."
         for record in self.old:
-            if result is None and (record.get("model"), record.get("request")) == (
-                self.kind,
-                request,
-            ):
+            asked = record.get("model"), record.get("request")
+            if result is None and asked == (self.kind, request):
                 try:
                     result = restored(record, self.y, options)
                 except (InputError, FitError) as error:
@@ -175,6 +180,10 @@ class Searches:
             except (FitError, InputError) as error:
                 faults.append(f"{name}: {error.worded(as_flag)}")
         return fits, faults
+
+
+def _by_wave(candidates: list[Any]) -> bool:
+    return any(isinstance(each, list) for each in candidates)
 
 
 def _say(text: str) -> None:

@@ -74,6 +74,7 @@ def _mixture(
     effort: Any,
     steps: Steps,
 ) -> None:
+    model = search.settled(model)
     with session(kind, file, out, data, model, search, effort, steps) as deliver:
         from ...models.stored import file_bytes
         from ...panels.read.reader import read_covariates

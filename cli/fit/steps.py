@@ -125,7 +125,7 @@ def _as_step_flag(option: str, value: Any) -> str:
 
 
 def _table(panel: Any, names: Listed, option: str) -> Any:
-    from ...panels.persons import align_terms
+    from ...panels.covariates import align_terms
 
     return align_terms(split(names), panel, option, varying=False)
 

@@ -1,27 +1,25 @@
 """The population of a latent transition study."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from itertools import accumulate, combinations
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 from scipy.spatial.distance import pdist
-from scipy.special import ndtr, ndtri, xlogy
+from scipy.special import ndtri
 
 from ...errors import InputError
 from ...kernels.arrays import Floats, Ints
-from ...models.lta.checks import MAX_CORRELATED
 from ...models.lta.measurement import MAX_CATEGORIES, MAX_INDICATORS
 from ...models.mixture.prior import draw_categories
-from ...models.terms import INTERCEPT
 from ..tables import Numbers, check_shape, check_shares, depth, width
-from . import names
 from .base import Population
 from .by_name import LtaByName
 from .calibration import scale_of_sds
+from .lta_truth import true_values
 from .persons import tilted
 from .sample import Sample
 
@@ -137,7 +135,7 @@ class LtaPopulation(Population):
         if depth(self.correlation):
             need = "a row and a column for each indicator"
             check_shape("correlation", self.correlation, (*shape, shape[2]), need)
-        matrices = self._correlations()
+        matrices = self.correlation_matrices()
         if not np.allclose(matrices, np.where(np.eye(shape[2]), 1, matrices.swapaxes(-1, -2))):
             raise InputError("correlation must be symmetric, with 1 on the diagonal.")
         normal = self.shape.before(matrices)
@@ -156,9 +154,9 @@ class LtaPopulation(Population):
     def count_classes(self, waves: int) -> int:
         """Count the profiles that somebody is in over the first waves; identical ones are one."""
         shape, size = (self.waves, self.n_profiles), self.n_scores
-        tables = self._items
+        tables = self.item_tables
         if size:
-            correlations = np.broadcast_to(self._correlations(), (*shape, size, size))
+            correlations = np.broadcast_to(self.correlation_matrices(), (*shape, size, size))
             scores = (
                 np.broadcast_to(each, (*shape, size)) for each in (self.means, self._unscaled_sds())
             )
@@ -230,7 +228,7 @@ class LtaPopulation(Population):
         paths = self._draw_paths(columns, rng)
         alike, cells = self.clusters.alike(self.score_icc, rng), (np.arange(self.waves), paths)
         y = self._draw_scores(paths, alike.standard_normal((*paths.shape, self.n_scores)), rng)
-        y = np.dstack([y, *(draw_categories(each[cells], alike) + 1 for each in self._items)])
+        y = np.dstack([y, *(draw_categories(each[cells], alike) + 1 for each in self.item_tables)])
         self.leave(y)
         self.blank(y, paths, rng)
         columns |= self.draw_outcomes(paths, columns, rng)
@@ -247,7 +245,7 @@ class LtaPopulation(Population):
     def _draw_scores(self, paths: Ints, z: Floats, rng: np.random.Generator) -> Floats:
         cells, (means, sds) = (np.arange(self.waves), paths), self.moments
         if self.correlation:
-            roots = np.linalg.cholesky(self.shape.before(self._correlations()))
+            roots = np.linalg.cholesky(self.shape.before(self.correlation_matrices()))
             roots = np.broadcast_to(roots, (*means.shape, self.n_scores))
             for wave, k in np.ndindex(roots.shape[:2]):
                 members = paths[:, wave] == k
@@ -257,18 +255,18 @@ class LtaPopulation(Population):
             y += rng.standard_normal((self.n, 1, 1)) * self.loadings
         self.record(y)
         if self.categories:
-            cuts, centre, spread = self._cuts
+            cuts, centre, spread = self.cuts
             y[:] = np.searchsorted(cuts, (y - centre) / spread) + 1
         return y
 
     @property
-    def _items(self) -> list[Floats]:
+    def item_tables(self) -> list[Floats]:
         """Each (wave, class, category)."""
         shape = self.waves, self.n_profiles
         return [np.broadcast_to(each, (*shape, width(each))) for each in self.items]
 
     @property
-    def _cuts(self) -> tuple[Floats, Floats, Floats]:
+    def cuts(self) -> tuple[Floats, Floats, Floats]:
         """Normal quantiles, and the scores' means and SDs over all profiles and waves."""
         (means, sds), weights = self.moments, self._shares[..., None] / self.waves
         centre = np.sum(weights * means, axis=(0, 1))
@@ -291,58 +289,9 @@ class LtaPopulation(Population):
         return np.stack(np.broadcast_arrays(*chances), axis=1), np.reshape(means, shape)
 
     def true_values(self, options: Mapping[str, Any]) -> dict[str, float]:
-        waves, (chances, transitions) = options.get("waves") or self.waves, self.chain
-        values = {f"initial({k})": p for k, p in enumerate(chances[:, 0].mean(axis=0), 1)}
-        for origin, target in np.ndindex(transitions.shape[1:]) if waves > 1 else ():
-            head = f"transition({origin + 1} to {target + 1})"
-            table = transitions[: waves - 1, origin, target, None]
-            values.update(names.named(head, table, range(2, waves + 1)))
-        for head, table in self._measurement():
-            values.update(names.named(head, table[:waves], range(1, waves + 1)))
-        values.update(self.class_logits("initial({})", self.initial))
-        if waves > 1 and self.covariates:
-            values.update(self._transition_logits(waves, options.get("by_origin", False)))
-        return values | dict(self.outcome_values(chances, options.get("distal_covariates", [])))
+        return true_values(self, options)
 
-    def _measurement(self) -> Iterator[tuple[str, Floats]]:
-        """Yield each (wave, class) table of the indicators, before any rounding."""
-        (means, sds), labels, size = self.moments, self.names, self.n_continuous
-        yield from ((f"mean({labels[j]})", means[..., j]) for j in range(size))
-        yield from ((f"var({labels[j]})", sds[..., j] ** 2) for j in range(size))
-        correlations = self._correlations()
-        for a, b in combinations(range(size if size <= MAX_CORRELATED else 0), 2):
-            covariance = correlations[..., a, b] * sds[..., a] * sds[..., b]
-            yield f"cov({labels[a]}, {labels[b]})", covariance
-        for j, loading in enumerate(np.broadcast_to(self.loadings, self.n_scores)[:size]):
-            yield f"loading({labels[j]})", np.array([[loading]])
-        tables = dict(zip(labels[self.n_scores :], self._items, strict=True))
-        if self.categories and not (self.skew or self.kurtosis or self.loadings):
-            cuts, centre, spread = self._cuts
-            below = ndtr((np.outer(spread, cuts) + (centre - means)[..., None]) / sds[..., None])
-            chances = np.diff(below, prepend=0, append=1)
-            tables |= {labels[j]: chances[:, :, j] for j in range(self.n_scores)}
-        for name, table in tables.items():
-            yield from ((f"P({name} = {c + 1})", table[..., c]) for c in range(table.shape[2]))
-
-    def _transition_logits(self, waves: int, by_origin: bool) -> Iterator[tuple[str, float]]:
-        """They are against staying if each origin has its own slopes, and else against class 1."""
-        classes, matrices = self.n_profiles, xlogy(1, np.array(self.transitions[: waves - 1]))
-        entered = np.isfinite(matrices).any(axis=0)
-        for name in self.numeric:
-            effects = np.broadcast_to(self.transition_effects.get(name, 0.0), (classes, classes))
-            for origin, row in enumerate(np.where(entered, effects, np.nan) if by_origin else ()):
-                yield from names.logits(f"transition({origin + 1} to {{}})", name, row, origin)
-            if (
-                not by_origin
-                and entered[:, 0].any()
-                and np.allclose(np.diff(np.diff(effects), axis=0), 0)
-            ):
-                yield from names.logits("transition(to {})", name, effects[0], 0)
-        for wave, origin in np.ndindex(matrices.shape[:2]):
-            head, term = f"transition({origin + 1} to {{}})", f"{INTERCEPT} wave {wave + 2}"
-            yield from names.logits(head, term, matrices[wave, origin], origin * by_origin)
-
-    def _correlations(self) -> Floats:
+    def correlation_matrices(self) -> Floats:
         if depth(self.correlation):
             return np.array(self.correlation)
         return np.where(np.eye(self.n_scores), 1.0, self.correlation)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from ...errors import InputError
 from ...kernels.arrays import Floats
+from ...panels.covariates import align_terms, align_waves, by_wave
 from ...panels.panel import Panel, Roster
-from ...panels.persons import align_terms, align_waves, by_wave
 from ...panels.times import DAYS, elapsed, given_dates, time_scores
 from ..options import GrowthOptions
 from ..terms import Terms

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, check_count
+from ...errors import InputError, as_list, check_count
 from ...kernels.arrays import Bools
 from ...panels.panel import Panel
 from ..mixture.conditions import Conditions
@@ -37,6 +37,17 @@ def check_combination(panel: Panel, options: LtaOptions) -> None:
                 "List them from low to high in $categories.",
                 categories=...,
             )
+
+
+def check_classes_by_wave(options: dict[str, Any]) -> None:
+    """Refuse what links the waves. `options` are those that the user named, defaults or not."""
+    used = LtaOptions(**LtaOptions.take(dict(options))).given() & {"transitions", "stayers"}
+    invariant = options.get("invariant")
+    if invariant if isinstance(invariant, bool | np.bool_ | None) else as_list(invariant):
+        used.add("invariant")
+    for name in sorted(used):
+        cause = "With classes for each wave, each has its own measurement and moves"
+        raise InputError(f"{cause}, so ${name} cannot be used.", **{name: options[name]})
 
 
 def _refusal(fault: str, *options: str) -> InputError:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ...cautions import Caution
-from ...errors import InputError
+from ...errors import InputError, as_list
 from ...kernels.arrays import Floats
 from ...panels.panel import as_panel
 from ...panels.sampling import sampled
@@ -18,6 +18,7 @@ from ..mixture.prior import SECOND_ORDER
 from ..mixture.residuals import bivariate_residuals
 from ..options import LtaOptions, Sampling
 from . import cautions
+from .checks import check_classes_by_wave
 from .family import at_stages, over_trait
 from .measurement import Measurement
 from .model import LtaModel
@@ -43,16 +44,8 @@ class LtaFit(MixtureFit[LtaModel]):
         ]
         if not by_wave:
             return super().prepare(y, classes, options)
-        used = LtaOptions(**{k: v for k, v in options.items() if k in vars(LtaOptions())}).given()
-        for name in used & {"transitions", "stayers"} or ["invariant"] * bool(
-            np.any(options.get("invariant"))
-        ):
-            settings: dict[str, Any] = {name: options[name]}
-            cause = (
-                f"With classes for each wave, each has its own measurement and moves, so ${name}"
-            )
-            raise InputError(f"{cause} cannot be used.", **settings)
-        counts = [count for each in classes for count in (each if np.iterable(each) else [each])]
+        check_classes_by_wave(options)
+        counts = [count for each in classes for count in as_list(each)]
         model = super().prepare(y, counts, options | {"invariant": False})
         for each in by_wave:
             if len(each) != len(model.panel.waves):
@@ -154,7 +147,9 @@ class LtaFit(MixtureFit[LtaModel]):
     def initial(self) -> xr.DataArray:
         """([group,] [chain,] class) at the first wave. Covariates are averaged over."""
         initial = self.model.prior.marginal(self.theta, pooled=False)[0]
-        return self._squeezed(self._existing(initial, 0), ["group", "chain"], "class")
+        return self._squeezed(
+            np.where(self.present[0], initial, np.nan), ["group", "chain"], "class"
+        )
 
     @property
     def transitions(self) -> xr.DataArray:
@@ -162,18 +157,10 @@ class LtaFit(MixtureFit[LtaModel]):
 
         Covariates, and classes two waves back, are averaged over the persons in each origin.
         """
-        matrices, waves = (
-            self.model.prior.marginal(self.theta, pooled=False)[1],
-            self.model.panel.waves,
-        )
-        if self.model.prior.unequal:
-            present = np.arange(self.n_classes) < self.model.prior.sizes[:, None]
-            matrices = np.where(present[:-1, :, None] & present[1:, None], matrices, np.nan)
+        matrices = self.model.prior.marginal(self.theta, pooled=False)[1]
+        matrices = np.where(self.present[:-1, :, None] & self.present[1:, None], matrices, np.nan)
         dims = "wave", "origin", "target"
-        return self._squeezed(matrices, ["group", "chain"], *dims, wave=waves[1:])
-
-    def _existing(self, values: Floats, wave: int) -> Floats:
-        return np.where(np.arange(self.n_classes) < self.model.prior.sizes[wave], values, np.nan)
+        return self._squeezed(matrices, ["group", "chain"], *dims, wave=self.model.panel.waves[1:])
 
     @property
     def second_order(self) -> xr.DataArray:
@@ -220,9 +207,8 @@ class LtaFit(MixtureFit[LtaModel]):
         size = len(model.panel.indicators)
         implied = at_stages(over_trait(products.reshape(*products.shape[:3], -1)), model.n_stages)
         implied = implied.reshape(model.n_stages, self.n_classes, size, size)
-        implied[:, :, np.array(scores, int)[:, None], scores] += model.normals(
-            self.theta
-        ).covariances
+        within = model.normals(self.theta).covariances
+        implied[:, :, np.array(scores, int)[:, None], scores] += within
         posterior = self.survey.weighted(self.casewise.posterior)
         return bivariate_residuals(
             model.numbers(), model.panel.indicators, posterior, implied, model.stages
@@ -230,11 +216,9 @@ class LtaFit(MixtureFit[LtaModel]):
 
     @property
     def remarks(self) -> list[str]:
-        model = self.model
-        binary = ", ".join(map(str, model.measurement.undeclared))
-        return super().remarks + [f"Fitted as categorical, having two values: {binary}."] * bool(
-            binary
-        )
+        if binary := ", ".join(map(str, self.model.measurement.undeclared)):
+            return [*super().remarks, f"Fitted as categorical, having two values: {binary}."]
+        return super().remarks
 
     @property
     def quick_flags(self) -> list[Caution]:

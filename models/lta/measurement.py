@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...errors import InputError, LimitError, check_choice, check_count
+from ...errors import InputError, LimitError, as_list, check_choice, check_count
 from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.simd.lanes import LANES
 from ...panels.panel import Panel
@@ -201,7 +201,7 @@ class Measurement:
 def _chosen(option: str, value: Any, names: list[Any]) -> list[Any]:
     if value is None or isinstance(value, bool | np.bool_):
         return names if value else []
-    chosen = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    chosen = as_list(value)
     if any(isinstance(name, bool | np.bool_) for name in chosen):
         raise InputError(f"{option} takes names or positions, not a mask.", option=option)
     for name in chosen:

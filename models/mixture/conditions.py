@@ -9,8 +9,9 @@ import pandas as pd
 
 from ...errors import InputError, check_count
 from ...kernels.arrays import Bools, Floats, Ints
+from ...panels.covariates import align_terms
 from ...panels.panel import Panel
-from ...panels.persons import align_terms, one_column
+from ...panels.persons import one_column
 from ..terms import Terms
 from .tiles import distinct_rows
 

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import stdtr, stdtrit
 
 from ...cautions import Caution, warn
 from ...errors import InputError, LimitError, check_count
@@ -22,27 +21,18 @@ from ..indices import fit_indices
 from ..labels import read_labels, renamed
 from ..options import MAX_CLASSES, Effort
 from ..prediction import conformed
-from ..sandwich import few_clusters
+from ..sandwich import wald, with_odds
 from ..ties import describe_ties
-from ..wild import wild_cautions
+from . import cautions
 from .casewise import Casewise
 from .inference import VACANT, Inference, derivatives, infer, intervals, persons_behind, tabulate
 from .likelihood import Likelihood
 from .model import Mixture
 from .search import POLISH, Starts, allowed_error, check_threads, search
-from .soundness import copies
 
 Model = TypeVar("Model", bound=Mixture)
-TINY_CLASS = 0.01
 LONG_SERIES, FEW_SERIES = 10, 50  # waves and persons
 SMALL_SCORES = 10**7  # persons x parameters; so few may as well be kept for the standard errors
-UNIDENTIFIED = Caution(
-    "unidentified",
-    "The model is not identified: other estimates fit these data as well, so there are no standard "
-    "errors. Use fewer classes or more indicators, and see that persons are observed at "
-    "neighbouring waves.",
-    serious=True,
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,9 +84,8 @@ class MixtureFit(ABC, Generic[Model]):
     def at(cls, model: Model, theta: Floats, starts: Starts) -> Self:
         """Return the fit that has these parameters."""
         if model.finer() is not None:
-            model = cast(
-                Model, Likelihood(model).accurate(theta, allowed_error(model, POLISH)).model
-            )
+            accurate = Likelihood(model).accurate(theta, allowed_error(model, POLISH))
+            model = cast(Model, accurate.model)
         settled = model.settled(lambda: Likelihood(model).casewise(theta).posterior)
         return cls(settled, theta, starts)
 
@@ -149,6 +138,11 @@ class MixtureFit(ABC, Generic[Model]):
     def labels_by_wave(self) -> list[list[Any]]:
         """A growth mixture has one list, since each person has one class."""
         return [self.class_labels[:size] for size in self.model.prior.sizes]
+
+    @property
+    def present(self) -> Bools:
+        """(wave, class): false for a class that a wave does not have."""
+        return np.arange(self.n_classes) < self.model.prior.sizes[:, None]
 
     @cached_property
     def parameters(self) -> pd.DataFrame:
@@ -236,8 +230,8 @@ class MixtureFit(ABC, Generic[Model]):
     @property
     def smallest_class(self) -> float:
         """The smallest class's expected share, averaged over waves that have the same classes."""
-        if (prior := self.model.prior).unequal:
-            return float(self.class_shares[np.arange(self.n_classes) < prior.sizes[:, None]].min())
+        if self.model.prior.unequal:
+            return float(self.class_shares[self.present].min())
         return float(self.class_shares.mean(axis=0).min())
 
     @cached_property
@@ -256,15 +250,14 @@ class MixtureFit(ABC, Generic[Model]):
         with suppress(LimitError):
             if self.n * self.model.size <= SMALL_SCORES:
                 return self.inference.identified
-            return infer(
-                self.model, self.theta, casewise=False, threads=self.starts.threads
-            ).identified
+            threads = self.starts.threads
+            return infer(self.model, self.theta, casewise=False, threads=threads).identified
         return True
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
         """Each parameter with its ML and sandwich standard error; none if held on a boundary."""
-        warn([] if self.inference.identified else [UNIDENTIFIED])
+        warn([] if self.inference.identified else [cautions.UNIDENTIFIED])
         table = tabulate(self.model, self.theta, self.inference)
         table.index = self.parameters.index.rename(table.index.name)
         if self.survey.weights is not None:  # A weighted likelihood's curvature is no precision.
@@ -278,29 +271,29 @@ class MixtureFit(ABC, Generic[Model]):
         return intervals(self.estimates, self.model.parameters["kind"], self._behind, level, robust)
 
     @property
+    def standard_errors(self) -> pd.Series:
+        """Those that `intervals` rest on: the robust ones, unless the series are too few."""
+        return self.estimates["se" if self.few_series else "se_robust"]
+
+    @property
+    def working_covariance(self) -> Floats:
+        """As `covariance`, for the free entries of `theta`."""
+        return self.inference.covariance if self.few_series else self.inference.robust(self.survey)
+
+    @property
     def covariance(self) -> pd.DataFrame:
         """The sampling covariance of `estimates`, which `intervals` rest on."""
-        jacobian, inference = derivatives(self.model, self.theta, self.inference), self.inference
-        own = inference.covariance if self.few_series else inference.robust(self.survey)
-        names = self.parameters.index
-        return pd.DataFrame(jacobian @ own @ jacobian.T, names, names)
+        jacobian, names = derivatives(self.model, self.theta, self.inference), self.parameters.index
+        return pd.DataFrame(jacobian @ self.working_covariance @ jacobian.T, names, names)
 
     @property
     def effects(self) -> pd.DataFrame:
         """Each covariate's slope in logits, with its odds ratio, a 95% interval for that, and p."""
-        rows = self.parameters[self.parameters["kind"] == "slope"]
-        table = self.estimates.loc[rows.index]
-        slope, se = table["estimate"], table["se" if self.few_series else "se_robust"]
-        df = self.survey.degrees_of_freedom
-        with np.errstate(over="ignore"):
-            odds = np.exp(
-                slope.to_numpy() + np.outer([0, -1, 1], stdtrit(df, 0.975) * se.fillna(0))
-            )
-        odds[1:, se.isna()] = np.nan
-        against = np.array(self.class_labels)[rows["reference"]]
-        columns = {"against": against, "estimate": slope, "se": se}
-        columns |= dict(zip(["odds_ratio", "low", "high"], odds, strict=True))
-        return pd.DataFrame(columns | {"p": 2 * stdtr(df, -abs(slope / se))}, table.index)
+        slopes = (self.parameters["kind"] == "slope").to_numpy()
+        estimate, se = self.estimates["estimate"][slopes], self.standard_errors[slopes]
+        table = with_odds(wald(estimate, se, self.survey.degrees_of_freedom))
+        table["against"] = np.array(self.class_labels)[self.parameters["reference"][slopes]]
+        return table[["against", "estimate", "se", "odds_ratio", "low", "high", "p"]]
 
     @cached_property
     def _behind(self) -> Floats:
@@ -314,43 +307,17 @@ class MixtureFit(ABC, Generic[Model]):
     @property
     def quick_flags(self) -> list[Caution]:
         """The cautions that take no pass over the data, which a fit warns of as it returns."""
-        flags = [*self.data_flags]
-        if not self.converged:
-            flags.append(Caution("not_converged", "The best start did not converge.", True))
-        if self.n_classes > 1 and self.starts.n_at_best == 1:
-            text = "Only one start reached the best log-likelihood; run more starts."
-            flags.append(Caution("not_replicated", text, serious=True))
-        for a, b in copies(self.model, self.theta):
-            one, other = self.class_labels[a], self.class_labels[b]
-            text = f"Classes {one} and {other} coincide: one is a copy, and no further class."
-            flags.append(Caution("copied_class", text, serious=True))
-        return flags
+        return self.data_flags + cautions.of_search(self)
 
     @property
     def data_flags(self) -> list[Caution]:
         """The cautions that hold for any number of classes."""
-        count = self.survey.n_clusters
-        wild = wild_cautions(self.model.panel, self.model.wild)
-        return [*left_out_cautions(self.model.panel), *wild, *few_clusters(count)]
+        return cautions.of_data(self.model)
 
     @property
     def flags(self) -> list[Caution]:
         """Reasons for caution: sentences, each with a `code`."""
-        flags = self.quick_flags + [UNIDENTIFIED] * (not self.identified)
-        if self.model.prior.n_slopes and self.identified:
-            for name in self.effects.index[
-                self.inference.adrift[self.parameters.loc[self.effects.index, "slot"]]
-            ][:1]:
-                text = (
-                    f"Some slopes, such as {name}, have no finite estimate: at some values of a "
-                    "covariate nobody makes that move. They have no standard errors."
-                )
-                flags.append(Caution("separation", text))
-        units = max(self.casewise.posterior.shape[:2])  # persons, or the waves of one long series
-        if self.n_classes > 1 and self.smallest_class < max(TINY_CLASS, 5 / units):
-            text = f"The smallest class is tiny: {self.smallest_class:.1%} of persons."
-            flags.append(Caution("tiny_class", text))
-        return flags
+        return self.quick_flags + cautions.of_estimates(self) + cautions.tiny_class(self)
 
     @property
     def swayed(self) -> bool:
@@ -416,9 +383,6 @@ class MixtureFit(ABC, Generic[Model]):
         for name, table in self._tables().items():
             lines += ["", name, array_text(table)]
         if self.model.prior.n_slopes and self.n_classes > 1:
-            lines += [
-                "",
-                "Effects of covariates",
-                self.effects.to_string(float_format="{:.3f}".format),
-            ]
+            effects = self.effects.to_string(float_format="{:.3f}".format)
+            lines += ["", "Effects of covariates", effects]
         return "\n".join(lines)

@@ -25,8 +25,7 @@ class Classifier:
 
     def __init__(self, fit: MixtureFit) -> None:
         self.fit, self.likelihood = fit, Likelihood(fit.model)
-        # (wave, class): those that a wave lacks, where the number of classes changes
-        self.absent = np.arange(fit.n_classes) >= fit.model.prior.sizes[:, None]
+        self.absent = ~fit.present
         self.posterior, self.own = self.beliefs(fit.theta)
         n_waves, n_classes, n = self.own.shape
         n_stages = fit.model.n_stages
@@ -98,9 +97,8 @@ class Assignment:
         joint = np.zeros((*posterior.shape[:2], posterior.shape[1]))
         for wave in np.flatnonzero(self.assigned.any(axis=1)):
             joint[wave] = posterior[wave] * self.assigned[wave] @ self.classifier.modal[wave].T
-        joint = np.tensordot(self.stages.T, joint, 1) + self._absent[..., None] * np.eye(
-            len(joint.T)
-        )
+        joint = np.tensordot(self.stages.T, joint, 1)
+        joint += self._absent[..., None] * np.eye(joint.shape[-1])
         return joint / self._sizes(posterior)[..., None]
 
     @property
@@ -113,10 +111,8 @@ class Assignment:
 
     def influence(self) -> Floats:
         """Return (entry of `errors`, person): how far each unit of a person's weight moves it."""
-        posterior, classes = (
-            self.classifier.posterior,
-            self.classifier.modal * self.assigned[:, None],
-        )
+        posterior = self.classifier.posterior
+        classes = self.classifier.modal * self.assigned[:, None]
         sizes = self._sizes(posterior * self.classifier.weights)
         out = np.empty((self.errors.size, posterior.shape[2]))
         for row, (stage, k, w) in zip(out, np.ndindex(self.errors.shape), strict=True):

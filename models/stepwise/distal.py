@@ -11,7 +11,8 @@ from scipy.linalg import block_diag, helmert
 from ...cautions import Caution, warn
 from ...errors import FitError, InputError, check_choice
 from ...kernels.arrays import Bools, Floats
-from ...panels.persons import align, align_terms
+from ...panels.covariates import align_terms
+from ...panels.persons import align
 from ...panels.survey import Survey
 from ..mixture.fit import MixtureFit
 from ..sandwich import few_clusters

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ...cautions import warn
-from ...errors import FitError, InputError, LimitError, check_choice, check_count
+from ...errors import FitError, InputError, LimitError, as_list, check_choice, check_count
 from ...kernels.arrays import Bools, Floats
-from ...panels.persons import align_terms
+from ...panels.covariates import align_terms
 from ..labels import position
 from ..mixture.fit import MixtureFit
 from ..terms import Terms
@@ -50,8 +50,7 @@ def fit_predictors(
             "age:sex"; or a table with a row for each person. Text and categorical columns are dummy
             coded against their first category.
         reference: the class that odds are against, by its name or its number. By default it is
-            the first for membership, and
-            staying in the same class for transitions.
+            the first for membership, and staying in the same class for transitions.
         method: "two-step" uses the likelihood of each person's values. "three-step" uses their
             assigned class and the chance that it is wrong, and is biased by selective dropout.
         transitions_on: the predictors that act on transitions; by default all. With `[]` they
@@ -84,9 +83,7 @@ def fit_predictors(
     terms, complete = Terms.of(table, weights=weights), table.notna().all(axis=1).to_numpy()
     used = complete | keep_incomplete
     own_survey = survey_of(survey, used)
-    acting = on_transitions(
-        terms, fit.model.n_matrices > 0, transitions_on, by_origin, stay_or_move
-    )
+    acting = on_transitions(terms, len(sizes) > 1, transitions_on, by_origin, stay_or_move)
     effects = Effects(start, barred, terms, acting, by_origin, stay_or_move)
     if not effects.movable[0].any():
         raise InputError(
@@ -102,8 +99,7 @@ def fit_predictors(
     if (k := assignment.indistinct()) is not None:
         raise FitError(
             f"Class {fit.class_labels[k - 1]} is hardly anyone's most likely class, so the "
-            "three-step method cannot "
-            "tell it from the others.",
+            "three-step method cannot tell it from the others.",
             "Use $method, or fewer classes.",
             method="two-step",
         )
@@ -165,8 +161,7 @@ def on_transitions(
     stay_or_move: bool,
 ) -> list[int]:
     """Return the terms that act on transitions, if the model `moves`; refuse idle options."""
-    names = terms.effects * moves if transitions_on is None else transitions_on
-    names = [names] if isinstance(names, str) else list(names)
+    names = terms.effects * moves if transitions_on is None else as_list(transitions_on)
     for name in names:
         check_choice("transitions_on", name, terms.effects)
     shaped = stay_or_move or not by_origin

@@ -14,7 +14,7 @@ from ...errors import InputError, check_choice
 from ...kernels.arrays import Floats
 from ..display import CLASSES, PROBABILITY, number
 from ..labels import column
-from ..sandwich import few_clusters
+from ..sandwich import few_clusters, with_odds
 from ..terms import INTERCEPT, Terms
 from .effects import Effects
 from .logits import probabilities, rows_into
@@ -48,9 +48,8 @@ class PredictorFit(Step):
     @property
     def _waves(self) -> list[Any]:
         """Label each transition matrix by the wave that it leads into."""
-        model = self.fit.model
-        waves = model.panel.waves[1:].tolist()
-        return list(waves if model.n_matrices == len(waves) else ["all"] * model.n_matrices)
+        waves, count = self.fit.model.panel.waves[1:].tolist(), self.fit.model.prior.n_matrices
+        return list(waves if count == len(waves) else ["all"] * count)
 
     @property
     def _origins(self) -> dict[tuple[Any, Any], list[int]]:
@@ -80,9 +79,7 @@ class PredictorFit(Step):
         """Tabulate named contrasts of classes, whose smaller sides hold `fewest` persons."""
         contrasts = self._contrasts([row], np.array(list(against.values())), terms)
         index = pd.MultiIndex.from_product([against, [self.terms.names[i] for i in terms]])
-        table = self.working.table(contrasts, self.level, index)
-        with np.errstate(over="ignore"):
-            table[["odds_ratio", "low", "high"]] = np.exp(table[["estimate", "low", "high"]])
+        table = with_odds(self.working.table(contrasts, self.level, index))
         # The information shows separation; a sandwich hides it.
         spread = np.linalg.norm(contrasts @ self.regression.root, axis=1)
         unbounded = spread > UNBOUNDED * np.tile(self.terms.units[list(terms)], len(against))
@@ -185,8 +182,8 @@ class PredictorFit(Step):
                     joint = origin[:, None] * prior[rows_into(wave, prior)]
                     group[wave, : len(joint)] += joint.sum(axis=2)
                     origin = joint.sum(axis=0)
-        waves, sizes = self.fit.model.panel.waves[:n_waves], self.fit.model.prior.sizes
-        flows = np.where((np.arange(n_classes) < sizes[:, None])[:, None], flows, np.nan)
+        waves = self.fit.model.panel.waves[:n_waves]
+        flows = np.where(self.fit.present[:, None], flows, np.nan)
         return self.fit._labelled(
             flows, "group", "wave", "origin", "target", group=groups, wave=waves
         )

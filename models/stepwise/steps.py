@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, chdtri, fdtrc, stdtr, stdtrit
+from scipy.special import chdtrc, chdtri, fdtrc
 
 from ...cautions import Caution
 from ...errors import InputError
@@ -17,7 +17,7 @@ from ...panels.sampling import sampled
 from ...panels.survey import Survey
 from ..display import Format, notebook, rounded
 from ..mixture.fit import MixtureFit
-from ..sandwich import inverse_information
+from ..sandwich import inverse_information, wald
 from ..terms import Terms
 from .scope import check_fit, own_covariates
 
@@ -78,11 +78,7 @@ class Estimates(NamedTuple):
         """Tabulate each contrast with its standard error, interval and two-sided test of zero."""
         value = pd.Series(contrasts @ self.values, index)
         se = np.sqrt(np.sum(contrasts @ self.covariance * contrasts, axis=1).clip(0))
-        reach = se * stdtrit(self.freedom, (1 + level) / 2)
-        p = 2 * stdtr(self.freedom, -abs(value / se))
-        return pd.DataFrame(
-            {"estimate": value, "se": se, "low": value - reach, "high": value + reach, "p": p}
-        )
+        return wald(value, se, self.freedom, level)
 
 
 class Listing(NamedTuple):
@@ -121,10 +117,9 @@ class Step(ABC):
     def _unadjusted(self, terms: Terms | None) -> str:
         """A later step takes only the classes from a fit, which a reader may not expect."""
         used = terms.predictors if terms else ()
-        names = ", ".join(str(name) for name in own_covariates(self.fit) if name not in used)
-        return f"The results are not adjusted for {names}, which the model itself has. " * bool(
-            names
-        )
+        if names := ", ".join(str(name) for name in own_covariates(self.fit) if name not in used):
+            return f"The results are not adjusted for {names}, which the model itself has. "
+        return ""
 
     @property
     def _allowance(self) -> str:

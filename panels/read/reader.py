@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...errors import InputError, check_choice
+from ...errors import InputError, as_list, check_choice
 from ...kernels.arrays import Bools
 from ..panel import DIMS, Roster, numbered, person_columns
 from ..times import FEWER_WAVES
@@ -96,9 +96,9 @@ def read_panel(
     Stata file. `read_covariates` returns the covariates.
     """
     check_choice("decimal", decimal, (None, ".", ","))
-    indicators = [str(name) for name in _listed(indicators)]
+    indicators = [str(name) for name in as_list(indicators)]
     wide = wave is None and waves is not None
-    grid: Grid = wide_grid([_listed(row) for row in _listed(waves)]) if wide else [[*indicators]]
+    grid: Grid = wide_grid([as_list(row) for row in as_list(waves)]) if wide else [[*indicators]]
     if wide and not indicators:
         indicators = wide_indicators(grid)
     if not indicators or len(indicators) != len(grid[0]):
@@ -112,7 +112,7 @@ def read_panel(
         raise InputError(
             "Long data need the column that tells whose row it is, as in $id.", id="id"
         )
-    untimed = times is None or len(_listed(times)) != len(grid)
+    untimed = times is None or len(as_list(times)) != len(grid)
     sources = varying_sources(varying, len(grid), untimed)
     kinds = _kinds(covariates, sources, ordered=ordered, unordered=unordered, numeric=numeric)
     levels = _by_name("ordered", ordered if isinstance(ordered, Mapping) else (), kinds)
@@ -144,7 +144,7 @@ def read_panel(
         when = pd.Series(person).groupby(person).cumcount().to_numpy()
         axis = wave_axis(range(1, when.max() + 2))
     else:
-        when, axis = long_waves(columns[wave], scored, None if waves is None else _listed(waves))
+        when, axis = long_waves(columns[wave], scored, None if waves is None else as_list(waves))
     shape = len(persons), len(axis), len(indicators)
     check_size(shape[1], MAX_WAVES, "waves", FEWER_WAVES)
     n_cells = shape[0] * shape[1] * (shape[2] + len(sources))
@@ -172,7 +172,7 @@ def read_panel(
                 values[at[0], at[1] + step, place] = scores(columns[name], labels)[scored]
     coords: dict[str, Any] = {
         "person": persons,
-        "wave": axis if times is None else timed(axis, _listed(times)),
+        "wave": axis if times is None else timed(axis, as_list(times)),
         "indicator": indicators,
     }
     for name, kind in kinds.items():
@@ -198,17 +198,13 @@ def read_covariates(panel: xr.DataArray) -> pd.DataFrame:
     return pd.DataFrame(person_columns(panel), index=panel.get_index("person"))
 
 
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
 def _by_name(option: str, given: Any, names: Iterable[str]) -> Lists:
     """Spread an option that holds one list for all names, or a list for some."""
     if not isinstance(given, Mapping):
-        return dict.fromkeys(names, [] if given is None else _listed(given))
+        return dict.fromkeys(names, [] if given is None else as_list(given))
     for name in given:
         check_choice(f"A column in {option}", name, list(names))
-    return {name: _listed(given.get(name, ())) for name in names}
+    return {name: as_list(given.get(name, ())) for name in names}
 
 
 def _by_column(option: str, given: Any, columns: list[str], held: Lists) -> Lists:
@@ -221,11 +217,11 @@ def _by_column(option: str, given: Any, columns: list[str], held: Lists) -> List
 
 
 def _kinds(covariates: Names, varying: Iterable[str], **declared: Any) -> dict[str, str | None]:
-    for name in set(_listed(covariates)) & set(varying):
+    for name in set(as_list(covariates)) & set(varying):
         raise InputError(f"{name!r} is both in covariates and in varying.", "Leave it out of one.")
-    kinds: dict[str, str | None] = dict.fromkeys([*_listed(covariates), *varying])
+    kinds: dict[str, str | None] = dict.fromkeys([*as_list(covariates), *varying])
     for kind, names in declared.items():
-        for name in _listed(names):
+        for name in as_list(names):
             if kinds.get(name):
                 raise InputError(f"Covariate {name!r} is declared {kinds[name]} and {kind}.")
             kinds[name] = kind

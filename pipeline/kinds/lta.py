@@ -58,7 +58,10 @@ class LtaAnalysis(table_of(LtaOptions, Estimation, omit=("categorical",))):  # t
         return sorted(self.classes_by_wave, key=max) or self.classes
 
     def given(self, population: Population, sample: Sample) -> dict[str, Any]:
-        return super().given(population, sample) | ({} if self.categorical else {"categorical": ()})
+        options = super().given(population, sample)
+        if self.classes_by_wave and "invariant" in self.model_fields_set:
+            options.setdefault("invariant", self.invariant)  # It is refused even at its default.
+        return options if self.categorical else options | {"categorical": ()}
 
     def analysed(self, sample: Sample) -> Sample:
         if (self.waves or 0) > len(sample.waves):
@@ -76,11 +79,10 @@ class LtaAnalysis(table_of(LtaOptions, Estimation, omit=("categorical",))):  # t
         """Where profiles coincide or are empty, no fit has the population's parameters."""
         tabled = isinstance(population, LtaPopulation)
         sizes = np.atleast_1d(population.n_profiles if tabled else population.model.classes)
+        true = self.true_classes(population)
         for count in self.class_counts:
-            if np.all(count == sizes[: self.waves]) and np.max(count) == self.true_classes(
-                population
-            ):
-                return int(np.max(count))
+            if np.all(count == sizes[: self.waves]) and np.max(count) == true:
+                return true
         return None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit, xlogy
+from scipy.special import xlogy
 
 from ...cautions import quietly
 from ...conditions.populations import names
@@ -14,6 +14,7 @@ from ...errors import FitError, InputError
 from ...kernels.arrays import Bools, Floats
 from ...models.mixture.fit import MixtureFit
 from ...models.mixture.inference import STEP, derivatives
+from ...models.sandwich import wald
 from ...models.stepwise.distal import fit_distal
 from ...models.stepwise.predictors import fit_predictors
 from ..formula import Formula
@@ -68,15 +69,6 @@ def judge_all(table: pd.DataFrame, truth: Floats, probability: Any, alpha: float
     return judge("parameter", table[COLUMNS].to_numpy().T, truth, probability, alpha) | ends
 
 
-def wald(estimate: Any, se: Any, df: float = np.inf) -> pd.DataFrame:
-    """Return COLUMNS, for estimates that follow a t distribution, or by default a normal one."""
-    reach = stdtrit(df, 0.975) * np.asarray(se)
-    with np.errstate(all="ignore"):
-        p = 2 * stdtr(df, -abs(np.divide(estimate, se)))
-    columns = estimate, se, estimate - reach, estimate + reach, p
-    return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
-
-
 @quietly()  # What a caution would say is stored, as a missing interval.
 def tabulate(fit: MixtureFit[Any], robust: bool) -> pd.DataFrame:
     """Return COLUMNS for each row of a model's parameters."""
@@ -113,14 +105,9 @@ def recover(
     absent |= table.index.isin([*(getattr(analysis, "fixed", None) or ())])
     probability = table.index.isin(wanted.probabilities)
     result = judge_all(table, true_values(population, analysis), probability, analysis.alpha)
-    for name in (
-        "coverage",
-        "no_interval",
-        "power",
-    ):  # Nothing counts against what was not estimated.
-        result[f"parameter_{name}"] = np.where(
-            absent & ~unanswered, -1, result[f"parameter_{name}"]
-        )
+    # Nothing counts against what was not estimated.
+    for name in "parameter_coverage", "parameter_no_interval", "parameter_power":
+        result[name] = np.where(absent & ~unanswered, -1, result[name])
     return result, failure
 
 
@@ -174,7 +161,7 @@ def _predictors(fit: MixtureFit[Any], later: dict[str, Any], method: Any) -> Ite
 
     def move(wave: Any, origin: Any, target: int, term: str) -> str:
         name = f"transition({f'{origin} ' * by_origin}to {target}) on {term}"
-        return name + f" wave {wave}" * (fit.model.n_matrices > 1)
+        return name + f" wave {wave}" * (fit.model.prior.n_matrices > 1)
 
     yield _renamed(logged(result.odds), lambda k, term: f"{head}({k}) on {term}")
     if moves:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...conditions.design import Design, Source, read_design
 from ...conditions.populations.fitted import describe_fit
-from ...errors import InputError, check_choice
+from ...errors import InputError, as_list, check_choice
 from ...models.gmm.fit import GmmFit
 from ...models.lta.fit import LtaFit
 from ...models.options import MAX_CLASSES, Effort
@@ -273,5 +273,4 @@ def _around(n: Any) -> list[int]:
 
 
 def _listed(values: Any) -> list[Any]:
-    several = np.iterable(values) and not isinstance(values, str)
-    return [v.item() if isinstance(v, np.generic) else v for v in (values if several else [values])]
+    return [v.item() if isinstance(v, np.generic) else v for v in as_list(values)]

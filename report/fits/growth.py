@@ -4,13 +4,13 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
-from scipy.special import ndtr
 
 from ...errors import FitError, InputError
 from ...models.display import with_lowest_starred
 from ...models.growth.fit import GrowthFit, describe
 from ...models.growth.proper import BOUNDARY
 from ...models.growth.shapes import GOODNESS, compare_growth
+from ...models.sandwich import wald
 from ..page import Note, Plot, Section, Table
 from . import curves
 
@@ -89,4 +89,4 @@ def _curve(fit: GrowthFit) -> list[Any]:
 
 
 def tested(estimates: pd.DataFrame) -> pd.DataFrame:
-    return estimates.assign(p=2 * ndtr(-abs(estimates["estimate"] / estimates["se_robust"])))
+    return estimates.assign(p=wald(estimates["estimate"], estimates["se_robust"])["p"])

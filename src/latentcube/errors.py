@@ -73,5 +73,13 @@ def check_count(name: str, value: object, low: int = 1, high: int | None = None)
         raise InputError(f"{name} is {value!r}.", remedy, option=_option(name))
 
 
+def as_list(value: Any) -> list[Any]:
+    """Read an argument that takes one value or several. A text is one."""
+    try:
+        return [value] if isinstance(value, str) else list(value)
+    except TypeError:
+        return [value]
+
+
 def _option(name: str) -> str | None:
     return name if name.isidentifier() else None

@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import latentcube as lc
 from latentcube.models.terms import Terms
+from latentcube.panels.covariates import align_terms, align_waves
 from latentcube.panels.panel import as_panel
-from latentcube.panels.persons import align, align_terms, align_waves
+from latentcube.panels.persons import align
 
 N, WAVES = 40, [1, 2, 3]
 IDS = np.arange(N) * 3 + 100

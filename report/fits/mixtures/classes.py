@@ -38,7 +38,7 @@ def with_intervals(fit: MixtureFit[Any]) -> pd.DataFrame:
     """Return the fit's `parameters` with estimates, and with errors unless it is too large."""
     rows = fit.parameters.assign(estimate=fit.model.reported(fit.theta))
     try:
-        rows["se"] = fit.estimates["se" if fit.few_series else "se_robust"]
+        rows["se"] = fit.standard_errors
         return rows.join(fit.intervals())
     except LimitError:
         return rows.assign(se=np.nan, low=np.nan, high=np.nan)

@@ -54,7 +54,7 @@ def profile_items(fit: LtaFit, labels: Labels) -> list[Any]:
             f"The classes at the first wave, by {' and '.join(map(str, fit.initial.dims[:-1]))}."
         )
         items.append(Table("initial", caption, by_class(fit.initial), every=PROBABILITY))
-    shares = by_class(fit.shares.where(np.arange(fit.n_classes) < model.prior.sizes[:, None]))
+    shares = by_class(fit.shares.where(fit.present))
     reach: Any = "page" if len(shares) <= MAX_LISTED else "file"
     return [*items, Table("shares", "The classes' shares of persons.", shares, reach, PROBABILITY)]
 
