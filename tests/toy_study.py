@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import xarray as xr
 from latentcube.conditions.tables import Table
 from latentcube.pipeline.cube.reader import open_cube
 from latentcube.pipeline.cube.writer import open_writer
+from latentcube.pipeline.execution.shield import kill
 from latentcube.pipeline.kind import SELECTION, Kind, Variable
 from latentcube.pipeline.study import load_study
 
@@ -98,8 +100,9 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@contextmanager
 def start_driver(study, path, options="workers=2", prelude=""):
-    """Run a study from a plain script, which has no `__main__` guard."""
+    """Run a study from a plain script, which has no `__main__` guard. It ends with the block."""
     script = Path(path).parent / "script.py"
     script.write_text(
         f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
@@ -107,7 +110,11 @@ def start_driver(study, path, options="workers=2", prelude=""):
         "from latentcube.pipeline.slurm import SlurmJobs\n"
         f"{prelude}\nlc.run_study({study!r}, {str(path)!r}, kind=toy_study.TOY, {options})\n"
     )
-    return subprocess.Popen([sys.executable, script], stderr=subprocess.PIPE, text=True)
+    with subprocess.Popen([sys.executable, script], stderr=subprocess.PIPE, text=True) as driver:
+        try:
+            yield driver
+        finally:
+            kill(driver)
 
 
 def wait_for(condition, seconds=90):

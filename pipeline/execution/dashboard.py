@@ -5,6 +5,7 @@ import os
 import secrets
 import shlex
 import socket
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +40,10 @@ class Dashboard:
         )
 
     def html(self) -> str:
-        feeder = self._feeder
-        lanes = feeder.lanes
+        # The driver's thread goes on counting, and the total must be the sum of the rows.
+        feeder = copy(self._feeder)
+        lanes = feeder.lanes = list(map(copy, feeder.lanes))
+        feeder.left = sum(lane.left for lane in lanes)
         if len(lanes) > MAX_ROWS:
             lanes = sorted(lanes, key=lambda lane: -lane.left)[:MAX_ROWS]
         return TEMPLATES.get_template("dashboard.html.jinja").render(

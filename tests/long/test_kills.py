@@ -41,16 +41,16 @@ def test_fifty_kills_lose_and_corrupt_nothing(tmp_path):
         before = n_done(path)
         # Each run also extends the cube, so that some kills land there.
         options = f"workers=2, dashboard=False, replications={10_000 + 200 * kill}"
-        driver = start_driver(study, path, options, prelude=HURRY)
-        wait_for(lambda: is_being_written(path))
-        if kill % 3:
-            wait_for(lambda: n_done(path) > before)  # noqa: B023
-        deadline = time.monotonic() + rng.uniform(0, 0.6)
-        while time.monotonic() < deadline:
-            read()
-        workers = psutil.Process(driver.pid).children()
-        driver.kill()
-        driver.communicate()
+        with start_driver(study, path, options, prelude=HURRY) as driver:
+            wait_for(lambda: is_being_written(path))
+            if kill % 3:
+                wait_for(lambda: n_done(path) > before)  # noqa: B023
+            deadline = time.monotonic() + rng.uniform(0, 0.6)
+            while time.monotonic() < deadline:
+                read()
+            workers = psutil.Process(driver.pid).children()
+            driver.kill()
+            driver.communicate()
         assert driver.returncode == -signal.SIGKILL
         for worker in workers:  # They would wait a minute for their scheduler.
             with suppress(psutil.NoSuchProcess):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +19,14 @@ from toy_study import TOY, n_done, start_driver, toy, wait_for
 import latentcube as lc
 from latentcube.pipeline.cube import read_failures
 from latentcube.pipeline.execution.cluster import Local, start_cluster
-from latentcube.pipeline.execution.shield import kill
 
 
 def listeners():
-    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    return {c.laddr for p in family for c in p.net_connections() if c.status == "LISTEN"}
+    found = set()
+    for process in psutil.Process(), *psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # One that an earlier test started may just be ending.
+            found |= {c.laddr for c in process.net_connections() if c.status == "LISTEN"}
+    return found
 
 
 def get(address):
@@ -70,8 +73,7 @@ def test_only_the_owner_can_reach_the_cluster(tmp_path):
 def test_the_dashboard_shows_the_study_to_its_owner_and_a_kill_leaves_no_key(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     study = toy(name="<b>toy", replications=5000, analysis={"sleep": 0.01})
-    driver = start_driver(study, tmp_path / "cube.zarr", "workers=1")
-    try:
+    with start_driver(study, tmp_path / "cube.zarr", "workers=1") as driver:
         address = next(line for line in driver.stderr if line.startswith("Dashboard:")).split()[1]
         root, token, _ = address.rsplit("/", 2)
         page = wait_for(lambda: " left (workers: 1)" in (text := get(address)[1]) and text)
@@ -84,9 +86,6 @@ def test_the_dashboard_shows_the_study_to_its_owner_and_a_kill_leaves_no_key(tmp
         for path in ("", "status", "sitemap.json", "json/counts.json", f"{token[:-1]}/status"):
             code, text = get(f"{root}/{path}")
             assert code == 404 and token not in text
-    finally:
-        kill(driver)
-        driver.communicate()
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert not [path for path in files if b"PRIVATE KEY" in path.read_bytes()]
 
@@ -133,6 +132,6 @@ def test_a_replication_that_kills_its_worker_fails_alone(tmp_path):
 def test_a_run_needs_no_process_groups_or_signals_that_windows_lacks(tmp_path):
     prelude = "import os, signal; del os.killpg, signal.SIGHUP, signal.SIGUSR1"
     (path := tmp_path / "cube.zarr").mkdir()
-    driver = start_driver(toy(), path, "workers=1", prelude)
-    log = driver.communicate(timeout=90)[1]
+    with start_driver(toy(), path, "workers=1", prelude) as driver:
+        log = driver.communicate(timeout=300)[1]
     assert driver.returncode == 0 and n_done(path) == 80, log

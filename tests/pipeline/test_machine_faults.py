@@ -164,19 +164,29 @@ def shielded(happen, limit=None):
 
 
 def test_importing_and_compiling_do_not_count_as_a_replications_time(tmp_path, monkeypatch):
-    (tmp_path / "slow_to_load.py").write_text("import time; time.sleep(1)")
+    """Each sleeps for longer than the limit, which a busy machine does not reach otherwise."""
+    (tmp_path / "slow_to_load.py").write_text("import time; time.sleep(3.5)")
     monkeypatch.syspath_prepend(tmp_path)
 
     def load():
         import numba
         import slow_to_load  # noqa: F401
 
-        numba.njit(lambda x: np.sort(x).sum())(np.ones(3))
+        def step():
+            pass
 
-    assert shielded(load, limit=0.5).records["status"] != 2
+        @numba.extending.overload(step)
+        def slow_to_compile():
+            time.sleep(3.5)
+            return lambda: 1
+
+        numba.njit(lambda: step())()
+
+    assert shielded(load, limit=3).records["status"] != 2
 
 
 def test_a_process_that_is_killed_from_outside_fails_no_replication(tmp_path, monkeypatch):
+    monkeypatch.setattr(shield, "_kills_for_memory", lambda: 0)  # It counts the whole machine's.
     assert "walltime" in shielded(lambda: signal.raise_signal(signal.SIGTERM)).reason
 
     def killed_once():

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
-from toy_study import TOY, assert_same, n_done, start_driver, toy, wait_for
+from toy_study import TOY, assert_same, contents, n_done, start_driver, toy, wait_for
 
 import latentcube as lc
 from latentcube.cli.main import main
@@ -31,10 +31,6 @@ def run(client, tmp_path):
         return lc.run_study(study, path, kind=kind, client=client, progress=False, **options).load()
 
     return run
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_each_cell_holds_its_own_replication(run, tmp_path):
@@ -170,20 +166,22 @@ def test_a_full_disk_gives_a_clear_error_and_a_cube_that_resumes(run, tmp_path, 
 
 
 def test_interrupted_runs_on_one_worker_or_two_equal_a_whole_one(run, tmp_path):
-    path, study = tmp_path / "cube.zarr", toy(replications=250, analysis={"sleep": 0.04})
+    # So long that no driver can finish before its signal, however slow this process is.
+    path, study = tmp_path / "cube.zarr", toy(replications=10_000, analysis={"sleep": 0.04})
     for workers, stop, code in [(2, signal.SIGKILL, -9), (1, signal.SIGTERM, 143)]:
         before = n_done(path)
-        driver = start_driver(study, path, f"{workers=}")
-        wait_for(lambda: n_done(path) > before and writer.is_being_written(path))  # noqa: B023
-        with pytest.raises(RuntimeError, match="Another run is writing"):
-            run(study)
-        driver.send_signal(stop)
-        log = driver.communicate()[1]
+        with start_driver(study, path, f"{workers=}") as driver:
+            wait_for(lambda: n_done(path) > before and writer.is_being_written(path))  # noqa: B023
+            with pytest.raises(RuntimeError, match="Another run is writing"):
+                run(study)
+            driver.send_signal(stop)
+            log = driver.communicate()[1]
         assert driver.returncode == code, log
     assert "run again to resume" in log and "Traceback" not in log
     cube = xr.open_zarr(path).load()
-    whole = run(toy(replications=250), "whole.zarr")
     assert 0 < cube.done.sum() < cube.done.size
+    reached = int(cube.replication[cube.done.any("condition")].max()) + 1
+    cube, whole = cube.isel(replication=slice(reached)), run(toy(replications=reached), "w.zarr")
     assert_same(cube.where(cube.done), whole.where(cube.done))
 
 

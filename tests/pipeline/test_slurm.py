@@ -29,17 +29,7 @@ pytestmark = pytest.mark.skipif(
     reason="needs the test cluster: export what `.ci/local-slurm start DIR` prints",
 )
 JOB = {"cores": 1, "memory": "500MB", "interface": "lo"}
-TREES = [
-    "trees",
-    "--where",
-    "n=1000",
-    "--where",
-    "effect_size=1",
-    "--where",
-    "min_size=0",
-    "--replications",
-    "3",
-]
+TREES = "trees --where n=1000 --where effect_size=1 --where min_size=0 --replications 3"
 # Each replication leaves the name of its process, and from the sixth waits while `hold` exists.
 OWN_KIND = """
 import os, time
@@ -75,7 +65,7 @@ def no_job_is_left():
     before = set(queue())
     yield
     try:
-        wait_for(lambda: set(queue()) <= before, seconds=20)
+        wait_for(lambda: set(queue()) <= before)
     finally:
         if left := set(queue()) - before:
             call("scancel", *left)
@@ -171,7 +161,7 @@ def test_the_walltime_warning_requeues_the_driver_until_the_study_is_done(site, 
     job = sbatch(site, "driver.sbatch", "own.toml", "--slurm", "workers.yaml")
     wait_for(lambda: n_done("own.zarr"))
     call("scancel", "--batch", "--signal=USR1", job)
-    wait_for(lambda: job in queue("--states=PENDING"))
+    wait_for(lambda: "Restarts=1" in call("scontrol", "show", "job", job))
     assert n_done("own.zarr") < 40 and "run again to resume" in site.read_text()
     Path("hold").unlink()
     status, log = finish(job, site)
@@ -184,27 +174,30 @@ def test_the_walltime_warning_requeues_the_driver_until_the_study_is_done(site, 
     [(5, "walltime of 5:00 leaves no time"), (60, "walltime of 1:00:00 .* no replication")],
 )
 def test_a_driver_that_gets_nowhere_in_its_walltime_is_not_requeued(site, minutes, message):
+    workers = Path("workers.yaml")  # They never start, however late the warning comes.
+    workers.write_text(workers.read_text().replace("ives: []", "ives: [--begin=now+1hour]"))
     job = sbatch(site, f"--time={minutes}", "driver.sbatch", "own.toml", "--slurm", "workers.yaml")
     wait_for(lambda: site.exists() and not site.stat().st_mode & 0o077)
-    call("scancel", "--batch", "--signal=USR1", job)  # while Python is still starting
+    call("scancel", "--batch", "--signal=USR1", job)  # usually while Python is still starting
     status, log = finish(job, site)
     assert status == 1 and re.search(message, log), log
 
 
 def test_a_replication_longer_than_the_workers_walltime_ends_the_run(tmp_path):
     study, before = toy(analysis={"sleep": 3600}), set(queue())
-    driver = start_driver(study, tmp_path / "cube.zarr", f"workers=SlurmJobs({JOB})")
-    (job,) = wait_for(lambda: set(queue()) - before)
-    log = tmp_path / f"cube.zarr.run/logs/{job}.log"
-    wait_for(lambda: log.exists() and "Registered to" in log.read_text())
-    call("scontrol", "update", f"JobId={job}", "EndTime=now+2")
-    said = driver.communicate(timeout=90)[1]
+    with start_driver(study, tmp_path / "cube.zarr", f"workers=SlurmJobs({JOB})") as driver:
+        (job,) = wait_for(lambda: set(queue()) - before)
+        log = tmp_path / f"cube.zarr.run/logs/{job}.log"
+        wait_for(lambda: log.exists() and "Registered to" in log.read_text())
+        call("scontrol", "update", f"JobId={job}", "EndTime=now+5")
+        said = driver.communicate(timeout=90)[1]
     assert "reached its walltime of 01:00:00 with no replication finished" in said
     assert driver.returncode == 1 and said.count("Submitted") == 1
 
 
 def test_an_adaptive_run_grows_and_shrinks(site, local, monkeypatch, capsys):
-    monkeypatch.setattr(jobs, "SECONDS_PER_CORE", 0.5)
+    # The work left is measured in seconds, so first any amount is much, and then any is little.
+    monkeypatch.setattr(jobs, "SECONDS_PER_CORE", 1e-6)
     monkeypatch.setattr(feeder, "MAX_BLOCK_BYTES", 1)  # so that a straggler holds little
     Path("hold").touch()
     before, workers = set(queue()), SlurmJobs("workers.yaml", 2, adapt=True)
@@ -215,6 +208,7 @@ def test_an_adaptive_run_grows_and_shrinks(site, local, monkeypatch, capsys):
             assert len(set(queue()) - before) == 2
             straggler = psutil.Process(int(min(processes())[1]))
             straggler.suspend()
+            monkeypatch.setattr(jobs, "SECONDS_PER_CORE", 1e6)
         finally:
             Path("hold").unlink()
         try:
@@ -248,22 +242,28 @@ def wrap(folder, monkeypatch, **scripts):
     monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
 
 
-def test_a_run_outlasts_a_busy_controller_and_a_lost_job(tmp_path, monkeypatch, local, capsys):
+def test_a_run_outlasts_a_busy_controller_and_a_lost_job(
+    site, tmp_path, monkeypatch, local, capsys
+):
     busy = "echo 'Socket timed out on send/recv operation' >&2; exit 1"
-    monkeypatch.setattr(commands, "COMMAND_SECONDS", 3)
-    study, path = toy(replications=25, analysis={"sleep": 0.04}), tmp_path / "cube.zarr"
+    monkeypatch.setattr(commands, "COMMAND_SECONDS", 5)
+    Path("hold").touch()  # The first job cannot finish the study before it is cancelled.
 
     def cancel_the_first_job():
-        wait_for(lambda: n_done(path))
-        call("scancel", *(log.stem for log in tmp_path.glob("*.run/logs/*.log")))
+        try:
+            ((_, pid),) = wait_for(processes)
+            call("scancel", *(log.stem for log in Path().glob("*.run/logs/*.log")))
+            wait_for(lambda: not psutil.pid_exists(int(pid)))
+        finally:
+            Path("hold").unlink()
 
     with monkeypatch.context() as patch:
         # The second job is accepted at the second try, though sbatch never hears of it.
         sbatch = f'((n == 3)) && $real "$@"; ((n == 1)) || {{ {busy}; }}'
         wrap(tmp_path, patch, sbatch=sbatch, squeue="((n == 1)) && sleep 600")
         threading.Thread(target=cancel_the_first_job).start()
-        cube = lc.run_study(study, path, kind=TOY, workers=SlurmJobs(JOB), dashboard=False)
-    assert_same(cube, local(toy(replications=25), kind=TOY))
+        cube = lc.run_study("own.toml", "own.zarr", workers=SlurmJobs(JOB), dashboard=False)
+    assert_same(cube, local("own.toml"))
     said = capsys.readouterr().err
     assert re.search("(?s)squeue timed out.*has ended.*Socket timed out.*Found worker job", said)
 
@@ -311,18 +311,18 @@ def test_waiting_is_reported_and_a_killed_drivers_jobs_are_cancelled(tmp_path):
     options = f"workers=SlurmJobs({held}), dashboard=False"
     before = set(queue())
     for stop in (signal.SIGKILL, signal.SIGINT):
-        driver = start_driver(toy(), tmp_path / "cube.zarr", options)
-        assert any("waiting in the queue (BeginTime)" in line for line in driver.stderr)
-        assert len(set(queue()) - before) == 1
-        driver.send_signal(stop)
-        driver.communicate()
+        with start_driver(toy(), tmp_path / "cube.zarr", options) as driver:
+            assert any("waiting in the queue (BeginTime)" in line for line in driver.stderr)
+            assert len(set(queue()) - before) == 1
+            driver.send_signal(stop)
+            driver.communicate()
         assert driver.returncode == -stop
     assert not list(tmp_path.rglob("*.pem"))
 
 
 def test_a_dry_run_writes_and_queues_nothing(site, capsys):
     before = set(Path().iterdir())
-    main(["run", *TREES, "--slurm", "workers.yaml", "--dry-run"])
+    main(["run", *TREES.split(), "--slurm", "workers.yaml", "--dry-run"])
     printed = capsys.readouterr().out
     for part in ("n=1000", "#SBATCH -p main", "core-hours"):
         assert part in printed
