@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from ..cautions import quietly
 from ..errors import InputError
 from .fit.commands import DATA, GMM, LTA, Gmm, Lta
 from .fit.data import Data
-from .fit.flags import keywords
+from .fit.flags import columns_of, keywords
 from .options import Listed, counts, numbers, parse_where, split
 from .run import RUN, Run
 
@@ -106,7 +107,7 @@ def lta(
 ) -> None:
     """Fit a latent transition model to your data file, and plan from that."""
     pool = where_to.pool()  # A fault here should not wait for the fits.
-    fits = _fitted(data.read(file, model), "lta", keywords(model), assume, question)
+    fits = _fitted("lta", file, data, model, assume, question)
     _answer(fits, question, where_to, pool)
 
 
@@ -123,16 +124,20 @@ def gmm(
 ) -> None:
     """Fit a growth mixture to your data file, and plan from that."""
     pool = where_to.pool()  # A fault here should not wait for the fits.
-    fits = _fitted(data.read_outcome(file, model), "gmm", keywords(model), assume, question)
+    fits = _fitted("gmm", file, data, model, assume, question)
     _answer(fits, question, where_to, pool)
 
 
 @quietly()
-def _fitted(read: Any, kind: Any, model: Any, assume: str | None, question: Question) -> Any:
+def _fitted(
+    kind: Any, file: Path, data: Data, flags: Any, assume: str | None, question: Question
+) -> Any:
     from ..models.selection.compare import compare
     from ..pipeline.planning.plan import assumed
 
-    (y, _, survey), options = read, question.options()
+    y, covariates, survey = (data.read if kind == "lta" else data.read_outcome)(file, flags)
+    data.refuse_idle(covariates, chain(*columns_of(flags), survey.values()), "Leave it out.")
+    model, options = keywords(flags), question.options()
     effort = {name: options[name] for name in ("starts", "finals") if name in options}
     if assume is None:
         result = compare(y, model=kind, **survey, **effort, **model)

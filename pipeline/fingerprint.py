@@ -95,9 +95,9 @@ class Fingerprint:
             case BaseModel():
                 # Only what was given: a table of ours may gain keys.
                 return [type(thing), {k: v for k, v in thing if k in thing.model_fields_set}]
-        if "__wrapped__" in (state := getattr(thing, "__dict__", {})) and self._is_library(
-            type(thing).__module__
-        ):  # a cache or a compiler around a function, whose own state comes and goes
+        state = getattr(thing, "__dict__", {})
+        # A cache or a compiler around a function has a state of its own, which comes and goes.
+        if "__wrapped__" in state and self._is_library(type(thing).__module__):
             return [type(thing), state["__wrapped__"]]
         return _pickled(thing)
 

@@ -117,7 +117,7 @@ def _rounds(
 
     def widen(replications: int, retry_failed: bool = False) -> Any:
         lock.close()
-        study = replace(goal.study, replications=replications)
+        study = replace(goal.study, replications=replications, rounds=goal.rounds)
         opened = open_writer(path, study, retry_failed=retry_failed, mix_code=mix_code)
         return lock.enter_context(opened)
 

@@ -39,6 +39,7 @@ class Study:
     labels: Labels  # over all the design's conditions, so that a filter does not change them
     truths: list[Mapping[str, Any]]  # the per-condition variables of each condition
     procedure: Procedure
+    rounds: tuple[int, float] | None = None  # of a run to a precision: see `goal.Rounds`
 
 
 def load_study(

@@ -63,10 +63,8 @@ def set_for_print(
     cells = cells.drop(columns=["note"] * empty)
     for place, name in enumerate(cells.columns):
         form = PROBABILITY if POSTERIOR.fullmatch(str(name)) else FORMATS.get(name)
-        if (every if classes else every or form) in (
-            PROBABILITY,
-            p_value,
-        ):  # These cannot exceed 1.
+        form = every if classes else every or form
+        if form in (PROBABILITY, p_value):  # These cannot exceed 1.
             cells.isetitem(place, cells.iloc[:, place].str.replace(r"^(<?)0\.", r"\1.", regex=True))
     cells.columns = pd.Index(list(map(_of_class if classes else heading, cells.columns)))
     if all(name is None for name in cells.index.names):

@@ -13,6 +13,7 @@ from cyclopts import Group, Parameter
 from ...cautions import quietly
 from ..options import Switch, split
 from .analysis import settings, written
+from .classes import STORED
 
 
 @Parameter(name="*", group=Group("Output", sort_key=4))
@@ -58,7 +59,7 @@ def session(model: str, file: Path, out: Output, *flags: Any) -> Iterator[Callab
         keys.pop("fits", None)
         report.about.update(file=file.name, **{name: _brief(each) for name, each in keys.items()})
         if out.output is not None:
-            stored = {"fits": "fits.json"} if "fits.json" in report.files else {}
+            stored = {"fits": STORED} if STORED in report.files else {}
             again = keys | stored | {"formats": out.formats}
             report.files["analysis.toml"] = written(model, file, out.output, again)
         out.deliver(report)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Self
 
@@ -18,6 +18,7 @@ from ...models.lta.measurement import MAX_CATEGORIES, MAX_INDICATORS
 from ...models.mixture.model import Mixture
 from ...models.mixture.parameters import DERIVED, POSITIVE, PROBABILITIES
 from ...models.options import MAX_CLASSES, GmmOptions, LtaOptions
+from ...models.options.base import Column, Columns
 from ..options import keywords, table_of
 from ..tables import suggest
 from . import names
@@ -32,7 +33,6 @@ MAX_WAVES, MAX_TEMPLATE = 1000, 20_000_000
 # A model's own draws are normal, and its effects are among its values.
 FOR_TABLES = ("skew", "kurtosis", "score_icc", "oversample", "class_effects")
 OF_ANALYSIS = ("categorical", "rounded", "keep_order", "solution")
-ON_COLUMNS = ("groups", "initial_on", "transitions_on", "classes_on", "factors_on", "outcome_on")
 Count = Annotated[int, Field(ge=1, le=MAX_CLASSES)]
 Labels = Annotated[list[int] | list[float] | list[str], Field(min_length=1)]
 
@@ -222,9 +222,8 @@ class GmmByName(ByName):
 
     @property
     def wave_labels(self) -> list[Any]:
-        if len(waves := self.model.waves or [*range(len(self.model.times))]) != len(
-            self.model.times
-        ):
+        waves = self.model.waves or [*range(len(self.model.times))]
+        if len(waves) != len(self.model.times):
             raise InputError("model.waves must hold a label for each of model.times.")
         return waves
 
@@ -287,7 +286,8 @@ def _built(key: _Key) -> tuple[Mixture, Floats]:
 
 def columns_in(options: Mapping[str, Any]) -> list[str]:
     """Name the columns that a model's options use, alone or in interactions."""
-    terms = (term for key in ON_COLUMNS for term in np.atleast_1d(options.get(key) or []))
+    keys = (f.name for f in fields(LtaOptions) + fields(GmmOptions) if f.type in (Column, Columns))
+    terms = (term for key in keys for term in np.atleast_1d(options.get(key) or []))
     return sorted({part for term in terms for part in str(term).split(":")})
 
 

@@ -43,9 +43,8 @@ def _measurement(population: "LtaPopulation") -> Iterator[tuple[str, Floats]]:
     for j, loading in enumerate(np.broadcast_to(population.loadings, population.n_scores)[:size]):
         yield f"loading({labels[j]})", np.array([[loading]])
     tables = dict(zip(labels[population.n_scores :], population.item_tables, strict=True))
-    if population.categories and not (
-        population.skew or population.kurtosis or population.loadings
-    ):
+    normal = not (population.skew or population.kurtosis or population.loadings)
+    if population.categories and normal:
         cuts, centre, spread = population.cuts
         below = ndtr((np.outer(spread, cuts) + (centre - means)[..., None]) / sds[..., None])
         chances = np.diff(below, prepend=0, append=1)
@@ -58,20 +57,15 @@ def _transition_logits(
     population: "LtaPopulation", waves: int, by_origin: bool
 ) -> Iterator[tuple[str, float]]:
     """They are against staying if each origin has its own slopes, and else against class 1."""
-    classes, matrices = (
-        population.n_profiles,
-        xlogy(1, np.array(population.transitions[: waves - 1])),
-    )
+    classes = population.n_profiles
+    matrices = xlogy(1, np.array(population.transitions[: waves - 1]))
     entered = np.isfinite(matrices).any(axis=0)
     for name in population.numeric:
         effects = np.broadcast_to(population.transition_effects.get(name, 0.0), (classes, classes))
         for origin, row in enumerate(np.where(entered, effects, np.nan) if by_origin else ()):
             yield from names.logits(f"transition({origin + 1} to {{}})", name, row, origin)
-        if (
-            not by_origin
-            and entered[:, 0].any()
-            and np.allclose(np.diff(np.diff(effects), axis=0), 0)
-        ):
+        same_from_all = np.allclose(np.diff(np.diff(effects), axis=0), 0)
+        if not by_origin and entered[:, 0].any() and same_from_all:
             yield from names.logits("transition(to {})", name, effects[0], 0)
     for wave, origin in np.ndindex(matrices.shape[:2]):
         head, term = f"transition({origin + 1} to {{}})", f"{INTERCEPT} wave {wave + 2}"

@@ -211,9 +211,7 @@ class Persons(Table):
         for name, outcome in self.outcomes.items():
             means, own = outcome.by_class, chances[:, (outcome.wave or 0) - 1]
             slopes = np.zeros(len(adjusted))
-            if (
-                outcome.slopes
-            ):  # The regression in the census, with a row for each person and class.
+            if outcome.slopes:  # A regression in the census, with a row for each person and class.
                 classes = np.tile(np.eye(len(means)), (CENSUS, 1))
                 x = [self.census[key] - self.census[key].mean() for key in adjusted]
                 terms = np.column_stack([classes, *(each.repeat(len(means)) for each in x)])

@@ -46,9 +46,7 @@ class Setting(Table):
     cluster_size: int = Field(default=1, ge=1)
     class_icc: Icc = 0.0
     score_icc: Icc = 0.0
-    trait: float = Field(
-        default=0.0, ge=0
-    )  # In an LTA, each score's loading on a stable trait, in SDs.
+    trait: float = Field(default=0.0, ge=0)  # an LTA's loadings on a stable trait, in SDs
 
     @property
     def options(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ...conditions.tables import suggest
 from ...errors import InputError
 from ...models.spreadsheet import inert
 from ..kind import CELL, FAILED, JUDGING, SELECTION, STANDARD
-from .reader import CubePath, factors_of, read_reasons
+from .reader import CubePath, factors_of, path_of, read_reasons
 from .view import chooses, correct, has_value, judged, slabs, view
 
 
@@ -40,7 +40,7 @@ def export(
         raise InputError(
             f"{path} exists already.", "Choose another name, or pass $overwrite.", overwrite=True
         )
-    source = cube.encoding.get("source") if isinstance(cube, xr.Dataset) else cube
+    source = path_of(cube)
     cube = view(cube, where)
     if not cube["done"].any():
         raise InputError("No replication is done yet, so there is nothing to export.")

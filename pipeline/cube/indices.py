@@ -8,7 +8,7 @@ import xarray as xr
 from ...errors import InputError
 from ..formula import Formula
 from ..kind import CELL, OFFERED
-from .reader import CubePath
+from .reader import CubePath, path_of
 from .view import values_of, view
 
 BY_CANDIDATE = (*CELL, "n_classes")
@@ -20,7 +20,7 @@ def add_index(cube: CubePath | xr.Dataset, name: str, formula: str) -> xr.Datase
     The formula may use `loglik`, `n_parameters`, `n`, `n_classes` and any other variable by
     candidate, as in "-2 * loglik + 2 * n_parameters * log(log(n))". The files stay as they are.
     """
-    source = cube.encoding.get("source") if isinstance(cube, xr.Dataset) else str(cube)
+    source = path_of(cube)
     cube = view(cube)
     if not {"loglik", "n_parameters", "criterion"} <= {*cube}:
         raise InputError("An index needs each candidate's log-likelihood, and this cube has none.")

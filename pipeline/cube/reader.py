@@ -32,8 +32,8 @@ def open_cube(cube: CubePath | xr.Dataset) -> xr.Dataset:
     if isinstance(cube, xr.Dataset):
         if "done" not in cube:
             raise InputError("This dataset is no cube: it has no variable `done`.")
-        if is_cube(source := cube.encoding.get("source")) and "study" in cube.attrs:
-            check_whole(Path(source))  # type: ignore[arg-type]
+        if is_cube(source := path_of(cube)) and "study" in cube.attrs:
+            check_whole(Path(source))
     else:
         check_cube(path := Path(cube).expanduser())
         check_whole(path)
@@ -64,6 +64,11 @@ def read_reasons(path: CubePath, conditions: Any, replications: Any) -> list[str
         return ["The reason was not kept."] * len(conditions)
     reasons = zarr.open_array(stored, mode="r")
     return np.asarray(reasons.vindex[conditions, replications]).tolist()
+
+
+def path_of(cube: CubePath | xr.Dataset) -> Any:
+    """Return where a cube's files are, which hold the reasons for failures; None if nowhere."""
+    return cube.encoding.get("source") if isinstance(cube, xr.Dataset) else os.fspath(cube)
 
 
 def is_cube(source: Any) -> bool:

@@ -44,6 +44,7 @@ class Schema:
     variables: dict[str, Variable]
     procedures: list[Procedure]
     versions: list[dict[str, str]]
+    rounds: tuple[int, float] | None  # by which conditions stopped short of `replications`
 
     @classmethod
     def of(cls, study: Study) -> Self:
@@ -57,6 +58,7 @@ class Schema:
             _with_standard(own),
             [study.procedure],
             [{"latentcube": __version__} | {name: version(name) for name in LIBRARIES}],
+            study.rounds,
         )
 
     @classmethod
@@ -82,6 +84,7 @@ class Schema:
             _with_standard(variables),
             procedures_of(attrs),
             json.loads(attrs["versions"]),
+            json.loads(attrs.get("rounds", "null")),
         )
 
     def attrs(self) -> dict[str, Any]:
@@ -100,6 +103,7 @@ class Schema:
             "code": next((each.code for each in self.procedures[::-1] if each.code), ""),
             "procedures": json.dumps([each.model_dump() for each in self.procedures]),
             "versions": json.dumps(self.versions),
+            "rounds": json.dumps(self.rounds),
             "coordinates": " ".join(self.conditions[0].factors),
         }
 
@@ -137,6 +141,7 @@ class Schema:
             variables=self.variables | other.variables,
             procedures=self.procedures + new,
             versions=self.versions + [each for each in other.versions if each not in self.versions],
+            rounds=other.rounds or (self.rounds if other.replications < replications else None),
         )
 
     def _joined_design(self, other: Self, tables: Tables) -> Design:

@@ -14,10 +14,12 @@ from rich.text import Text
 
 from ...errors import InputError
 from ...models.spreadsheet import inert
+from ..execution.goal import unfinished
 from ..kind import CANDIDATE_FAILED, FAILED
 from ..replay import Replay
-from .reader import CubePath, design_of, factors_of, open_cube, read_failures
+from .reader import CubePath, design_of, factors_of, read_failures
 from .summary import CHOICES, FAILURES, PERFORMANCE, mixed, performance
+from .view import view
 
 SHOWN = CHOICES + FAILURES
 MAX_ROWS = 40
@@ -91,17 +93,18 @@ def summary_csv(result: xr.Dataset, parameters: bool = False) -> str:
 
 
 def status(path: CubePath, running: bool) -> str:
-    cube = open_cube(path)
-    done = cube["done"]
-    state = "running" if running else "complete" if done.all() else "not running"
+    cube = view(path)
+    done, lacking = cube["done"], unfinished(cube)
+    state = "running" if running else "not running" if lacking.any() else "complete"
+    total = int(done.sum()) + int((~done[lacking]).sum())
     parts = [
-        f"{design_of(cube).name}: {int(done.sum()):,} of {done.size:,} replications done in "
+        f"{design_of(cube).name}: {int(done.sum()):,} of {total:,} replications done in "
         f"{cube.sizes['condition']:,} conditions; {state}."
     ]
-    counts = pd.DataFrame({name: cube[name].to_numpy() for name in factors_of(cube)})
-    counts["done"] = done.sum("replication").to_numpy()
-    if len(lacking := counts[counts["done"] < cube.sizes["replication"]]):
-        parts.append(f"Unfinished:\n{lacking.to_string(index=False, max_rows=MAX_ROWS)}")
+    if lacking.any():
+        counts = pd.DataFrame({name: cube[name].to_numpy() for name in factors_of(cube)})
+        counts["done"] = done.sum("replication").to_numpy()
+        parts.append(f"Unfinished:\n{counts[lacking].to_string(index=False, max_rows=MAX_ROWS)}")
     return "\n\n".join(filter(None, [*parts, *mixed(cube), failures(path)]))
 
 

@@ -1,29 +1,66 @@
 """How many replications each condition needs: a fixed number, or enough for a precision."""
 
+import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import xarray as xr
 
 from ...errors import InputError
-from ..cube.summary import summary
+from ...kernels.arrays import Bools, Floats, Ints
+from ..cube.pooling import Pool
+from ..cube.summary import estimate
+from ..cube.view import chooses, view
 from ..kind import SELECTION
 from ..study import Study, check_size
 
 ROUND = 10, 100  # the least and the most replications; between these, the study's own number
 
 
-@dataclass(frozen=True)
-class Goal:
-    """The study's replications and, with `mcse`, rounds of more until accuracy is that precise.
+class Rounds(NamedTuple):
+    """The least replications, and then rounds of more until accuracy has at most this error.
 
     Rounds end at fixed counts and are judged only when whole, so neither the workers nor an
     interruption changes where a condition stops.
     """
+
+    least: int
+    mcse: float
+
+    @property
+    def most(self) -> int:
+        """The replications that suffice for any accuracy; one half needs the most."""
+        return int(self._end_of_round(math.ceil(0.25 / max(self.mcse, 1e-9) ** 2) + 1))
+
+    def wanted(self, done: Bools, part: Callable[[Any], xr.Dataset]) -> Ints:
+        """Return how many replications each condition should have next.
+
+        `part` returns the cube of the rows of `done` that a mask picks.
+        """
+        reached = np.where(done.any(axis=1), done.shape[1] - done[:, ::-1].argmax(axis=1), 0)
+        wanted = self._end_of_round(reached)
+        if (whole := done.sum(axis=1) == wanted).any():
+            error = _error_of_accuracy(part(whole), wanted[whole])
+            wanted[whole] += self._round * (error > self.mcse)
+        return wanted
+
+    @property
+    def _round(self) -> int:
+        return int(np.clip(self.least, *ROUND))
+
+    def _end_of_round(self, count: Any) -> Any:
+        beyond = np.maximum(count - self.least, 0)
+        return self.least + -(-beyond // self._round) * self._round
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What one run is asked for: the study's replications or, with `mcse`, rounds of them."""
 
     study: Study
     mcse: float | None = None
@@ -40,45 +77,48 @@ class Goal:
         check_size(len(self.study.conditions) * self.most)
 
     @property
-    def round(self) -> int:
-        return int(np.clip(self.study.replications, *ROUND))
+    def rounds(self) -> Rounds | None:
+        return None if self.mcse is None else Rounds(self.study.replications, float(self.mcse))
 
     @property
     def most(self) -> int:
-        """The replications that suffice for any accuracy; one half needs the most."""
-        enough = 0 if self.mcse is None else math.ceil(0.25 / max(self.mcse, 1e-9) ** 2) + 1
-        return int(self._end_of_round(enough))
+        return self.rounds.most if self.rounds else self.study.replications
 
-    def wanted(self, path: Path, places: list[int], done: NDArray[np.bool_]) -> NDArray[np.int64]:
+    def wanted(self, path: Path, places: list[int], done: Bools) -> Ints:
         """Return how many replications each of the study's conditions should have next."""
-        if self.mcse is None:
+        if self.rounds is None:
             return np.full(len(places), self.study.replications)
-        done = done[places]
-        reached = np.where(done.any(axis=1), done.shape[1] - done[:, ::-1].argmax(axis=1), 0)
-        wanted = self._end_of_round(reached)
-        whole = done.sum(axis=1) == wanted
-        if whole.any():
-            error = _error_of_accuracy(path, np.array(places)[whole], wanted[whole])
-            wanted[whole] += self.round * (error > self.mcse)
-        return wanted
-
-    def _end_of_round(self, count: Any) -> Any:
-        beyond = np.maximum(count - self.study.replications, 0)
-        return self.study.replications + -(-beyond // self.round) * self.round
+        return self.rounds.wanted(
+            done[places], lambda rows: view(path).isel(condition=np.array(places)[rows])
+        )
 
 
-def _error_of_accuracy(path: Path, places: Any, counts: Any) -> NDArray[np.float64]:
+def unfinished(cube: xr.Dataset) -> Bools:
+    """Mark the conditions of a `view` that lack replications. One that is precise lacks none."""
+    done = cube["done"].to_numpy()
+    lacking: Any = ~done.all(axis=1)
+    if (rounds := json.loads(cube.attrs.get("rounds", "null"))) and lacking.any() and chooses(cube):
+        if "fit_index" in cube.dims:  # An index that was added later had no say in the run.
+            stored = json.loads(cube.attrs["labels"])["fit_index"]
+            cube = cube.isel(fit_index=cube.indexes["fit_index"].isin(stored))
+        wanted = Rounds(*rounds).wanted(done, lambda rows: cube.isel(condition=rows))
+        lacking &= done.sum(axis=1) < wanted
+    return lacking
+
+
+def _error_of_accuracy(cube: xr.Dataset, counts: Ints) -> Floats:
     """Return each condition's largest standard error over the fit indices.
 
     Two hits and two misses are added (Agresti and Coull), or a lucky run of hits would pass for
     perfect precision.
     """
-    found = summary(path).isel(condition=places)
+    found = estimate(cube, "selected", Pool(cube, None))["accuracy"]
     accuracy, reported = (
-        found[name].transpose("condition", ...).to_numpy().reshape(len(places), -1)
-        for name in ("accuracy", "accuracy_mcse")
+        each.transpose("condition", ...).to_numpy().reshape(len(counts), -1)
+        for each in (found.mean, found.mcse)
     )
     n = counts[:, None]
     share = (accuracy * n + 2) / (n + 4)
     error = np.fmax(np.sqrt(share * (1 - share) / np.maximum(n - 1, 1e-9)), reported)
-    return np.nan_to_num(error).max(axis=1)  # Where no accuracy is claimed, none is awaited.
+    # Where no accuracy is claimed, none is awaited.
+    return np.nan_to_num(error).max(axis=1, initial=0)

@@ -66,9 +66,8 @@ def analyse(
         recovered, failure = recover(right, table, population, analysis, later)
         result |= recovered | {"failure": f"{result['failure']} {failure}".strip()}
     classes, selected = np.array(analysis.classes), result["selected"]
-    without_one = decide({k: fit for k, fit in fits.items() if k > 1}, result["p_value"], analysis)[
-        1
-    ]
+    mixtures = {k: fit for k, fit in fits.items() if k > 1}
+    _, without_one = decide(mixtures, result["p_value"], analysis)
     shares = np.full((len(classes), classes.max()), np.nan)
     for k, each in fits.items():
         shares[classes == k, :k] = np.sort(each.proportions.to_numpy())[::-1]
@@ -79,9 +78,8 @@ def analyse(
         "class_share": shares,
         "improper": [int(bool(fits[k].improper)) if k in fits else -1 for k in classes],
     }
-    if outcomes := {
-        k: _recovery(fits[k], data, population, analysis) for k in set(selected) - {-1}
-    }:
+    outcomes = {k: _recovery(fits[k], data, population, analysis) for k in set(selected) - {-1}}
+    if outcomes:
         some = next(iter(outcomes.values()))
         outcomes[-1] = {name: np.full(np.shape(value), np.nan) for name, value in some.items()}
         result |= {name: [outcomes[k][name] for k in selected] for name in some}

@@ -26,10 +26,8 @@ from .estimands import Analysis, Estimands, draw, estimands, true_values
 from .parameters import PARAMETERS, judge_all, wald
 from .recovery import CLASSIFICATION, classification, match_labels
 
-OF_FOREST, OF_ONE_TREE = (
-    ("n_trees", "candidates", "subsample"),
-    ("alpha", "look_ahead", "convention"),
-)
+OF_FOREST = ("n_trees", "candidates", "subsample")
+OF_ONE_TREE = ("alpha", "look_ahead", "convention")
 VARIABLES = {
     **SELECTION,
     **CLASSIFICATION,

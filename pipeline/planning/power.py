@@ -166,10 +166,8 @@ class PowerPlan:
         design, cube = design_of(cube), cube.sel(estimand=effect)
         groups: dict[Any, list[tuple[Condition, xr.Dataset]]] = {}
         for place, factors in enumerate(stored_factors(cube)):
-            condition, cells = (
-                design.resolve(factors, find_kind(design.kind).tables),
-                cube.isel(condition=place),
-            )
+            condition = design.resolve(factors, find_kind(design.kind).tables)
+            cells = cube.isel(condition=place)
             if cells["done"].any() and abs(cells["true_value"]) > 0:
                 groups.setdefault(repr(_others(condition)), []).append((condition, cells))
         if not groups:
@@ -178,10 +176,9 @@ class PowerPlan:
         for group in groups.values():
             (first, cells), rows = group[0], {c.population.n: _row(own) for c, own in group}
             table = pd.DataFrame(rows.values(), pd.Index(rows, name="n")).sort_index()
-            table.insert(
-                2, "low", (ends := exact_interval(table["power"], table["replications"]))[0]
-            )
-            table.insert(3, "high", ends[1])
+            low, high = exact_interval(table["power"], table["replications"])
+            table.insert(2, "low", low)
+            table.insert(3, "high", high)
             given = float(cells["true_value"]), first.analysis.alpha, first.population.cluster_size
             curves.append(Curve(_others(first), table, *given, target))
         return cls(effect, target, design.description, curves)

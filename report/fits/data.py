@@ -15,7 +15,7 @@ from ...panels.panel import Panel
 from ...panels.persons import align
 from ..journal import labelled
 from ..page import Note, Plot, Section, Table
-from . import plots as fit_plots
+from ..style import WIDTH, wrapped
 
 Labels = Mapping[Any, str]
 MAX_CORRELATED = 40
@@ -113,9 +113,7 @@ def data_sections(
         caption = "Correlations. Each is from the persons who have both values."
         if plot:
             named = matrix.rename(columns=partial(labelled, labels=labels))
-            items.append(
-                Plot("correlations", caption, partial(fit_plots.correlations, matrix=named))
-            )
+            items.append(Plot("correlations", caption, partial(_correlations, matrix=named)))
         items.append(Table("correlations", "The correlation matrix.", matrix, "file"))
     if dropped := _dropped(panel, y):
         rows = [(person, reason) for reason, ids in dropped.items() for person in ids]
@@ -202,3 +200,26 @@ def _levels(column: pd.Series) -> pd.DataFrame:
     names = pd.Index(["(missing)" if pd.isna(each) else str(each) for each in counts.index])
     table = pd.DataFrame({"n": counts, "share": counts / len(column)})
     return table.set_axis(names.rename("category"))
+
+
+def _correlations(figure: Any, matrix: pd.DataFrame) -> None:
+    size, places = len(matrix), np.arange(len(matrix))
+    names = [
+        f"{wrapped(name, 34, 2 if size <= 24 else 1)}  {j}" for j, name in enumerate(matrix, 1)
+    ]
+    figure.set_size_inches(WIDTH + 0.1 * max(0, size - 14), 1 + min(0.32 * size, 0.2 * size + 2.5))
+    axes, values = figure.subplots(), np.ma.masked_invalid(matrix.to_numpy())
+    edges = np.arange(size + 1) - 0.5
+    mesh = axes.pcolormesh(edges, edges, values, cmap="RdBu", vmin=-1, vmax=1)
+    axes.set(xticks=places, xticklabels=places + 1, yticks=places, yticklabels=names)
+    axes.invert_yaxis()
+    axes.tick_params(length=0, labelsize=8 if size <= 20 else 6)
+    axes.spines[:].set_visible(False)
+    if size > 14:
+        figure.colorbar(mesh, aspect=40)
+        return
+    for row, column in zip(*np.tril_indices(size, -1), strict=True):
+        if not np.isnan(r := matrix.iat[row, column]):
+            text, colour = f"{r:z.2f}".replace("0.", "."), "white" if abs(r) > 0.6 else "black"
+            axes.text(column, row, text, ha="center", va="center", size=7.5, color=colour)
+    mesh.set_array(np.ma.masked_where(~np.tri(size, dtype=bool), values))

@@ -10,6 +10,7 @@ from ... import __version__
 from ...models.forests.fit import Forest
 from ..page import Note, Plot, Section, Table
 from ..style import COLOURS, GREY, WIDTH, wrapped
+from .curves import label_axes
 from .data import Labels, count
 from .trees import model_words
 
@@ -149,13 +150,4 @@ def curves(figure: Any, forest: Forest, labels: Labels) -> None:
     values = forest.curves.loc[root.panel.persons[persons]].to_numpy()
     for times, curve in zip(root.sample.person_times[persons], values, strict=True):
         axes.plot(times[~np.isnan(curve)], curve[~np.isnan(curve)], c=GREY, lw=0.6, alpha=0.5)
-    name = root.panel.indicators[0]
-    outcome = labels.get(name, name) if isinstance(name, str) else "Outcome"
-    axes.set(xlabel=f"Time in {root.curve.unit}" if root.curve.unit else "Time")
-    axes.set(ylabel=wrapped(outcome, 50))
-    if not root.curve.personal:
-        step = -(-len(root.times) // 10)
-        axes.set_xticks(
-            root.times[::step], [wrapped(wave, 12) for wave in root.panel.waves[::step]]
-        )
-        axes.set(xlabel="Wave")
+    label_axes(axes, root.panel, root.curve, labels)

@@ -13,21 +13,27 @@ from ...models.growth.shapes import GOODNESS, compare_growth
 from ...models.sandwich import wald
 from ..page import Note, Plot, Section, Table
 from . import curves
+from .data import Labels
 
 ESTIMATES = "with maximum-likelihood and robust (MLR) standard errors; p rests on the latter."
 
 
-def growth_sections(fit: GrowthFit) -> list[Section]:
-    return [Section("The shape of growth", _rivals(fit)), Section("The growth curve", _curve(fit))]
+def growth_sections(fit: GrowthFit, labels: Labels) -> list[Section]:
+    return [
+        Section("The shape of growth", _rivals(fit, labels)),
+        Section("The growth curve", _curve(fit, labels)),
+    ]
 
 
-def _rivals(fit: GrowthFit) -> list[Any]:
+def _rivals(fit: GrowthFit, labels: Labels) -> list[Any]:
     curve, options = fit.curve, fit.curve.options
     kept = {name: getattr(options, name) for name in ("basis", "factors_on", "outcome_on")}
     times = curve.inputs.times if curve.personal else curve.times
     degrees, knots = sorted({1, 2, curve.degree}), curve.basis.knots or None
     people = f"{min(fit.n, curves.PERSONS)} randomly chosen persons, and everyone's mean curve."
-    items: list[Any] = [Plot("spaghetti", people, partial(curves.spaghetti, fit=fit))]
+    items: list[Any] = [
+        Plot("spaghetti", people, partial(curves.spaghetti, fit=fit, labels=labels))
+    ]
     try:
         shapes = compare_growth(fit.panel, times, degrees, knots=knots, **kept)
     except (FitError, InputError):  # Only its constraints identify the user's own model.
@@ -60,7 +66,7 @@ def _name(shape: Any) -> str:
     return {"pieces": "Straight pieces", "latent": "Latent basis"}.get(shape, f"Degree {shape}")
 
 
-def _curve(fit: GrowthFit) -> list[Any]:
+def _curve(fit: GrowthFit, labels: Labels) -> list[Any]:
     curve, model = fit.curve, describe(fit).replace("\n", "; ")
     items: list[Any] = [Note(f"A curve of {model}. Log-likelihood {fit.loglik:.3f}.")]
     if curve.unit:
@@ -74,8 +80,8 @@ def _curve(fit: GrowthFit) -> list[Any]:
     if curve.inputs.factor_names or curve.inputs.outcome_names:
         caption += " The curve holds the covariates at their means, and the observed means do not."
     items += [
-        Plot("curve", caption, partial(curves.mean_curve, fit=fit)),
-        *curves.effect_plots(fit.panel, curve, {"": fit.theta}),
+        Plot("curve", caption, partial(curves.mean_curve, fit=fit, labels=labels)),
+        *curves.effect_plots(fit.panel, curve, {"": fit.theta}, labels),
         Table("estimates", f"Estimates {ESTIMATES}", tested(fit.estimates)),
     ]
     if len(goodness := fit.goodness.drop("df").dropna()):

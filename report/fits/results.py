@@ -62,13 +62,9 @@ def results(
     if versus and not isinstance(result, MixtureFit):
         raise InputError("$versus sets mixtures against a mixture; this is not one.", versus=...)
     if isinstance(result, Enumeration):
-        answer: list[Any] = [
-            *map(Note, result.verdict),
-            *(Note(each, True) for each in result.cautions),
-        ]
-        return Report(
-            "Fit indices", [Section("Summary", answer), enumeration_section(result)], labels={}
-        )
+        cautions = (Note(each, caution=True) for each in result.cautions)
+        summary = Section("Summary", [*map(Note, result.verdict), *cautions])
+        return Report("Fit indices", [summary, enumeration_section(result)], labels={})
     if isinstance(result, MixtureFit):
         title, panel = result.analysis, result.model.panel
     elif isinstance(result, GrowthFit):
@@ -95,10 +91,10 @@ def results(
 def _curve_sections(result: GrowthFit | Tree | Forest, labels: Mapping[Any, str]) -> list[Section]:
     """Subgroups come first, and then everyone's curve."""
     if isinstance(result, Tree):
-        return [*tree_sections(result, labels), *growth_sections(result.nodes[0].root)]
+        return [*tree_sections(result, labels), *growth_sections(result.nodes[0].root, labels)]
     if isinstance(result, Forest):
-        return [*forest_sections(result, labels), *growth_sections(result.root)]
-    return growth_sections(result)
+        return [*forest_sections(result, labels), *growth_sections(result.root, labels)]
+    return growth_sections(result, labels)
 
 
 def shown_fit(result: Comparison, classes: int | None) -> Any:

@@ -14,7 +14,7 @@ from ...models.options.trees import SUBSAMPLE
 from ...models.trees.fit import Tree
 from ..page import Note, Plot, Section, Table
 from ..style import COLOURS, GREY, WIDTH, series, wrapped
-from . import plots as fit_plots
+from .curves import trajectories
 from .data import Labels, count
 from .growth import ESTIMATES, tested
 
@@ -61,13 +61,8 @@ def tree_sections(tree: Tree, labels: Labels) -> list[Section]:
         groups = {f"Leaf {leaf.id} (n = {leaf.n:,})": leaf.theta for leaf in tree.leaves}
         caption = "The tree, from left to right, with each leaf's mean growth factors."
         items.append(Plot("tree", caption, partial(diagram, grown=tree)))
-        details.append(
-            Plot(
-                "trajectories",
-                "The leaves' mean curves.",
-                partial(fit_plots.trajectories, panel=root.panel, curve=curve, groups=groups),
-            )
-        )
+        draw = partial(trajectories, panel=root.panel, curve=curve, groups=groups, labels=labels)
+        details.append(Plot("trajectories", "The leaves' mean curves.", draw))
     elif tree.n_leaves > 1:
         items.append(Note("That is too many to draw. Prune the tree, or ask for larger leaves."))
     items.append(Table("nodes", "The nodes, and the test behind each split.", nodes))

@@ -127,10 +127,8 @@ class Estimates:
         else:
             heads = self.cube[across].coords.to_index().to_frame()
             heads = heads[heads.isin(frame[across].to_dict("list")).all(axis=1)]
-        row, column = (
-            frame.groupby(down, sort=False, dropna=False).ngroup() if down else 0 * frame.index,
-            position(frame, heads),
-        )
+        row = frame.groupby(down, sort=False, dropna=False).ngroup() if down else 0 * frame.index
+        column = position(frame, heads)
         counts = frame["replications"].to_numpy()
         most = pd.Series(counts).groupby(np.asarray(row)).max().to_numpy()
         body = np.full((len(most), len(heads)), "", object)

@@ -79,9 +79,8 @@ def pair(first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:
     joined = xr.Dataset(
         {
             "stream": first["stream"],
-            "true_classes": first["true_classes"].clip(
-                second["true_classes"].variable
-            ),  # -1 if failed
+            # A replication that failed may hold -1.
+            "true_classes": first["true_classes"].clip(second["true_classes"].variable),
             "done": done,
             "status": xr.zeros_like(done, "int8"),  # `values_of` has left the failures out.
             "selected": both([cube["selected"] for cube in cubes], -1),

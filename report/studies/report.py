@@ -15,9 +15,10 @@ from ...conditions.design import read_design
 from ...conditions.populations.by_name import ByName
 from ...errors import InputError
 from ...models.display import label
-from ...pipeline.cube.reader import REASONS, CubePath, design_of, read_reasons
+from ...pipeline.cube.reader import REASONS, CubePath, design_of, path_of, read_reasons
 from ...pipeline.cube.summary import SHARE, mixed, unanswerable
 from ...pipeline.cube.view import chooses, declared, only_estimates
+from ...pipeline.execution.goal import unfinished
 from ...pipeline.kind import CANDIDATE_FAILED, FAILED
 from ...pipeline.planning.result import CAVEAT, RIVAL
 from ..page import Note, Plot, Report, Section, Table
@@ -64,7 +65,7 @@ def cube_report(
     `beside` is a second study to compare on the same data sets. `where` keeps some levels of
     the factors or of `fit_index`.
     """
-    source = cube.encoding.get("source") if isinstance(cube, xr.Dataset) else cube
+    source = path_of(cube)
     other = None if beside is None else prepared(beside)
     cube, other = narrowed(prepared(cube), other, where or {})
     if not cube["done"].any():
@@ -129,7 +130,7 @@ def cube_report(
 
 def _cautions(cube: xr.Dataset) -> Items:
     done = cube["done"]
-    if not done.all():
+    if unfinished(cube).any():
         each = done.sum("replication")
         yield Note(
             f"The study is unfinished: {int(done.sum()):,} of {done.size:,} replications are done, "
@@ -200,10 +201,8 @@ def _choice(estimates: Estimates) -> Items:
         yield advice.sizes(estimates.cube)
         yield Note(CAVEAT, caution=True)
     if estimates.others and estimates.dims("accuracy") == ["fit_index"]:
-        caption, frame = (
-            "The accuracy of each index in every condition.",
-            estimates.tidy("accuracy"),
-        )
+        caption = "The accuracy of each index in every condition."
+        frame = estimates.tidy("accuracy")
         yield from nested_loop(estimates, frame, {"accuracy": None}, "accuracy_loops", caption)
     panels = 3 if len(estimates.levels(estimates.others)) <= 3 else 1
     yield from lines(

@@ -148,8 +148,13 @@ def test_faulty_names_and_variants_are_refused_before_the_file_is_read(flags, me
 def test_classes_by_wave(capsys):
     file = Path(__file__).parents[1] / "reference/fits-format-1/data.csv"
     flags = "--id id --wave wave --indicators a,b --classes 2/3/2/2 --starts 20 --finals 5"
-    main(["fit", "lta", str(file), *flags.split()])
+    main(["fit", "lta", str(file), *flags.split(), "-o", "out", "--formats", "svg"])
     assert "for 2, 3, 2 and 2 classes" in capsys.readouterr().out
+    main(["fit", "out/analysis.toml"])
+    assert "Using the stored fits" in capsys.readouterr().err
+    for invariant in [], ["all"], ["a"]:
+        with pytest.raises(SystemExit, match=r"so --invariant.* cannot be used"):
+            main(["fit", "lta", str(file), *flags.split(), "--invariant", *invariant])
     Path("a.toml").write_text('model = "lta"\nfile = "d.csv"\nclasses = [[3, 2, 4], 2]')
     assert Search(classes=parsed("a.toml")[1]["classes"]).candidates == [[3, 2, 4], 2]
 

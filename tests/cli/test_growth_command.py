@@ -5,6 +5,7 @@ import shlex
 import pandas as pd
 import pytest
 from growths import FEW, draw
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 import latentcube as lc
@@ -40,3 +41,17 @@ def test_a_proper_mixture_on_the_boundary_is_stored_as_it_is(y):
     again = lc.load_fits("fit.json", y, times="age")
     assert again.bounded and not again.improper
     assert_allclose(again.estimates.se, fit.estimates.se, rtol=1e-4)
+
+
+def test_every_figure_of_curves_names_the_outcome_by_its_label(y):
+    named, x = {"score": "Reading", "x": "Income"}, y["x"].to_pandas().to_frame("x")
+    y = y.expand_dims(indicator=["score"])
+    for result in (
+        lc.fit_growth(y, "age", factors_on="x"),
+        lc.fit_gmm(y, 2, "age", factors_on="x", **FEW),
+        lc.fit_forest(y, x, "age", n_trees=5, threads=1),
+    ):
+        plots = lc.results(result, y, labels=named).plots
+        for name in plots.keys() - {"correlations", "importance", "dependence"}:
+            texts = [each.get_text() for each in plots[name].figure().findobj(Text)]
+            assert "Reading" in texts and ("Income" in texts) == (name == "curves_by_covariate")

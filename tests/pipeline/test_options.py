@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 from pydantic import create_model
 
@@ -10,6 +11,7 @@ from latentcube.conditions.options import keywords, table_of
 from latentcube.conditions.tables import Table, validate
 from latentcube.models.options import base
 from latentcube.pipeline import fingerprint
+from latentcube.pipeline.study import load_study
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,3 +55,13 @@ def test_a_key_that_our_table_gains_leaves_a_users_fingerprint():
         return fingerprint.Fingerprint()([theirs, ours()])
 
     assert printed() == printed(later=(int, 0)) != printed(own=2)
+
+
+@pytest.mark.parametrize("invariant", [True, [0]])
+def test_classes_by_wave_refuse_invariance(invariant):
+    population = {"n": 50, "initial": [0.5, 0.5], "transitions": [[[0.5, 0.5]] * 2]}
+    study = {"kind": "lta", "population": population | {"means": [[0], [3]]}}
+    with pytest.raises(lc.InputError, match=r"so invariant=.* cannot be used"):
+        load_study(study | {"analysis": {"classes_by_wave": [[2, 3]], "invariant": invariant}})
+    with pytest.raises(lc.InputError, match=r"so invariant=.* cannot be used"):
+        lc.fit_lta(np.arange(60.0).reshape(30, 2, 1), [2, 3], invariant=invariant)

@@ -182,6 +182,8 @@ def test_the_command_plans_from_a_data_file_and_a_rival_joins(tmp_path, capsys):
     assert table["true_classes"].tolist() == [1, 1, 2, 2]
     assert (table["accuracy"] >= 0.5).all()
     assert len(lc.cube_report(cube).tables["needed"]) == 12
+    with pytest.raises(SystemExit, match="No part of the model names 'b'"):
+        main(["plan", "lta", str(file), "--indicators", "a", "--covariates", "b"])
 
 
 def test_a_fit_that_differs_in_its_last_digits_resumes_the_plan(tmp_path, client):

@@ -12,6 +12,7 @@ import latentcube as lc
 from latentcube.cli.main import main
 from latentcube.conditions.seeds import generators
 from latentcube.errors import InputError
+from latentcube.pipeline.cube.merge import merge
 from latentcube.pipeline.execution import pilot
 from latentcube.pipeline.execution.goal import Goal
 from latentcube.pipeline.kind import SELECTION, Kind
@@ -52,6 +53,26 @@ def test_each_condition_stops_at_the_first_round_that_is_precise_enough(run):
     run("in parts.zarr", mcse=0.04)
     assert_same(run("in parts.zarr", mcse=0.025), cube)
     assert_same(run(mcse=0.025, retry_failed=True), cube)
+
+
+def test_conditions_that_are_precise_enough_are_finished(run, tmp_path, capsys):
+    def said(path=tmp_path / "cube.zarr"):
+        main(["status", str(path)])
+        notes = " ".join(map(str, lc.cube_report(path).notes))
+        status = capsys.readouterr().out
+        assert ("Unfinished" in status) == ("unfinished" in notes) == ("complete" not in status)
+        return status
+
+    counts = run(mcse=0.04).done.sum("replication").to_numpy()
+    assert counts[0] < counts[2]
+    assert f"{counts.sum()} of {counts.sum()} replications done in 3 conditions; complete" in said()
+    run()
+    merge(tmp_path / "cube.zarr", tmp_path / "copy.zarr")
+    assert "complete" in said() and "complete" in said(tmp_path / "copy.zarr")
+    run(mcse=0.025, where={"p": 0.5})  # The others now fall short of what was last asked.
+    assert re.search(r"Unfinished:\s+p\s+done\s+1.0\s+50\s+0.9\s+\d+\s*$", said())
+    run(replications=500, where={"p": 1.0})
+    assert re.search(r"Unfinished:\s+p\s+done\s+0.9\s+\d+\s+0.5\s+\d+\s*$", said())
 
 
 @pytest.mark.parametrize(

@@ -98,9 +98,8 @@ def _stages(fit: LtaFit) -> list[tuple[int, int, str]]:
 
 def _panels_left_out(fit: LtaFit) -> str:
     count = len(_stages(fit))
-    return f" These are {figures.MAX_WAVES} of {count} waves or groups." * (
-        count > figures.MAX_WAVES
-    )
+    text = f" These are {figures.MAX_WAVES} of {count} waves or groups."
+    return text if count > figures.MAX_WAVES else ""
 
 
 def _by_stage(fit: LtaFit, kinds: list[str], indicators: list[int]) -> Floats:
@@ -112,11 +111,8 @@ def _by_stage(fit: LtaFit, kinds: list[str], indicators: list[int]) -> Floats:
     for stage, (wave, group, _) in enumerate(stages):
         own = rows[rows["wave"].isin([wave, SHARED]) & rows["group"].isin([group, SHARED])]
         for row in own.itertuples():
-            values[:, stage, row.k, indicators.index(row.indicator)] = (
-                row.estimate,
-                row.low,
-                row.high,
-            )
+            place = indicators.index(row.indicator)
+            values[:, stage, row.k, place] = row.estimate, row.low, row.high
     return values
 
 
@@ -128,10 +124,8 @@ def _profiles(figure: Any, fit: LtaFit, values: Floats, names: list[str], *scale
 def _means(figure: Any, fit: LtaFit, labels: Labels) -> None:
     model, scale = fit.model, "Mean"
     indicators = sorted(model.scores.indicators + model.measurement.counts.indicators)
-    values, scores = (
-        _by_stage(fit, ["mean", "rate"], indicators),
-        model.panel.values[..., indicators],
-    )
+    values = _by_stage(fit, ["mean", "rate"], indicators)
+    scores = model.panel.values[..., indicators]
     centre, sd = np.nanmean(scores, axis=(0, 1)), np.nanstd(scores, axis=(0, 1))
     # On one axis, an indicator in large units would flatten the others.
     if max(np.ptp(centre), sd.max()) > 3 * sd.min():

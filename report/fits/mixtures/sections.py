@@ -104,10 +104,8 @@ def _effects(fit: MixtureFit[Any]) -> Section:
     rows, labels = fit.parameters.loc[effects.index], np.array([*fit.class_labels, "any"], object)
     rows = rows.assign(**{"from": labels[rows["k"]], "class": labels[rows["target"]]})
     rows["wave"] = np.array([*fit.model.panel.waves[1:], "all"], object)[rows["wave"]]
-    table, moves = (
-        rows[["wave", "from", "class", "term"]].join(effects),
-        rows.index.str.startswith("transition"),
-    )
+    table = rows[["wave", "from", "class", "term"]].join(effects)
+    moves = rows.index.str.startswith("transition")
     ratios = "The estimate is a log odds ratio, and the 95% interval is the odds ratio's."
     items: list[Any] = []
     if (~moves).any():

@@ -12,19 +12,25 @@ import xarray as xr
 from ....errors import LimitError
 from ....kernels.arrays import Floats
 from ....models.gmm.fit import GmmFit
-from ...journal import labelled
 from ...page import Note, Plot, Section, Table
 from ...style import GREY, class_line, wrapped
-from ..curves import effect_plots
+from ..curves import (
+    averages,
+    axis_names,
+    draw_band,
+    draw_curve,
+    effect_plots,
+    label_axes,
+    tick_waves,
+    time_grid,
+)
 from ..data import Labels, count
 from . import figures
 from .classes import by_class, titles_with_shares
 from .methods import structure
 
 PERSONS = 40  # that are drawn for each class
-SPANS = 8  # of time, for the observed means where each person has times of their own
 STEP = 1e-5
-Z = 1.959964
 # Van de Schoot, Sijbrandij, Winter, Depaoli and Vermunt's items, and the names of what meets them.
 GROLTS = [
     ("1", "The metric of time", ["methods"]),
@@ -87,7 +93,7 @@ def trajectory_items(fit: GmmFit, labels: Labels) -> list[Any]:
         Table("times", "The time of measurement at each wave.", when, "page"),
     ]
     curves = dict(zip(titles_with_shares(fit), fit.model.curves(fit.theta), strict=True))
-    items[3:3] = effect_plots(panel, curve, curves)
+    items[3:3] = effect_plots(panel, curve, curves, labels)
     if fit.improper and (proper := fit.best_proper) is not None:
         caption = (
             f"The best proper solution. Its log-likelihood is {proper.loglik:.3f}, and its classes "
@@ -139,81 +145,47 @@ def _times(fit: GmmFit) -> Floats:
     return np.where(np.isnan(fit.model.panel.values[..., 0]), np.nan, fit.sample.person_times)
 
 
-def _grid(fit: GmmFit) -> Floats:
-    curve = fit.model.curve
-    return np.unique([*fit.times, *np.linspace(*curve.span, 40), *(fit.model.options.knots or ())])
-
-
 def _averages(fit: GmmFit) -> Floats:
-    """Return (time, estimated and observed mean; class; wave or span of time)."""
-    person, step = np.nonzero(~np.isnan(times := _times(fit)))
-    at, scores, n_steps = (
-        times[person, step],
-        fit.model.panel.values[person, step, 0],
-        len(fit.times),
-    )
-    if fit.model.curve.personal:
-        edges = np.quantile(at, np.linspace(0, 1, SPANS + 1)[1:-1])
-        step = np.unique(np.digitize(at, edges), return_inverse=True)[1]
-        n_steps = step.max() + 1
-    weights = fit.survey.weighted(fit.casewise.posterior[:, 0])[person].T
-    distinct, which = np.unique(at, return_inverse=True)
-    sums = np.array(
-        [
-            [np.bincount(step, own * each, n_steps) for each in (1, at, curve[which], scores)]
-            for own, curve in zip(weights, fit.trajectories(distinct), strict=True)
-        ]
-    ).swapaxes(0, 1)
-    with np.errstate(invalid="ignore"):
-        return sums[1:] / sums[0]
+    model, weights = fit.model, fit.survey.weighted(fit.casewise.posterior[:, 0])
+    values, thetas = model.panel.values[..., 0], model.curves(fit.theta)
+    return averages(values, fit.sample.person_times, weights, model.curve, thetas)
 
 
 def _errors(fit: GmmFit, times: Floats) -> Floats:
     """Return the (class, time) robust standard errors of the mean curves, by the delta method."""
     try:
-        inference = fit.inference
+        covariance, free = fit.working_covariance, fit.inference.free
     except LimitError:
         return np.full((fit.n_classes, len(times)), np.nan)
-    covariance = inference.covariance if fit.few_series else inference.robust(fit.survey)
-    curves, steps = fit.trajectories(times), fit.model.constraints.directions(inference.free) * STEP
+    curves, steps = fit.trajectories(times), fit.model.constraints.directions(free) * STEP
     slopes = [
         (replace(fit, theta=fit.theta + s).trajectories(times) - curves) / STEP for s in steps
     ]
     return np.sqrt(np.einsum("ikt,ij,jkt->kt", slopes, covariance, slopes, optimize=True).clip(0))
 
 
-def _label(axes: Any, fit: GmmFit, labels: Labels, ticks: int) -> None:
-    panel, times, personal = fit.model.panel, fit.times, fit.model.curve.personal
-    if not personal:
-        step = -(-len(times) // ticks)
-        axes.set_xticks(times[::step], [wrapped(wave, 12) for wave in panel.waves[::step]])
-    name = panel.indicators[0]
-    outcome = labelled(name, labels) if isinstance(name, str) else "Outcome"
-    axes.figure.supxlabel("Time" if personal else "Wave", size="medium")
-    axes.figure.supylabel(wrapped(outcome, 40), size="medium")
+def _label_grid(axes: Any, fit: GmmFit, labels: Labels) -> None:
+    tick_waves(axes, fit.model.panel, fit.model.curve, 6)
+    time, outcome = axis_names(fit.model.panel, fit.model.curve, labels)
+    axes.figure.supxlabel(time, size="medium")
+    axes.figure.supylabel(outcome, size="medium")
 
 
 def _curves(axes: Any, fit: GmmFit, only: int | None = None, **style: Any) -> list[Any]:
-    times = _grid(fit)
-    marked = times.searchsorted(fit.times).tolist()[:: -(-len(fit.times) // 12)]
     return [
-        axes.plot(times, curve, markevery=marked, **class_line(k) | style)[0]
-        for k, curve in enumerate(fit.trajectories(times))
+        draw_curve(axes, fit.model.curve, theta, **class_line(k) | style)
+        for k, theta in enumerate(fit.model.curves(fit.theta))
         if only in (None, k)
     ]
 
 
 def _means(figure: Any, fit: GmmFit, labels: Labels) -> None:
-    axes, times = figure.subplots(), _grid(fit)
+    axes, errors = figure.subplots(), _errors(fit, time_grid(fit.model.curve))
     lines = _curves(axes, fit, markersize=3)
     places, _, observed = _averages(fit)
-    for line, error, at, seen in zip(lines, _errors(fit, times), places, observed, strict=True):
-        curve, colour = line.get_ydata(), line.get_color()
-        axes.fill_between(times, curve - Z * error, curve + Z * error, fc=colour, alpha=0.2)
-        axes.scatter(at, seen, 40, marker=line.get_marker(), fc="none", ec=colour)
-    _label(axes, fit, labels, 10)
-    axes.set_xlabel(figure.get_supxlabel())  # The key takes the figure's own place for it.
-    figure.supxlabel("")
+    for line, error, at, seen in zip(lines, errors, places, observed, strict=True):
+        draw_band(axes, line, error, (at, seen))
+    label_axes(axes, fit.model.panel, fit.model.curve, labels)
     figures.legend(figure, lines, titles_with_shares(fit))
 
 
@@ -229,7 +201,7 @@ def _persons(figure: Any, fit: GmmFit, labels: Labels) -> None:
             )
         _curves(axes, fit, k, lw=2.2)
         axes.set_title(wrapped(title, 28))
-    _label(grid[0], fit, labels, 6)
+    _label_grid(grid[0], fit, labels)
 
 
 def _models(figure: Any, fits: Mapping[int, GmmFit], labels: Labels) -> None:
@@ -241,4 +213,4 @@ def _models(figure: Any, fits: Mapping[int, GmmFit], labels: Labels) -> None:
             lines, shares, fontsize=6.5, ncols=-(-k // 3), columnspacing=0.8, labelspacing=0.2
         )
         axes.set_title(count(k, "class", "classes"))
-    _label(grid[0], fit, labels, 6)
+    _label_grid(grid[0], fit, labels)

@@ -21,10 +21,8 @@ SHOWN_PATTERNS = 30
 
 
 def transitions_section(fit: LtaFit) -> Section:
-    prior, flows = (
-        fit.model.prior,
-        "How the classes flow into each other. Each band's height is its share of persons.",
-    )
+    prior = fit.model.prior
+    flows = "How the classes flow into each other. Each band's height is its share of persons."
     if len(fit.model.panel.waves) > figures.MAX_WAVES:
         flows += f" These are the first {figures.MAX_WAVES} waves."
     items: list[Any] = [Plot("transitions", flows, partial(_flows, fit=fit))]
@@ -67,11 +65,8 @@ def _matrices(fit: LtaFit, name: str, caption: str, matrices: xr.DataArray) -> T
     )
     varies = prior.n_slopes or (prior.second_order and "before" not in matrices.dims)
     if fit.model.options.transitions == "stationary" and not varies:
-        matrices, behind, when = (
-            matrices.isel(wave=0, drop=True),
-            behind.sum(axis=2),
-            "the next wave",
-        )
+        matrices, behind = matrices.isel(wave=0, drop=True), behind.sum(axis=2)
+        when = "the next wave"
     table = by_class(matrices.rename(origin="from", target="class"))
     table.columns = pd.Index([f"to {k}" for k in fit.class_labels], name=CLASSES)
     exists, vacant = table.notna().any(axis=1), behind.ravel() < VACANT
