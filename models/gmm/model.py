@@ -41,8 +41,6 @@ class GmmModel(Mixture):
     With `pooled=False` a shared covariance forgoes its shortcut (see `kernels.trajectories`).
     """
 
-    n_matrices = 0
-
     options: GmmOptions
 
     def __init__(

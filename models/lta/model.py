@@ -47,7 +47,7 @@ class LtaModel(Mixture):
             measurement.scores,
         )
         self.prior = prior = Prior(sizes, measurement.conditions, options)
-        self.n_classes, self.n_matrices = prior.n_classes, prior.n_matrices
+        self.n_classes = prior.n_classes
         self.n_sets, self.n_stages = measurement.n_sets, measurement.n_stages
         self.keeps_order = options.keep_order
         if options.random_intercept:
@@ -318,7 +318,7 @@ class LtaModel(Mixture):
         ]
         seen: Any = ~np.isnan(self.panel.values[..., dense]).all(axis=2)
         linked = (seen[:, 1:] & seen[:, :-1]).any(axis=0)
-        return bool(dense) and bool(linked.any() if self.n_matrices == 1 else linked.all())
+        return bool(dense) and bool(linked.any() if self.prior.n_matrices == 1 else linked.all())
 
     def advise(self, cause: str) -> FitError:
         settings: dict[str, Any] = {}
@@ -346,7 +346,7 @@ class LtaModel(Mixture):
         measurement, prior = self.measurement, self.prior
         names = [prior.covariates(which).names for which in (0, 1)]
         form = self.options.order, self.options.chains, self.options.stayers, self.options.by_origin
-        chain = (self.n_matrices, prior.n_groups, form, names) if n_classes > 1 else None
+        chain = (prior.n_matrices, prior.n_groups, form, names) if n_classes > 1 else None
         shared = self.n_sets, self.n_stages, min(self.sharing.n_spreads, n_classes)
         alike = measurement.invariant.tolist(), measurement.group_invariant.tolist()
         kinds = self.items.indicators, measurement.counts.indicators, list(self.grids)

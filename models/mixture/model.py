@@ -60,7 +60,6 @@ class Mixture(ABC):
     panel: Panel
     options: Options
     n_classes: int
-    n_matrices: int  # of transitions
     n_sets: int = 1  # of class means: more if they vary over waves or groups
     n_stages: int = 1  # of measurement parameters, likewise
     trait = Trait(np.zeros(1), np.ones(1))
