@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding as llvm
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
@@ -23,8 +25,39 @@ OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},  # NaN and infinity keep their meaning.
     "no_cfunc_wrapper": True,
 }
-INNER_OPTIONS: dict[str, Any] = {**OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
 primitive: Any = intrinsic  # a step written in LLVM's own instructions
+
+
+class Deferred(JITCodeLibrary):
+    """An inner step's code, left for the kernels that call it to optimise and to emit.
+
+    numba does both for each function with all that it calls, so a step five calls deep would be
+    compiled six times. Should numba rename these methods, it only does that again.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # It keeps a copy for the callers.
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_final_module()
+
+
+class InnerCompiler(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        self.state.library = Deferred(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
+INNER_OPTIONS: dict[str, Any] = OPTIONS | {
+    "no_cpython_wrapper": True,
+    "_nrt": False,
+    "pipeline_class": InnerCompiler,
+}
 
 
 def processor() -> tuple[str, str]:
@@ -99,7 +132,7 @@ def lean_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Paste a step into its only caller, since each level of calls recompiles all below it."""
+    """Paste a step into its only caller, which spares a call with many arguments."""
     return cast(Function, numba.njit(inline="always")(function))
 
 

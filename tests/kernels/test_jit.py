@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import numba
 import pytest
 
 from latentcube.kernels import jit
@@ -49,3 +50,14 @@ def test_a_full_or_torn_cache_costs_only_a_compilation(run, tmp_path):
     for file in tmp_path.rglob("*.nb?"):
         file.write_bytes(file.read_bytes()[:30])
     assert [run(1), run(1)] == [(folder, 0), (folder, 1)]
+
+
+def test_an_inner_step_is_optimised_only_within_its_kernel():
+    @jit.inner
+    def doubled(x):
+        return 2 * x
+
+    assert numba.njit(lambda x: doubled(x) + 1)(3) == 7
+    (result,) = doubled.overloads.values()
+    own = list(result.library.get_defined_functions())
+    assert own and {each.linkage.name for each in own} == {"available_externally"}
