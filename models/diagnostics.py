@@ -100,8 +100,10 @@ def further_indices(fits: Mapping[Any, MixtureFit[Any]]) -> pd.DataFrame:
 
 def missing_patterns(panel: Panel) -> pd.DataFrame:
     """Count the persons by the waves at which they have any value, commonest first."""
-    patterns, counts = np.unique(~np.isnan(panel.values).all(axis=2), axis=0, return_counts=True)
-    table = pd.DataFrame(patterns, columns=panel.waves).assign(
+    present: Any = ~np.isnan(panel.values).all(axis=2)
+    keys = np.ascontiguousarray(np.packbits(present, axis=1))  # Bytes sort faster than rows.
+    _, first, counts = np.unique(keys.view(f"S{keys.shape[1]}"), True, return_counts=True)
+    table = pd.DataFrame(present[first], columns=panel.waves).assign(
         n=counts, share=counts / counts.sum()
     )
     return table.iloc[np.argsort(-counts, kind="stable")].reset_index(drop=True)

@@ -67,9 +67,9 @@ class DenseCasewise(Casewise):
 
     @property
     def own(self) -> Floats:
-        own = self.evidence.copy()
-        own[:, :-1] /= np.einsum("tjk,ntk->ntj", self.transitions, own[:, 1:])
-        return own / own.sum(axis=2, keepdims=True)
+        own = np.moveaxis(self.evidence, 0, -1).copy()
+        own[:-1] /= self.transitions @ own[1:]
+        return np.moveaxis(own / own.sum(axis=1, keepdims=True), -1, 0)
 
     def moves(self, wave: int) -> Floats:
         moves = self.transitions[wave - 1] * self.evidence[:, wave, None]

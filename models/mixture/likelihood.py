@@ -150,7 +150,10 @@ class Likelihood:
         )
 
     def _by_person(self, read: Callable[[], Iterable[Floats]]) -> list[Floats]:
-        """Sweep each tile alone, and `read` (..., lane) arrays; return them as (person, ...)."""
+        """Sweep each tile alone, and `read` (..., lane) arrays; return them as (person, ...).
+
+        In memory the persons stay last, where sums over a few classes are several times as fast.
+        """
         tiles, scratch = self.data.exact, self.data.exact_scratch
         emission = self.emission._replace(stats=np.zeros_like(self.emission.stats))
         results: list[Floats] = []
@@ -161,8 +164,9 @@ class Likelihood:
                     results.append(np.empty((len(tiles.weight), *part.shape)))
                 results[i][tile] = part
         scratch.stats[:] = scratch.space.sums[:] = scratch.level_stats[:] = 0
-        tile_of, lane = np.divmod(self.model.packed.position, LANES)
-        return [np.moveaxis(each, -1, 1)[tile_of, lane] for each in results]
+        position, size = self.model.packed.position, tiles.weight.size
+        rows = (np.moveaxis(each, 0, -2).reshape(*each.shape[1:-1], size) for each in results)
+        return [np.moveaxis(each.take(position, -1), -1, 0) for each in rows]
 
 
 def _unit(values: Floats) -> Floats:

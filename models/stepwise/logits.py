@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.arrays import Bools, Floats
-
-FLOOR = 1e-40  # of a probability, so that no path is impossible
+from ...kernels.logits import Details, sweep
+from ...kernels.simd.lanes import FOLDED, LANES
 
 
 class Move(NamedTuple):
@@ -24,15 +24,17 @@ class Move(NamedTuple):
     chance: Floats  # (origin, target, case): of each target, given the origin and all evidence
 
 
-def probabilities(coefficients: Floats, x: Floats, barred: Bools) -> Floats:
-    """Return (row, class, person), for terms `x` (term, person); 0 where (row, class) is barred."""
-    odds = np.zeros((len(coefficients), coefficients.shape[1] + 1, x.shape[1]))
-    odds[:, 1:] = coefficients @ x
-    odds[barred] = -np.inf
-    odds -= odds.max(axis=1, keepdims=True)
-    np.exp(np.maximum(odds, np.log(FLOOR), out=odds), out=odds)
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+class Swept(NamedTuple):
+    logliks: Floats  # (person, copy)
+    gradient: Floats
+    details: Details
+
+
+def _tiled(values: Floats, padding: float) -> Floats:
+    """Lay (..., case) out as (..., tile, lane)."""
+    if lacking := -values.shape[-1] % LANES:
+        values = np.concatenate([values, np.full((*values.shape[:-1], lacking), padding)], axis=-1)
+    return np.ascontiguousarray(values).reshape(*values.shape[:-1], -1, LANES)
 
 
 def rows_into(wave: int, prior: Floats) -> slice:
@@ -53,26 +55,39 @@ class Logits:
     weights: Floats  # (person,)
     copies: int = 1  # cases a person, whose likelihood is the mean of theirs
 
-    @cached_property
-    def prior(self) -> Floats:
-        return probabilities(self.coefficients, self.x, self.barred)
+    def _sweep(self, case_weights: Floats, *, keep: bool) -> Swept:
+        """Unless they are to `keep`, the details pass through one tile, and stay in the cache."""
+        x, evidence = _tiled(self.x, 0.0), _tiled(self.evidence, 1.0)
+        (rows, k), waves, tiles = self.barred.shape, len(evidence), x.shape[1] if keep else 1
+        shapes = (rows, k), (waves, k, k), (waves, k), (rows, k - 1)
+        details = Details(*(np.zeros((*shape, tiles, LANES)) for shape in shapes))
+        logliks, gradient = np.empty(x.shape[1:]), np.empty(self.coefficients.shape)
+        given = np.ascontiguousarray(self.coefficients), np.ascontiguousarray(self.barred), x
+        sums, weights = np.zeros((*gradient.shape, FOLDED)), _tiled(case_weights, 0.0)
+        sweep(*given, evidence, weights, details, sums, logliks, gradient)
+        return Swept(self._cases(logliks).reshape(-1, self.copies), gradient.ravel(), details)
+
+    def _cases(self, tiles: Floats) -> Floats:
+        return tiles.reshape(*tiles.shape[:-2], -1)[..., : self.x.shape[1]]
 
     @cached_property
-    def _backward(self) -> tuple[Floats, list[Floats]]:
-        """Return the log-likelihoods (person, copy), and each wave's `Move.chance`."""
-        logliks, chances, future = np.zeros(self.x.shape[1]), [], np.ones(1)
-        for wave in reversed(range(len(self.evidence))):
-            joint = self.prior[rows_into(wave, self.prior)] * (self.evidence[wave] * future)
-            mass = joint.sum(axis=1)
-            joint /= mass[:, None]
-            chances.append(joint)
-            scale = mass.sum(axis=0)
-            logliks, future = logliks + np.log(scale), mass / scale
-        return logliks.reshape(-1, self.copies), chances[::-1]
+    def _even(self) -> Swept:
+        """With each person's weight for each of their cases."""
+        return self._sweep(self.weights.repeat(self.copies), keep=False)
+
+    @cached_property
+    def _details(self) -> Details:
+        return Details(*map(self._cases, self._sweep(self.case_weights, keep=True).details))
+
+    @property
+    def prior(self) -> Floats:
+        """(row, class, case): the probabilities, given the terms alone."""
+        return self._details.prior
 
     @cached_property
     def _casewise(self) -> Floats:
-        return np.logaddexp.reduce(self._backward[0], axis=1, keepdims=True)
+        logliks = self._even.logliks
+        return logliks if self.copies == 1 else np.logaddexp.reduce(logliks, axis=1, keepdims=True)
 
     @property
     def loglik(self) -> float:
@@ -81,15 +96,18 @@ class Logits:
     @cached_property
     def case_weights(self) -> Floats:
         """(case,): each person's weight, shared among their cases by the posterior."""
-        return (self.weights[:, None] * np.exp(self._backward[0] - self._casewise)).ravel()
+        if self.copies == 1:
+            return self.weights
+        return (self.weights[:, None] * np.exp(self._even.logliks - self._casewise)).ravel()
 
-    @cached_property
+    @property
     def moves(self) -> list[Move]:
-        chances, origins = self._backward[1], [self.case_weights[None]]
-        for chance in chances[:-1]:
-            origins.append(np.einsum("jn,jkn->kn", origins[-1], chance))
-        rows = [rows_into(wave, self.prior) for wave in range(len(chances))]
-        return list(map(Move, rows, origins, chances))
+        prior, chances, origins, _ = self._details
+        sizes = [1] + [prior.shape[1]] * (len(chances) - 1)
+        return [
+            Move(rows_into(wave, prior), origins[wave, :n] * self.case_weights, chances[wave, :n])
+            for wave, n in enumerate(sizes)
+        ]
 
     @cached_property
     def counts(self) -> Floats:
@@ -100,21 +118,15 @@ class Logits:
         return counts
 
     @property
-    def _residuals(self) -> Floats:
-        residuals = np.zeros_like(self.prior[:, 1:])
-        for rows, origin, chance in self.moves:
-            residuals[rows] += origin[:, None] * (chance[:, 1:] - self.prior[rows, 1:])
-        return residuals
-
-    @property
     def gradient(self) -> Floats:
-        return (self._residuals @ self.x.T).ravel()
+        swept = self._even if self.copies == 1 else self._sweep(self.case_weights, keep=False)
+        return swept.gradient
 
     @property
     def scores(self) -> Floats:
         """(coefficient, person), with the weights in them."""
-        by_case = self._by_term(self._residuals).reshape(self.coefficients.size, -1, self.copies)
-        return by_case.sum(axis=2)
+        by_case = self._by_term(self._details.residuals * self.case_weights)
+        return by_case.reshape(self.coefficients.size, -1, self.copies).sum(axis=2)
 
     def _by_term(self, values: Floats) -> Floats:
         """Spread (..., class, case) to (..., class and term, case)."""

@@ -10,6 +10,7 @@ import numpy as np
 from ...cautions import warn
 from ...errors import FitError, InputError, LimitError, as_list, check_choice, check_count
 from ...kernels.arrays import Bools, Floats
+from ...kernels.logits import FLOOR
 from ...panels.covariates import align_terms
 from ..labels import position
 from ..mixture.fit import MixtureFit
@@ -17,7 +18,6 @@ from ..terms import Terms
 from .assignment import Assignment, Classifier
 from .donors import DONORS, guesses
 from .effects import Effects
-from .logits import FLOOR
 from .predictors_fit import PredictorFit
 from .ratio import RatioTests
 from .regression import Cases, Regression, climb

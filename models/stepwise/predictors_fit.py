@@ -1,7 +1,7 @@
 """The effects of predictors on classes and transitions, in the predictors' own units."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..labels import column
 from ..sandwich import few_clusters, with_odds
 from ..terms import INTERCEPT, Terms
 from .effects import Effects
-from .logits import probabilities, rows_into
+from .logits import rows_into
 from .ratio import RatioTests
 from .regression import Regression
 from .steps import Estimates, Listing, Step
@@ -176,7 +176,7 @@ class PredictorFit(Step):
                 check_choice(f"A value of {by!r}", value, typical)
             for part in self.regression.parts:
                 x = self.terms.holding(by, value, part.x)
-                prior = probabilities(self.predicting, x, part.barred)
+                prior = replace(part, coefficients=self.predicting, x=x).prior
                 origin = part.case_weights[None] / self.regression.counts[0].sum()
                 for wave in range(n_waves):
                     joint = origin[:, None] * prior[rows_into(wave, prior)]

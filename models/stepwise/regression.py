@@ -13,7 +13,8 @@ RIDGE = 1e-4  # a prior SD of 100 logits per SD, which keeps separated coefficie
 TOLERANCE = 1e-7
 FLAT = 0.05  # persons' worth of information
 MAX_ITERATIONS = 300
-BLOCK = 1024  # cases; working arrays then stay in the processor's cache
+# Cases, in whole tiles. Their arrays stay in the cache, where rows of 1024 would evict one another.
+BLOCK = 1088
 
 
 class Cases(NamedTuple):

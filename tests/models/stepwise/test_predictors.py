@@ -13,7 +13,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import chi2, norm
 
 import latentcube as lc
-from latentcube.models.stepwise.logits import Logits, probabilities
+from latentcube.models.stepwise.logits import Logits
 
 
 def plain_logit(classes, x):
@@ -102,7 +102,8 @@ def test_the_recursions_agree_with_enumeration(n_waves, n_matrices, copies):
         return Logits(at, x, evidence, barred, weights, copies)
 
     def casewise(step):
-        prior, total = probabilities(moved(step).coefficients, x, barred), 0
+        logits = np.insert(moved(step).coefficients @ x, 0, 0, axis=1)
+        prior, total = softmax(np.where(barred[..., None], -np.inf, logits), axis=1), 0
         for path in product(range(3), repeat=n_waves):
             rows = [0] + [1 + 3 * (t % n_matrices) + k for t, k in enumerate(path[:-1])]
             total += (prior[rows, path] * evidence[range(n_waves), path]).prod(axis=0)
