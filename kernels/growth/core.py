@@ -1,4 +1,4 @@
-"""The growth model, fitted to moments: the core of growth curves, trees and growth mixtures.
+"""The growth model's likelihood and derivatives: the core of curves, trees and growth mixtures.
 
 Outcomes are normal with mean L a and covariance L P L' + diag(r). The loadings L are
 orthonormal and the outcomes standardised (see models/growth/curve.py).
@@ -22,19 +22,11 @@ from numba import types
 from numba.extending import overload
 
 from ..arrays import Bools, Floats, Ints
-from ..jit import INNER_OPTIONS, inlined, inner, lean_kernel
-from ..linalg import (
-    add_moments,
-    add_weighted_moments,
-    cholesky,
-    invert,
-    log_determinant,
-    solve_arrow,
-)
+from ..jit import INNER_OPTIONS, inner
+from ..linalg import cholesky, invert, log_determinant
 
 LOG_2PI = math.log(2 * math.pi)
 FLOOR = 1e-10  # a variance given the other waves that is smaller than this has collapsed
-MAX_STEPS = 2000  # Ten usually do, but a model that fits very badly can take hundreds.
 
 
 class Model(NamedTuple):
@@ -87,19 +79,6 @@ def workspace(model: Model) -> Work:
     )
 
 
-@lean_kernel
-def pattern_moments(y: Floats, weights: Floats, starts: Ints, out: Floats) -> None:
-    """Add to one group's moments those of `y` (wave, person), whose patterns begin at `starts`.
-
-    `weights` is empty if all persons count alike.
-    """
-    for pattern in range(len(out)):
-        if len(weights):
-            add_weighted_moments(y, weights, starts[pattern], starts[pattern + 1], out[pattern])
-        else:
-            add_moments(y, starts[pattern], starts[pattern + 1], out[pattern])
-
-
 @inner
 def expand(ties: Floats, theta: Floats, terms: Floats) -> None:
     """Set all groups' terms."""
@@ -130,7 +109,7 @@ def reduce(ties: Floats, gradient: Floats, information: Floats, spare: Floats) -
 
 
 @inner
-def implied(model: Model, group: int, terms: Floats, work: Work) -> None:
+def implied(model: Model, group: Any, terms: Floats, work: Work) -> None:
     """Set `work.mean` and `work.covariance` to what the terms imply for a group."""
     loadings, slots = model.loadings, model.slots[group]
     waves, factors = loadings.shape
@@ -293,7 +272,7 @@ def _add_moments(model: Any, data: Any, terms: Any, observed: Any, work: Any) ->
     return add if isinstance(data, types.Array) else None
 
 
-@lean_kernel
+@inner
 def evaluate(model: Model, data: Any, theta: Floats, observed: bool, work: Work) -> float:
     """Return the log-likelihood, or NaN, and set `work.gradient` and `work.information`.
 
@@ -308,115 +287,3 @@ def evaluate(model: Model, data: Any, theta: Floats, observed: bool, work: Work)
     if len(model.ties):
         reduce(model.ties, work.gradient, work.information, work.spare)
     return loglik
-
-
-@inner
-def scoring_step(work: Work) -> float:
-    """After `evaluate`, set `work.step`; return the gain it promises, or NaN if there is none."""
-    size = len(work.step)
-    for i in range(size):
-        work.spare[1, i] = work.gradient[i]
-    if not solve_arrow(work.information, work.spare[1], work.step):
-        return np.nan
-    gain = 0.0
-    for i in range(size):
-        gain += 0.5 * work.step[i] * work.gradient[i]
-    return gain
-
-
-@inner
-def climb(model: Model, data: Any, theta: Floats, tolerance: float, work: Work) -> float:
-    """Move `theta` to the nearest maximum; return its log-likelihood, or NaN on failure.
-
-    Fisher scoring is the safer far from the top, but crawls near it if the model fits badly,
-    so Newton's method finishes.
-    """
-    loglik, gain, halvings = -np.inf, np.inf, 0
-    for _ in range(MAX_STEPS):
-        newton = gain < 1.0
-        reached = evaluate(model, data, theta, newton, work)
-        if not reached >= loglik - 1e-11 * abs(loglik):
-            halvings += 1
-            if loglik == -np.inf or halvings > 30:
-                break
-            for i in range(len(theta)):
-                work.step[i] *= 0.5
-                theta[i] -= work.step[i]
-            continue
-        loglik, halvings = reached, 0
-        gain = scoring_step(work)
-        if math.isnan(gain):
-            if not newton:
-                break
-            continue
-        for i in range(len(theta)):
-            theta[i] += work.step[i]
-        if gain < tolerance:
-            return loglik + gain
-    return np.nan
-
-
-@inner
-def closed_form(model: Model, moments: Floats, theta: Floats, work: Work) -> float:
-    """Fit complete data with one residual variance; return the log-likelihood, or NaN.
-
-    Groups have their own means and share the rest. Along the loadings the covariance is then
-    free, and across them it is spherical, so each part is a sample moment.
-    """
-    loadings, along, row = model.loadings, work.square, work.row
-    waves, factors = loadings.shape
-    count = across = 0.0
-    for f in range(factors):
-        for g in range(f + 1):
-            along[f, g] = 0.0
-    for group in range(len(moments)):
-        sums, slots = moments[group, 0], model.slots[group]
-        count += sums[0, 0]
-        for s in range(waves):
-            across += sums[1 + s, 1 + s]
-        for f in range(factors):
-            total = 0.0
-            for s in range(waves):
-                total += loadings[s, f] * sums[1 + s, 0]
-                entry = 0.0
-                for t in range(waves):
-                    entry += loadings[t, f] * sums[1 + max(s, t), 1 + min(s, t)]
-                row[s] = entry
-            theta[slots[f]] = total / sums[0, 0]
-            for g in range(f + 1):
-                entry = 0.0
-                for s in range(waves):
-                    entry += row[s] * loadings[s, g]
-                along[f, g] += entry - total * theta[slots[g]]
-                if f == g:
-                    across -= entry
-    residual = across / (count * (waves - factors))
-    theta[model.slots[0, -1]] = residual
-    for term in range(len(model.pairs) - waves):
-        f, g = model.pairs[term, 1], model.pairs[term, 0]
-        along[f, g] /= count
-        theta[model.slots[0, factors + term]] = along[f, g] - (residual if f == g else 0.0)
-    if not (residual > FLOOR and cholesky(along, factors, FLOOR)):
-        return np.nan
-    volume = log_determinant(along, factors) + (waves - factors) * math.log(residual)
-    return -0.5 * count * (waves * (LOG_2PI + 1.0) + volume)
-
-
-@inlined
-def ascend(model: Model, data: Any, theta: Floats, tolerance: float, work: Work) -> float:
-    """Climb from `theta`, or failing that from the model's start; NaN if both fail."""
-    loglik = np.nan
-    for again in range(2):
-        if math.isnan(loglik):
-            for i in range(len(theta) * again):
-                theta[i] = model.start[i]
-            loglik = climb(model, data, theta, tolerance, work)
-    return loglik
-
-
-@lean_kernel
-def maximise(model: Model, moments: Floats, theta: Floats, tolerance: float, work: Work) -> float:
-    """Fit moments from the start in `theta`; return the log-likelihood, or NaN."""
-    if model.closed:
-        return closed_form(model, moments, theta, work)
-    return ascend(model, moments, theta, tolerance, work)

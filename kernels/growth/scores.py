@@ -1,5 +1,7 @@
 """Each person's gradient of the growth model's log-density, for robust errors and for trees."""
 
+import numpy as np
+
 from ..arrays import Floats, Ints
 from ..jit import lean_kernel
 from ..simd.lanes import LANES, full, load, spread, store
@@ -8,21 +10,23 @@ from .core import Model, Work, expand, implied, invert_pattern
 
 @lean_kernel
 def casewise_scores(
-    model: Model, theta: Floats, y: Floats, starts: Ints, work: Work, room: Floats, scores: Floats
+    model: Model, thetas: Floats, y: Floats, starts: Ints, work: Work, room: Floats, scores: Floats
 ) -> None:
-    """Fill `scores` (term, person) for a model with one group.
+    """Fill `scores` (term, person) for groups of persons, each with its own row of `thetas`.
 
-    `scores` must go on for LANES columns after the last person; they are overwritten.
-    `room` is (wave + factor + wave, LANES).
+    `starts` says where each pattern begins in each group, in turn. `scores` must go on for LANES
+    columns after the last person; they are overwritten. `room` is (wave + factor + wave, LANES).
     """
     slots, (waves, factors) = model.slots[0], model.loadings.shape
     errors, pull = room[:waves], room[waves:]
-    expand(model.ties, theta, work.spare[0])
-    implied(model, 0, work.spare[0], work)
-    for pattern in range(len(starts) - 1):
-        if starts[pattern] < starts[pattern + 1]:
+    for cell in range(len(starts) - 1):
+        group, pattern = divmod(cell, len(model.observed))
+        if pattern == 0:
+            expand(model.ties, thetas[group], work.spare[0])
+            implied(model, np.int64(0), work.spare[0], work)
+        if starts[cell] < starts[cell + 1]:
             invert_pattern(model, pattern, work)
-        for low in range(starts[pattern], starts[pattern + 1], LANES):
+        for low in range(starts[cell], starts[cell + 1], LANES):
             for s in range(waves):
                 values, mean = y[s, low:], work.mean[s]
                 if len(values) >= LANES:

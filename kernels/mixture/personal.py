@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import Floats
 from ..growth import core as growth
 from ..growth.filter import NARROWEST
+from ..growth.maximum import scoring_step
 from ..growth.persons import DENSITIES, PIVOTS, Persons, distribute, sweep
 from ..jit import inner
 from ..linalg import cholesky
@@ -68,7 +69,7 @@ def _maximise(
     if not populated(stats):
         return False
     growth.evaluate(model, persons, theta, False, work)
-    if math.isnan(growth.scoring_step(work)):
+    if math.isnan(scoring_step(work)):
         return False
     for halving in range(HALVINGS + 1):
         for i in range(len(theta)):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..arrays import Floats
 from ..growth import core as growth
+from ..growth.maximum import closed_form, scoring_step
 from ..jit import inner, short_loops
 from ..simd.rows import clear, dot, scale
 from . import normal
@@ -62,7 +63,7 @@ def populated(stats: Floats) -> bool:
 def score(measure: Any, n_covariances: int, theta: Floats, step: Floats) -> bool:
     """Take one Fisher-scoring step, shortened if it overshoots to a collapsed covariance."""
     work, moved = measure.work, measure.moved
-    if math.isnan(growth.scoring_step(work)):
+    if math.isnan(scoring_step(work)):
         return False
     for halving in range(HALVINGS + 1):
         for i in range(len(theta)):
@@ -209,7 +210,7 @@ def _maximise_pooled(
         gradient[i] = work.gradient[i]
     if not model.closed:
         return score(measure, 1, theta, step)
-    solved = not math.isnan(growth.closed_form(model, measure.moments, step, work))
+    solved = not math.isnan(closed_form(model, measure.moments, step, work))
     for i in range(len(theta)):
         step[i] -= theta[i]
     return solved

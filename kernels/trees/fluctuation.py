@@ -9,7 +9,7 @@ as such pairs fall on the same side: in full for a school's covariate, and not a
 is scattered over pupils. `excess` (plane, WIDTH) is each component's design effect, less 1.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numba import uint64
 
@@ -76,20 +76,17 @@ def tallied_runs(sizes: Ints, first_bin: int, least: int, room: Ints) -> int:
 
 
 @inner
-def plain_shares(counts: Ints, singly: bool, shares: Floats) -> None:
-    """Fill `shares` for a simple random sample; the sets are runs if `singly`."""
-    before, unit = 0, 1 / counts[-1]
-    for run in range(len(counts)):
-        shares[WEIGHT, run] = shares[VARIANCE, run] = (counts[run] - before) * unit
-        shares[TOGETHER, run] = 0.0
-        before = counts[run] * singly
-
-
-@inner
-def design_shares(
-    design: Design, keys: Ints, ends: Ints, singly: bool, seen: Floats, shares: Floats
+def set_shares(
+    design: Design, keys: Ints, ends: Ints, counts: Ints, singly: Any, seen: Floats, shares: Floats
 ) -> None:
-    """Fill `shares` for a survey. `seen` has a zero for each cluster, and is left so."""
+    """The sets are runs if `singly`. `seen` has a zero for each cluster, and is left so."""
+    if len(design.weight) == 0:
+        before, unit = 0, 1 / counts[-1]
+        for run in range(len(counts)):
+            shares[WEIGHT, run] = shares[VARIANCE, run] = (counts[run] - before) * unit
+            shares[TOGETHER, run] = 0.0
+            before = counts[run] * singly
+        return
     whole = varying = pairs = 0.0
     for key in keys:
         whole += design.weight[key & ROW]

@@ -6,22 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..jit import inlined, kernel
+from ..jit import inner, lean_kernel
+from ..simd.lanes import aligned_zeros
 from .branches import Codes
 from .fluctuation import (
     TICKS,
     Design,
     between_runs,
     departures,
-    design_shares,
-    plain_shares,
     retime,
+    set_shares,
     tallied_runs,
     tally,
 )
 from .partition import SHIFT, sort_runs
 from .ranks import DIGIT
-from .tails import log_chi_square_tail, log_maximum_tail
+from .tails import log_chi_square_tail, log_maximum_tail, tail_room
 
 TESTS = ("supLM", "maxLMo", "WDMo", "LM")
 SUP_LM, MAX_LM, WDM, LM = range(len(TESTS))
@@ -46,7 +46,39 @@ class Results(NamedTuple):
     cut: Ints  # -1; else the last code on the left of the admissible cut that departs the most
 
 
-@inlined
+class Room(NamedTuple):
+    """Working memory. Allocating it in the kernel would add seconds to the compiling."""
+
+    runs: Ints  # (3, row): keys, ends and counts
+    place: Ints
+    shares: Floats
+    heights: Floats
+    seen: Floats
+    plan: Ints
+    first_bins: Ints
+    bins: Floats  # (plane, bin, WIDTH or more)
+    sizes: Ints  # (bin,)
+    tail: tuple[Floats, Floats]
+
+
+def workspace(rules: Rules, design: Design, planes: int, most: int) -> Room:
+    """Return room for nodes of up to `most` rows."""
+    count, bins = len(rules.tests), int(rules.n_levels[rules.n_levels <= MAX_BINS].sum())
+    return Room(
+        runs=np.empty((3, most), np.int64),
+        place=np.empty(1 << DIGIT, np.int64),
+        shares=np.empty((3, most)),
+        heights=np.empty(most),
+        seen=np.zeros(len(design.weight)),
+        plan=np.empty((count, 2), np.int64),
+        first_bins=np.empty(count, np.int64),
+        bins=aligned_zeros((planes, bins, 16), float),  # Whole cache lines add quicker.
+        sizes=np.empty(bins, np.int64),
+        tail=tail_room(rules.detail),
+    )
+
+
+@inner
 def inner_cuts(counts: Ints, least: int) -> tuple[int, int]:
     """Return the range of the ends that leave `least` persons on each side."""
     low, high = 0, len(counts) - 1
@@ -57,7 +89,7 @@ def inner_cuts(counts: Ints, least: int) -> tuple[int, int]:
     return low, high
 
 
-@inlined
+@inner
 def log_any(log_p: float, count: int) -> float:
     """Return log(1 - (1 - p) ** count)."""
     if log_p < -40:
@@ -65,7 +97,7 @@ def log_any(log_p: float, count: int) -> float:
     return math.log(-math.expm1(count * math.log1p(-min(math.exp(log_p), 1 - 1e-16))))
 
 
-@kernel
+@lean_kernel
 def run_tests(
     u: Floats,
     df: Ints,
@@ -75,21 +107,15 @@ def run_tests(
     bounds: Ints,
     rules: Rules,
     wanted: Bools,
-    bins: Floats,
+    work: Room,
     out: Results,
 ) -> None:
     """Fill `out` where `wanted`. Nobody in those nodes lacks those covariates.
 
-    `df` and `excess` have an entry for each node; `bins` is (plane, bin, WIDTH or more), with
-    room for the levels of all covariates that have at most MAX_BINS.
+    `df` and `excess` have an entry for each node.
     """
-    simple, most = len(design.weight) == 0, 0
-    for node in range(len(df)):
-        most = max(most, bounds[node + 1] - bounds[node])
-    room, place = np.empty((3, most), np.int64), np.empty(1 << DIGIT, np.int64)
-    shares, heights, seen = np.empty((3, most)), np.empty(most), np.zeros(len(design.weight))
-    plan, first_bins = np.empty((len(rules.tests), 2), np.int64), np.empty_like(rules.tests)
-    sizes = np.empty(bins.shape[1], np.int64)
+    simple = len(design.weight) == 0
+    room, place, shares, heights, seen, plan, first_bins, bins, sizes, tail = work
     for node in range(len(df)):
         first, persons = bounds[node], rows[bounds[node] : bounds[node + 1]]
         n, binned, used = len(persons), 0, 0
@@ -116,10 +142,7 @@ def run_tests(
             ends, counts = ends[:runs], counts[:runs]
 
             widest, highest = inner_cuts(counts, min(rules.rare, rules.least))
-            if simple:
-                plain_shares(counts, False, shares)
-            else:
-                design_shares(design, keys, ends, False, seen, shares)
+            set_shares(design, keys, ends, counts, np.bool_(False), seen, shares)
             departures(source, keys, ends, shares, excess[node], test != WDM, heights[:highest])
             low, high = inner_cuts(counts, rules.least)
             best = low
@@ -129,10 +152,7 @@ def run_tests(
                 out.cut[node, j] = keys[ends[best] - 1] >> SHIFT
 
             if test == LM:
-                if simple:
-                    plain_shares(counts, True, shares)
-                else:
-                    design_shares(design, keys, ends, True, seen, shares)
+                set_shares(design, keys, ends, counts, np.bool_(True), seen, shares)
                 x = between_runs(
                     source, keys, ends, counts, shares, excess[node], df[node], rules.rare
                 )
@@ -154,7 +174,7 @@ def run_tests(
                 retime(shares, low, cuts)
             single = test == WDM
             log_p = log_maximum_tail(
-                x, 1 if single else df[node], cuts, n if simple else TICKS, rules.detail
+                x, 1 if single else df[node], cuts, n if simple else TICKS, rules.detail, tail
             )
             out.statistic[node, j] = math.sqrt(x) if single else x
             out.log_p[node, j] = log_any(log_p, df[node]) if single else log_p

@@ -6,20 +6,19 @@ import numpy as np
 from numba import uint64
 
 from ..arrays import Floats, Ints
-from ..jit import kernel, lean_kernel
+from ..jit import lean_kernel
 
 DIGIT = 11  # bits that one pass of a radix sort orders
 TABLE_BITS = 12  # Up to a quarter of the hash table is filled.
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # Multiplying by it spreads any bits over the highest ones.
 
 
-@kernel
-def number_few(values: Floats, codes: Ints) -> Floats:
-    """Return the distinct values as they occur, and fill `codes` with positions, -1 for NaN.
+@lean_kernel
+def number_few(values: Floats, table: Ints, levels: Floats, codes: Ints) -> int:
+    """List the distinct values as they occur, and fill `codes` with positions, -1 for NaN.
 
-    Return nothing if there are too many.
+    Return their count, or 0 if `levels` is too short. `table` holds 2**TABLE_BITS zeros.
     """
-    table, levels = np.zeros(1 << TABLE_BITS, dtype=np.int32), np.empty(1 << TABLE_BITS - 2)
     count = 0
     for i, value in enumerate(values):
         bits = np.float64(value).view(np.int64) if value else 0  # -0.0 is 0.0
@@ -31,12 +30,12 @@ def number_few(values: Floats, codes: Ints) -> Floats:
             slot = slot + 1 & len(table) - 1
         if not table[uint64(slot)]:
             if count == len(levels):
-                return levels[:0]
+                return 0
             levels[count] = value
             count += 1
             table[slot] = count
         codes[i] = table[uint64(slot)] - 1
-    return levels[:count]
+    return count
 
 
 @lean_kernel

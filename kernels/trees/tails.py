@@ -7,12 +7,13 @@ u diffuses between cuts, and each cut sets it to 1 beyond the bound. Cells are f
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from ..arrays import Floats, Ints
-from ..jit import inner, kernel, lean_kernel
+from ..jit import inner
 
 FINE, COARSE = 24, 4  # a tail's `detail`: up to so many cuts, each is taken singly
 CELLS = 25  # at most, for each unit of detail
@@ -24,7 +25,7 @@ _quotient = Chebyshev.interpolate(lambda w: np.expm1((1 - 1 / w) / STEP) / (1 - 
 STEP_WEIGHTS = (1 + Polynomial([1, -1]) * _quotient.convert(kind=Polynomial)).coef
 
 
-@lean_kernel
+@inner
 def log_chi_square_tail(x: float, df: int) -> float:
     """Return log P(X > x), by the incomplete gamma function's series or continued fraction."""
     a, y = df / 2, x / 2
@@ -139,8 +140,12 @@ def diffuse(span: float, rate: float, low: int, high: int, cells: Floats) -> Non
             u[i] += STEP_WEIGHTS[step] * carried
 
 
-@kernel
-def log_maximum_tail(x: float, df: int, cuts: Ints, n: int, detail: int) -> float:
+def tail_room(detail: int) -> tuple[Floats, Floats]:
+    return np.zeros((2, 4 * FINE)), np.zeros((7, CELLS * detail + 1))
+
+
+@inner
+def log_maximum_tail(x: float, df: int, cuts: Ints, n: int, detail: int, room: Any) -> float:
     """Return log P(the largest of the chi-square statistics at some cuts exceeds x).
 
     `cuts` counts the rows before each cut, out of `n`. COARSE `detail` is enough for ranking.
@@ -149,7 +154,10 @@ def log_maximum_tail(x: float, df: int, cuts: Ints, n: int, detail: int) -> floa
     if len(cuts) == 1 or log_single > -1e-4:
         return log_single
     bound = math.sqrt(x)
-    plan, cells = np.zeros((2, 4 * FINE)), np.zeros((7, CELLS * detail + 1))
+    plan, cells = room
+    for row in range(len(cells)):
+        for i in range(cells.shape[1]):
+            cells[row, i] = 0.0
     spans, rates, u, mass, link, faces = plan[0], plan[1], cells[0], cells[1], cells[2], cells[6]
     count = plan_stretches(cuts, n, max(abs(x - df + 1) / (2 * bound), 0.05), detail, spans, rates)
     finest = min(bound, 1 / bound)

@@ -4,20 +4,18 @@ Scores are (parameter, row), and node i has the rows from `bounds[i]` to `bounds
 scores `u` are (plane, row, WIDTH): the components, padded with zeros to whole planes.
 """
 
-import numpy as np
 from numba import uint64
 
 from ..arrays import Floats, Ints
-from ..jit import kernel, lean_kernel
+from ..jit import lean_kernel
 from ..simd.components import load_row, store_row, zero_row
-from ..simd.lanes import FOLDED, LANES, accumulate, drain, load
+from ..simd.lanes import LANES, accumulate, drain, load
 
 
-@kernel
-def cross_products(scores: Floats, bounds: Ints, out: Floats) -> None:
-    """Fill `out` (node, parameter, parameter)."""
+@lean_kernel
+def cross_products(scores: Floats, bounds: Ints, sums: Floats, out: Floats) -> None:
+    """Fill `out` (node, parameter, parameter). `sums` is (parameter, parameter, FOLDED) zeros."""
     size = len(scores)
-    sums = np.zeros((size, size, FOLDED))
     for node in range(len(out)):
         high = bounds[node + 1]
         rest = high - (high - bounds[node]) % LANES

@@ -9,7 +9,6 @@ import numpy as np
 
 from ...errors import FitError, InputError, LimitError
 from ...kernels.arrays import Floats, Ints
-from ...kernels.growth import core as growth
 from ...kernels.simd.lanes import LANES, aligned_zeros
 from ...panels.panel import Panel
 from ..growth.curve import Curve
@@ -64,7 +63,7 @@ class Outcome:
     def single(self) -> Floats:
         """The terms of one curve for everyone."""
         curve = self.sample.curve
-        return curve.terms(self.sample.fit(growth.workspace(curve.model))[0])
+        return curve.terms(self.sample.fit()[0])
 
     @cached_property
     def typical(self) -> Floats:

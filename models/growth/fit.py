@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from ...cautions import Caution, warn
 from ...errors import check_choice
 from ...kernels.arrays import Floats, Ints
-from ...kernels.growth.core import workspace
 from ...panels.panel import Panel, as_panel
 from ...panels.sampling import sampled
 from ...panels.survey import Survey
@@ -275,6 +274,6 @@ def fit_growth(
     check_choice("information", information, ("observed", "expected"))
     panel = sampled(as_panel(y, "wave"), **Sampling.take(options))
     sample = prepare(panel, times, GrowthOptions(degree=degree, residuals=residuals, **options))
-    fit = GrowthFit(sample, *sample.fit(workspace(sample.curve.model)), information)
+    fit = GrowthFit(sample, *sample.fit(), information)
     warn(fit.flags)
     return fit

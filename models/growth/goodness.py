@@ -6,7 +6,8 @@ from scipy import optimize, special
 from scipy.linalg import qr
 
 from ...kernels.arrays import Floats
-from ...kernels.growth.core import LOG_2PI, pattern_moments
+from ...kernels.growth.core import LOG_2PI
+from ...kernels.growth.moments import pattern_moments
 from .sample import MAX_MOMENTS, Sample
 from .saturated import independent, saturated, saturated_derivatives
 

@@ -23,8 +23,13 @@ MAX_TERMS = 2500
 MAX_CHANNELS = 3 * 10**8  # numbers that describe the persons one by one; 2.4 GB
 
 
-def prepare(panel: Panel, times: Any, options: GrowthOptions, random: bool = True) -> Sample:
-    """Without `random` coefficients the factors have no variances to identify."""
+def prepare(
+    panel: Panel, times: Any, options: GrowthOptions, random: bool = True, in_parts: bool = False
+) -> Sample:
+    """Without `random` coefficients the factors have no variances to identify.
+
+    With `in_parts`, most fits will be of a few of the persons, as in a forest.
+    """
     basis, (fixed, equal) = Basis.of(options), checked(options.fixed, options.equal)
     varying = _varying(options.random, basis.factors)
     _check_shape(panel, times)
@@ -74,6 +79,8 @@ def prepare(panel: Panel, times: Any, options: GrowthOptions, random: bool = Tru
     one = options.residuals == "equal"
     blocks, pairs, slots = lay_out(q, spanned, waves, effects, basis.latent, one)
     additive = not (inputs.any or basis.latent) and _moments_pay(len(rows), *observed.shape)
+    if in_parts and 2 * y.size <= MAX_CHANNELS:
+        additive = additive and _parts_share_patterns(np.diff(starts) / len(rows), waves)
     if not additive:
         _check_size(y.size, slots.size, effects[1] + q * inputs.personal)
     start = np.zeros(blocks.residuals.stop)
@@ -174,6 +181,12 @@ def _moments_pay(persons: int, patterns: int, waves: int) -> bool:
     if waves > MAX_ADDITIVE or patterns * (waves + 1) ** 2 > MAX_MOMENTS:
         return False
     return patterns <= 32 or patterns * waves**2 < persons * (15 + waves)
+
+
+def _parts_share_patterns(shares: Floats, waves: int) -> bool:
+    """Whether moments pay for a hundred persons. The bound is where forests took equally long."""
+    expected = np.sum(1 - (1 - shares) ** 100)
+    return bool((expected - 1) * waves < 150)
 
 
 def _sorted(panel: Panel) -> tuple[Floats, Bools, Ints, Ints]:

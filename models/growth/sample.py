@@ -1,7 +1,7 @@
 """A growth model's data in working units, as moments or person by person."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import log
 from typing import Any, NamedTuple
 
@@ -11,15 +11,18 @@ from ...errors import FitError
 from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.growth import core as growth
 from ...kernels.growth import groups, persons
+from ...kernels.growth.moments import pattern_moments
 from ...kernels.growth.scores import casewise_scores
 from ...kernels.simd.lanes import LANES, aligned_zeros
 from ...panels.panel import Panel
 from .curve import Curve
+from .long_work import STOP, check, stoppable
 
 MAX_MOMENTS = 10**8  # patterns of missing values x (1 + waves) squared; 800 MB
 # With so many scores for each factor, a person's residuals are close to independent.
 LONG_SERIES = 5
 TOLERANCE = 1e-12
+INFORMATION = {False: groups.EXPECTED_INFORMATION, True: groups.OBSERVED_INFORMATION}
 
 
 def _root(covariance: Floats) -> Floats:
@@ -91,7 +94,7 @@ class Sample:
         """The kernels' moments of everyone, as one group."""
         side = len(self.y) + 1
         out = np.zeros((1, len(self.starts) - 1, side, side))
-        growth.pattern_moments(self.y, self.weights, self.starts, out[0])
+        pattern_moments(self.y, self.weights, self.starts, out[0])
         return out
 
     @cached_property
@@ -167,17 +170,13 @@ class Sample:
         loadings = self.implied(np.zeros(self.curve.n_terms))[1]
         return loadings @ self.curve.origin + self.curve.scale * values
 
-    def fit(self, work: growth.Work, start: Floats | None = None) -> tuple[Floats, float]:
+    def fit(self) -> tuple[Floats, float]:
         """Return the working estimates and the log-likelihood in the user's units."""
-        curve = self.curve
-        if curve.additive:
-            theta = (curve.model.start if start is None else start).copy()
-            loglik = growth.maximise(curve.model, self.moments, theta, TOLERANCE, work)
-        else:
-            thetas = np.array(self._starts() if start is None else [start])
-            logliks = self.fit_groups(*self._everyone(len(thetas)), thetas)
-            best = np.nan_to_num(logliks, nan=-np.inf).argmax()
-            theta, loglik = thetas[best], float(logliks[best])
+        curve, thetas = self.curve, np.array(self._starts())
+        logliks = np.empty((1, len(thetas)))
+        self._for_everyone(groups.FIT, thetas, logliks)
+        best = np.fmax(logliks, -np.inf).argmax()
+        theta, loglik = thetas[best], float(logliks[0, best])
         if np.isnan(loglik):
             raise FitError(
                 f"The growth model has no maximum for these {len(self):,} persons: the outcomes' "
@@ -208,31 +207,39 @@ class Sample:
 
     def scores(self, theta: Floats) -> Floats:
         """Return unweighted (parameter, person) gradients."""
-        curve = self.curve
-        if not curve.additive:
+        if not self.curve.additive:
             return self.score_groups(*self._everyone(), theta[None])
-        room = aligned_zeros((2 * len(self.y) + len(curve.factors), LANES), float)
-        out, work = np.empty((curve.n_terms, len(self) + LANES)), growth.workspace(curve.model)
-        casewise_scores(curve.model, theta, self.y, self.starts, work, room, out)
-        return curve.ties.matrix.T @ out[:, : len(self)] if curve.ties else out[:, : len(self)]
+        work = growth.workspace(self.curve.model)
+        return self.pattern_scores(theta[None], self.y, self.starts, work)[:, : len(self)]
+
+    def pattern_scores(self, thetas: Floats, y: Floats, starts: Ints, work: growth.Work) -> Floats:
+        """As `casewise_scores`, but by parameter. Columns to ignore follow the persons'."""
+        curve = self.curve
+        room = aligned_zeros((2 * len(y) + len(curve.factors), LANES), float)
+        out = np.empty((curve.n_terms, y.shape[1] + LANES))
+        out[:, y.shape[1] :] = 0.0
+        casewise_scores(curve.model, thetas, y, starts, work, room, out)
+        return curve.ties.matrix.T @ out if curve.ties else out
 
     def information(self, theta: Floats, observed: bool) -> Floats:
-        if not self.curve.additive:
-            return self.group_information(*self._everyone(), theta[None], observed)[0]
-        work = growth.workspace(self.curve.model)
-        growth.evaluate(self.curve.model, self.moments, theta, observed, work)
-        return work.information[: len(theta), : len(theta)]
+        out = np.empty((len(theta), len(theta)))
+        self._for_everyone(INFORMATION[observed], theta[None], out)
+        return out
 
     def derivatives(self, theta: Floats) -> tuple[float, Floats]:
         """Return the log-likelihood in the user's units, or NaN, and its gradient."""
+        work = self._for_everyone(groups.EVALUATE, theta[None], out := np.zeros((1, 1)))
+        return out[0, 0] + self.loglik_shift, work.gradient[: len(theta)]
+
+    def _for_everyone(self, task: int, thetas: Floats, out: Floats) -> growth.Work:
+        """Only a model that goes person by person can have several `thetas`."""
+        if not self.curve.additive:
+            job = partial(self._each, task, *self._everyone(len(thetas)), thetas, out)
+            return stoppable(job, self.y.size)
         model, work = self.curve.model, growth.workspace(self.curve.model)
-        if self.curve.additive:
-            loglik = growth.evaluate(model, self.moments, theta, False, work)
-        else:
-            out = np.zeros((1, 1))
-            work = self._each(groups.EVALUATE, *self._everyone(), theta[None], out)
-            loglik = out[0, 0]
-        return loglik + self.loglik_shift, work.gradient[: len(theta)]
+        groups.by_moments(task, model, self.moments[None], thetas, TOLERANCE, work, STOP.get(), out)
+        check()
+        return work
 
     # Any model can be fitted person by person, for many groups at once: see `kernels.groups`.
 
@@ -255,8 +262,7 @@ class Sample:
     ) -> Floats:
         """Return (group, parameter, parameter)."""
         out = np.empty((thetas.size, thetas.shape[1]))
-        task = groups.OBSERVED_INFORMATION if observed else groups.EXPECTED_INFORMATION
-        self._each(task, rows, bounds, thetas, out)
+        self._each(INFORMATION[observed], rows, bounds, thetas, out)
         return out.reshape(*thetas.shape, -1)
 
     def _each(
@@ -273,8 +279,11 @@ class Sample:
             layout = layout._replace(scoring=persons.EXPECTED)
         shape = -(-int(np.diff(bounds).max(initial=0)) // LANES), len(table), LANES
         data = persons.workspace(model, layout, aligned_zeros(shape, float), task == groups.SCORE)
-        work = growth.workspace(model)
-        groups.each_group(task, model, table, rows, bounds, thetas, tolerance, data, work, out)
+        work, stop = growth.workspace(model), STOP.get()
+        groups.by_persons(
+            task, model, table, rows, bounds, thetas, tolerance, data, work, stop, out
+        )
+        check()
         return work
 
     def _everyone(self, copies: int = 1) -> tuple[Ints, Ints]:

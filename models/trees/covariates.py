@@ -12,7 +12,7 @@ from ...errors import InputError, LimitError
 from ...kernels.arrays import Floats, Ints
 from ...kernels.trees.branches import LEFT, RIGHT, Branches, Codes, descend
 from ...kernels.trees.partition import ROW, SHIFT
-from ...kernels.trees.ranks import DIGIT, number_few, sort_by_bits
+from ...kernels.trees.ranks import DIGIT, TABLE_BITS, number_few, sort_by_bits
 
 MAX_CATEGORIES = 1000
 
@@ -133,8 +133,9 @@ def code(name: Any, column: pd.Series) -> Covariate:
 def _rank(values: Floats) -> tuple[Ints, Floats]:
     """Return codes and levels. Hashing is quicker for few levels, and sorting for many."""
     codes = np.empty(len(values), dtype=np.int64)
-    if len(levels := number_few(np.require(values, requirements=["C", "W"]), codes)):
-        order = levels.argsort()
+    table, levels = np.zeros(2**TABLE_BITS, dtype=np.int64), np.empty(2**TABLE_BITS // 4)
+    if count := number_few(np.require(values, requirements=["C", "W"]), table, levels, codes):
+        order = levels[:count].argsort()
         return np.append(order.argsort(), -1).take(codes), levels[order]
     order, ranked = _sort(values)
     first = np.ones(len(ranked), dtype=bool)

@@ -10,6 +10,7 @@ from ...cautions import warn
 from ...errors import FitError, InputError, check_choice
 from ...kernels.arrays import Bools, Ints
 from ...kernels.trees.instability import TESTS
+from ..growth.long_work import Progress, stoppable
 from ..indices import INDICES
 from ..options import TreeOptions, takes
 from ..options.base import Sampling
@@ -46,7 +47,8 @@ def fit_tree(
     if how.look_ahead and len(tester.covariates) < 2:
         raise InputError("$look_ahead tests pairs of covariates, but there is one.", look_ahead=...)
     grower, root = Grower(tester, how.alpha, how.max_depth, how.look_ahead), tester.model.root
-    levels = list(grower.grow(Groups.of([np.arange(root.n)])))
+    growing = replace(grower, progress=Progress()).grow(Groups.of([np.arange(root.n)]))
+    levels = stoppable(lambda: list(growing), root.sample.y.size)
     (tree,) = _trees(grower, levels, how, with_persons=True)
     if len(levels) == 1 and np.any(levels[0].obstacles == NO_FIT):
         raise FitError(

@@ -14,6 +14,7 @@ import numpy as np
 from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.trees.branches import Branches, divide
 from ...kernels.trees.instability import Results
+from ..growth.long_work import Progress
 from ..growth.sample import TOLERANCE
 from .groups import Groups
 from .guided import split_by_scores
@@ -33,6 +34,7 @@ LEAST_ROOM = 2**21
 class Level:
     """The nodes of one depth. Arrays that are about tests cover only the `tested` nodes."""
 
+    depth: int
     groups: Groups
     thetas: Floats
     logliks: Floats  # in working units; NaN only for a root that could not be fitted
@@ -58,6 +60,7 @@ class Grower:
     look_ahead: bool = False
     candidates: int | None = None  # covariates drawn in each node, which is split by its scores
     tolerance: float = TOLERANCE  # of a node's log-likelihood
+    progress: Progress | None = None
 
     def grow(self, groups: Groups, rng: np.random.Generator | None = None) -> Iterator[Level]:
         """Grow a tree from each group. Nodes are numbered from 0 as they are yielded."""
@@ -70,7 +73,7 @@ class Grower:
         while len(groups):
             tested = (groups.sizes >= 2 * self.tester.min_size) & np.isfinite(logliks)
             tested &= depth < (self.max_depth or math.inf)
-            level = Level(groups, thetas, logliks, tested, covariates.leaves(len(groups)))
+            level = Level(depth, groups, thetas, logliks, tested, covariates.leaves(len(groups)))
             depth, count = depth + 1, count + len(groups)
             groups = NOBODY
             if tested.any():
@@ -89,6 +92,7 @@ class Grower:
         if self.candidates is not None:
             wanted = rng.random(wanted.shape).argsort(axis=1) < self.candidates
         level.results, scores = tester.test(scored, wanted)
+        self._tell(level, "tested the covariates")
         level.obstacles = np.zeros(wanted.shape, dtype=np.int8)
         log_p, alpha = level.results.log_p, self.alpha / (2 if self.look_ahead else 1)
         significant = adjust(np.exp(log_p), np.isfinite(log_p).sum(axis=1)[:, None]) <= alpha
@@ -131,6 +135,7 @@ class Grower:
                 blocked
             ]
             attempt(splits, starts)
+            self._tell(level, f"split {np.sum(~waiting)} of {len(nodes)} nodes")
         if self.look_ahead and waiting.any():
             attempt(self._ahead(level, scored, np.flatnonzero(waiting), alpha), parents)
         children = made[-1] if len(made) <= 2 else self._divide(level.groups, level.splits)
@@ -138,12 +143,17 @@ class Grower:
 
     def _ahead(self, level: Level, scored: Scored, nodes: Ints, alpha: float) -> Branches:
         splits = self.tester.covariates.leaves(len(scored.groups))
-        for node in nodes.tolist():
+        for done, node in enumerate(nodes.tolist(), 1):
             if found := strongest_interaction(self.tester, scored, node):
                 level.interactions[node] = found
                 if found.p_adjusted <= alpha:
                     _put(splits, node, found.split)
+            self._tell(level, f"looked ahead in {done} of {len(nodes)} nodes")
         return splits
+
+    def _tell(self, level: Level, news: str) -> None:
+        if self.progress:
+            self.progress.tell(f"Depth {level.depth}: {news}")
 
     def _divide(self, groups: Groups, splits: Branches) -> Groups:
         sizes = groups.sizes[splits.covariate >= 0]

@@ -10,18 +10,19 @@ import numpy as np
 
 from ...cautions import Caution
 from ...kernels.arrays import Floats, Ints
-from ...kernels.growth.core import Work, evaluate, workspace
-from ...kernels.simd.lanes import LANES, aligned_zeros
-from ...kernels.trees.nodes import fit_nodes, node_moments, node_scores
+from ...kernels.growth.core import Work, workspace
+from ...kernels.growth.groups import EXPECTED_INFORMATION, FIT, FIT_SERIES, by_moments
+from ...kernels.growth.moments import group_moments
 from ...panels.survey import Survey
 from ..growth.fit import GrowthFit
+from ..growth.long_work import STOP, check
 from .groups import Groups
 
 MAX_MOMENTS = 2**22  # numbers that are held at once
 
 
 class Rows(NamedTuple):
-    """Some persons, gathered as kernels/trees/nodes.py takes them."""
+    """Some persons, gathered as `group_moments` takes them."""
 
     y: Floats
     weights: Floats
@@ -89,22 +90,16 @@ class NodeModel:
         if patterns > 1:
             cells = groups.owner * patterns + sample.patterns.take(groups.rows)
             starts = cells.searchsorted(np.arange(len(groups) * patterns + 1))
-        room = aligned_zeros((2 * len(sample.y) + len(curve.factors), LANES), float)
-        y, out = sample.y.take(groups.rows, 1), np.empty((curve.n_terms, len(groups.rows) + LANES))
-        out[:, len(groups.rows) :] = 0.0
-        node_scores(curve.model, thetas, y, starts, self._work, room, out)
-        return curve.ties.matrix.T @ out if curve.ties else out
+        return sample.pattern_scores(thetas, sample.y.take(groups.rows, 1), starts, self._work)
 
     def information(self, groups: Groups, thetas: Floats) -> Floats:
         """Return the weighted, expected (group, parameter, parameter) information."""
         if not self.additive:
             return self.root.sample.group_information(groups.rows, groups.bounds, thetas)
-        model, size = self.root.curve.model, thetas.shape[1]
-        work, out = self._work, np.empty((len(groups), size, size))
+        size = thetas.shape[1]
+        out = np.empty((len(groups), size, size))
         for nodes, moments in self._batches(groups):
-            for own, theta, matrix in zip(moments, thetas[nodes], out[nodes], strict=True):
-                evaluate(model, own[None], theta, False, work)
-                matrix[:] = work.information[:size, :size]
+            self._each(EXPECTED_INFORMATION, moments, thetas[nodes], out[nodes].reshape(-1, size))
         return out
 
     def basis(self, chosen: list[int] | None) -> tuple[Floats, Floats]:
@@ -126,16 +121,26 @@ class NodeModel:
     def moments(self, rows: Rows, bounds: Ints) -> Floats:
         patterns, waves = self.root.curve.model.observed.shape
         out = np.zeros((len(bounds) - 1, patterns, waves + 1, waves + 1))
-        node_moments(*rows, bounds, out)
+        group_moments(*rows, bounds, out)
         return out
 
     def fit_moments(
         self, moments: Floats, thetas: Floats, tolerance: float, series: bool = False
     ) -> Floats:
-        """Move `thetas` to the maxima, and return the log-likelihoods; see `fit_nodes`."""
-        model, logliks = self.root.curve.model, np.empty(len(thetas))
-        fit_nodes(model, moments, thetas, tolerance, series, self._work, logliks)
-        return logliks
+        """Move `thetas` to the maxima, and return the log-likelihoods.
+
+        In a `series` of like groups, each starts at the last one's estimates.
+        """
+        logliks = np.empty((1, len(thetas)))
+        self._each(FIT_SERIES if series else FIT, moments, thetas, logliks, tolerance)
+        return logliks[0]
+
+    def _each(
+        self, task: int, moments: Floats, thetas: Floats, out: Floats, tolerance: float = 0.0
+    ) -> None:
+        model = self.root.curve.model
+        by_moments(task, model, moments[:, None], thetas, tolerance, self._work, STOP.get(), out)
+        check()
 
     def _batches(self, groups: Groups) -> Iterator[tuple[slice, Floats]]:
         rows, step = self.lay_out(groups.rows), max(MAX_MOMENTS // self.moments_size, 1)

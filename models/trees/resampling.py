@@ -1,5 +1,6 @@
 """Growing many trees, each on a subsample, with the same result on any number of threads."""
 
+import itertools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from ...errors import InputError
 from ...kernels.arrays import Bools
+from ..growth.long_work import Progress, stoppable_map
 from ..options.trees import Draws
-from ..threads import thread_map
 from .node_model import NodeModel
 
 Result = TypeVar("Result")
@@ -35,7 +36,7 @@ def on_subsamples(
             f"Each tree is grown on {share:.1%} of the {unit}, and {len(strata)} are too few for "
             f"that: it takes {LEAST_CLUSTERS}, and one to be drawn and one to be left out."
         )
-    size = -(-BATCH // int(n * share))
+    size, progress, batches = -(-BATCH // int(n * share)), Progress(), itertools.count(1)
 
     def batch(low: int) -> Result:
         rng, trees = np.random.default_rng([how.seed, low]), min(size, count - low)
@@ -44,6 +45,8 @@ def on_subsamples(
         steps = np.floor(rng.random((trees, 1)) + share * np.arange(len(strata) + 1))
         drawn = np.empty(order.shape, dtype=bool)
         np.put_along_axis(drawn, order, np.diff(steps) > 0, axis=1)
-        return job(drawn[:, cluster], rng)
+        result = job(drawn[:, cluster], rng)
+        progress.tell(f"Grew {min(next(batches) * size, count):,} of {count:,} trees on subsamples")
+        return result
 
-    return thread_map(batch, range(0, count, size), how.threads)
+    return stoppable_map(batch, range(0, count, size), how.threads)

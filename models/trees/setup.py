@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError, check_choice
-from ...kernels.growth.core import workspace
 from ...panels.panel import as_panel
 from ...panels.persons import align
 from ...panels.sampling import sampled
 from ..growth.curve import Curve
 from ..growth.fit import GrowthFit
 from ..growth.prepare import prepare
-from ..options.trees import NodeOptions
+from ..options.trees import ForestOptions, NodeOptions
 from .covariates import Covariates, code
 from .node_model import NodeModel
 from .tester import Tester
@@ -29,13 +28,18 @@ def tester_of(
     partykit: bool = False,
 ) -> Tester:
     """Check the input, and fit everyone's curve."""
-    sample = prepare(sampled(as_panel(y, "wave"), **sampling), times, how)
+    sample = prepare(
+        sampled(as_panel(y, "wave"), **sampling),
+        times,
+        how,
+        in_parts=isinstance(how, ForestOptions),
+    )
     coded = [code(*column) for column in align(covariates, sample.panel, "covariates").items()]
     if not coded:
         raise InputError("covariates has no columns, so there is nothing to split on.")
     curve = sample.curve
     focus = free_positions(how.focus, curve)
-    root = GrowthFit(sample, *sample.fit(workspace(curve.model)))
+    root = GrowthFit(sample, *sample.fit())
     counted = counted_parameters(root, partykit)
     usual = max(math.ceil(10 * counted / len(curve.waves)), 0 if partykit else counted)
     size, columns = int(how.min_size or usual), Covariates(coded, sample.rows)

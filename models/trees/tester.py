@@ -10,19 +10,20 @@ from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.trees.branches import Codes
 from ...kernels.trees.instability import (
     LM,
-    MAX_BINS,
     MAX_LM,
     SUP_LM,
     WDM,
     Results,
     Rules,
     run_tests,
+    workspace,
 )
 from ...kernels.trees.tails import COARSE, FINE
+from ..growth.long_work import check
 from .covariates import Covariates
 from .groups import Groups, bounds_of
 from .node_model import NodeModel
-from .whitening import Whitened, aligned_empty, whiten
+from .whitening import Whitened, whiten
 
 ORDINAL_TESTS = {"maxlm": MAX_LM, "wdm": WDM, "lm": LM}
 RARE = 40  # persons; see `Rules`
@@ -104,9 +105,10 @@ class Tester:
         groups, shape = scores.groups, wanted.shape
         out = Results(np.zeros(shape), np.full(shape, np.nan), np.full(shape, -1))
         if wanted.any():
-            bins = aligned_empty((len(scores.u), self._n_bins, 16))  # Cache lines add quicker.
+            room = workspace(self.rules, scores.design, len(scores.u), int(groups.sizes.max()))
             given = scores.u, scores.df, scores.excess, scores.design
-            run_tests(*given, groups.rows, groups.bounds, self.rules, wanted, bins, out)
+            run_tests(*given, groups.rows, groups.bounds, self.rules, wanted, room, out)
+            check()
         return out
 
     def _even_out(self, scored: Scored, covariate: int) -> None:
@@ -147,10 +149,6 @@ class Tester:
             codes, n_levels = self._untied(tests == SUP_LM)
         rare, detail = 1 if self.partykit else RARE, COARSE if self.ranking else FINE
         return Rules(codes, n_levels, tests, self.min_size, rare, detail)
-
-    @cached_property
-    def _n_bins(self) -> int:
-        return sum(count for count in self.rules.n_levels.tolist() if count <= MAX_BINS)
 
     def _untied(self, chosen: Bools) -> tuple[Codes, Ints]:
         """Tell tied persons apart by their order in the data."""

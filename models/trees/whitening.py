@@ -8,6 +8,7 @@ import pandas as pd
 
 from ...kernels.arrays import Floats, Ints
 from ...kernels.simd.components import WIDTH
+from ...kernels.simd.lanes import FOLDED
 from ...kernels.trees.fluctuation import Design
 from ...kernels.trees.whitening import cross_products, rotate
 from ...panels.survey import Survey
@@ -103,7 +104,7 @@ def _design(u: Floats, weights: Floats | None, cells: Ints | None) -> Design:
 
 def _products(scores: Floats, bounds: Ints) -> Floats:
     products = np.empty((len(bounds) - 1, len(scores), len(scores)))
-    cross_products(scores, bounds, products)
+    cross_products(scores, bounds, np.zeros((*products.shape[1:], FOLDED)), products)
     products[~np.isfinite(products.sum(axis=(1, 2)))] = 0.0  # Such a node has nothing to test.
     return products
 

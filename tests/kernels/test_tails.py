@@ -3,7 +3,17 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from latentcube.kernels.trees.tails import COARSE, FINE, log_chi_square_tail, log_maximum_tail
+from latentcube.kernels.jit import lean_kernel
+from latentcube.kernels.trees import tails
+from latentcube.kernels.trees.tails import COARSE, FINE
+
+log_chi_square_tail = lean_kernel(tails.log_chi_square_tail.py_func)
+with_room = lean_kernel(tails.log_maximum_tail.py_func)
+ROOMS = {detail: tails.tail_room(detail) for detail in (COARSE, FINE)}  # Each is used again.
+
+
+def log_maximum_tail(x, df, cuts, n, detail):
+    return with_room(x, df, cuts, n, detail, ROOMS[detail])
 
 
 def by_quadrature(x, df, ends):

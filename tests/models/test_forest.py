@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import latentcube as lc
+from latentcube.models.growth import prepare
 from latentcube.models.trees.covariates import Split
 
 N = 1500
@@ -238,3 +239,14 @@ def test_bad_questions_are_refused(data, forest):
         forest.partial_dependence("region", values=[99])
     with pytest.raises(lc.InputError, match="forest splits on 'pace'"):
         forest.predict(data[1].drop(columns="pace"))
+
+
+def test_sparse_waves_go_person_by_person_and_give_the_same_forest(data, monkeypatch):
+    rng, table = np.random.default_rng(1), data[1]
+    y = rng.normal(table.level.to_numpy()[:, None] + rng.normal(size=(N, 1)), size=(N, 7))
+    y[:, 1:][rng.random((N, 6)) < 0.3] = np.nan
+    sparse = lc.fit_forest(y, table, n_trees=4, random="intercept")
+    monkeypatch.setattr(prepare, "_parts_share_patterns", lambda *_: True)
+    by_moments = lc.fit_forest(y, table, n_trees=4, random="intercept")
+    assert by_moments.root.curve.additive and not sparse.root.curve.additive
+    assert_allclose(sparse.thetas, by_moments.thetas, atol=1e-8)

@@ -9,6 +9,8 @@ from scipy import stats
 
 import latentcube as lc
 from latentcube.kernels.growth import core as growth
+from latentcube.kernels.growth.groups import FIT, by_moments
+from latentcube.models.growth.long_work import NEVER
 
 CASES = ["complete", "fiml", "free_residuals", "negative_variance"]
 LAVAAN = {
@@ -137,8 +139,9 @@ def test_groups_that_share_a_covariance_climb_to_the_closed_form():
     for closed in (True, False):
         theta = np.r_[sample.curve.model.start, 0, 0]
         model = sample.curve.model._replace(slots=slots, closed=closed, start=theta.copy())
-        loglik = growth.maximise(model, moments, theta, 1e-12, growth.workspace(model))
-        ends.append([loglik, *theta])
+        work, loglik = growth.workspace(model), np.zeros((1, 1))
+        by_moments(FIT, model, moments[None], theta[None], 1e-12, work, NEVER, loglik)
+        ends.append([loglik.item(), *theta])
 
     assert_allclose(*ends, rtol=1e-7, equal_nan=False)
 
