@@ -48,6 +48,16 @@ def timed(call: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
     return float(np.median(seconds)), result
 
 
+def least_cpu(call: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
+    """Return the least processor time of a call, and its result."""
+    seconds = []
+    for _ in range(repeats):
+        began = time.process_time()
+        result = call()
+        seconds.append(time.process_time() - began)
+    return min(seconds), result
+
+
 def apart(function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function in a new process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

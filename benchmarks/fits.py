@@ -1,22 +1,41 @@
 """What a user waits for, through Python and the command line, on all cores.
 
-python -m benchmarks.fits [commands] [cores] [rows] [tests] [steps]
+python -m benchmarks.fits [commands] [compiling] [cores] [rows] [reports] [tests] [steps] [stop]
 """
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import latentcube as lc
+from latentcube.cautions import quietly
+from latentcube.cli.main import main
 
-from .common import draw, run_cases, tenfold, timed
+from . import forests, shapes
+from .common import apart, draw, least_cpu, run_cases, tenfold, timed
+from .growth import visits
+
+CURVE = "--id id --waves y1,y2,y3,y4,y5"
+SPLITS = f"{CURVE} --covariates x1,x2,x4,x5,x6,x7,x8 --unordered x3"
+FEW = "--starts 4 --finals 2 --max-starts 4 --predictors x1,x2 --distal x4"
+COMMANDS = {
+    "lta": f"--id id --waves a1,b1,c1 --waves a2,b2,c2 --waves a3,b3,c3 --classes 3 {FEW}",
+    "gmm": f"{CURVE} --classes 2 {FEW}",
+    "growth": CURVE,
+    "tree": f"{SPLITS} --resamples 10",
+    "forest": f"{SPLITS} --n-trees 10",
+}
 
 
 def scores(n: int) -> Any:
@@ -49,6 +68,30 @@ def commands() -> None:
     )
 
 
+def first_fit(name: str) -> float:
+    (y, times), x, levels = visits(1000), forests.draw()[1], shapes.draw(1000, 3, 3, 3, 0, 0)
+    fit: Any = {
+        "lta": partial(lc.fit_lta, levels, 3, starts=4),
+        "lta with covariates": partial(lc.fit_lta, levels, 3, starts=4, initial_on=x[["x2"]]),
+        "growth": partial(lc.fit_growth, y),
+        "growth at personal times": partial(lc.fit_growth, y, times),
+        "gmm": partial(lc.fit_gmm, y, 2, starts=4),
+        "gmm at personal times": partial(lc.fit_gmm, y, 2, times, starts=4),
+        "tree": partial(lc.fit_tree, forests.draw()[0], x),
+        "tree at personal times": partial(lc.fit_tree, forests.draw()[0], x, times),
+    }[name]
+    with quietly():
+        return least_cpu(lambda: repr(fit()), 1)[0]
+
+
+def compiling() -> None:
+    """Each model starts from an empty cache. Times are the processor's."""
+    personal = (f"{name} at personal times" for name in ("growth", "gmm", "tree"))
+    for name in ("lta", "lta with covariates", "growth", "gmm", "tree", *personal):
+        with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+            print(f"A first {name}: {apart(first_fit, name):.1f} s", flush=True)
+
+
 def cores() -> None:
     for n in (5000, 50_000):
         fit = partial(lc.fit_lta, scores(n), 4)
@@ -69,6 +112,49 @@ def rows() -> None:
         tenfold("Reading 10,000 persons and fitting 1-5 classes", read_and_compare, files)
 
 
+def write_wide(folder: str, n: int) -> Path:
+    (y, x), path = forests.draw(n), Path(folder, f"{n}.csv")
+    y += 5 * (np.random.default_rng(1).random((n, 1)) < 0.4)  # two classes
+    names = [letter + wave for wave in "123" for letter in "abc"]
+    table = x.join([y, pd.DataFrame(scores(n).reshape(n, -1), columns=names)])
+    table.round(3).to_csv(path, index_label="id")
+    return path
+
+
+def report(job: tuple[str, Path]) -> None:
+    model, path = job
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
+        main(["fit", model, str(path), *COMMANDS[model].split(), "-o", folder])
+
+
+def reports() -> None:
+    """Everything from the data file to the page, but with few starts and few trees."""
+    with tempfile.TemporaryDirectory() as folder:
+        first, *files = (write_wide(folder, n) for n in (500, 10_000, 100_000))
+        for model in COMMANDS:
+            report((model, first))  # Compile.
+            tenfold(f"fit {model} -o, 10,000 persons", report, [(model, each) for each in files])
+
+
+def stop() -> None:
+    """Send Ctrl-C to a long fit as soon as it has shown progress."""
+    start = "import logging, signal, latentcube as lc; from benchmarks import forests, growth\n"
+    start += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    start += "logging.basicConfig(format='%(message)s', level='INFO')\n"
+    start += "(y, x), times = forests.draw(500_000), growth.visits(500_000)[1]\n"
+    for call in "fit_forest(y, x, min_size=100)", "fit_tree(y, x, times, look_ahead=True)":
+        line = [sys.executable, "-c", f"{start}lc.{call}"]
+        subprocess.run([*line[:2], line[2].replace("500_000", "500")], capture_output=True)
+        with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+            assert process.stderr is not None
+            news = process.stderr.readline().strip()
+            time.sleep(0.3)
+            process.send_signal(signal.SIGINT)
+            heard = timed(process.stderr.readline)[0]
+            ended = heard + timed(process.communicate)[0]
+        print(f"{call}, N = 500,000: {news!r}; heard in {heard:.2f} s, gone in {ended:.2f} s")
+
+
 def tests() -> None:
     fits = {k: lc.fit_lta(scores(500), k) for k in (3, 4, 5)}
     for k in (3, 4):
@@ -80,11 +166,15 @@ def tests() -> None:
 
 
 def steps() -> None:
-    x = np.random.default_rng(1).normal(size=5000)
-    for step in (lc.fit_predictors, lc.fit_distal):
-        seconds = timed(partial(step, lc.fit_lta(scores(5000), 4), x))[0]
-        print(f"{step.__name__}, one variable, N = 5,000: {seconds:.2f} s")
+    for n in (500, 5000, 50_000):
+        fit, x = lc.fit_lta(scores(n), 4, starts=20), np.random.default_rng(1).normal(size=n)
+        jobs = (lambda: lc.fit_predictors(fit, x).tests, partial(lc.fit_distal, fit, x))  # noqa: B023
+        predictor, outcome = (timed(job, 3)[0] for job in jobs)
+        print(
+            f"N = {n:,}: a predictor with its tests {predictor:.2f} s, an outcome {outcome:.2f} s"
+        )
 
 
 if __name__ == "__main__":
-    run_cases({case.__name__: case for case in (commands, cores, rows, tests, steps)})
+    cases = commands, compiling, cores, rows, reports, tests, steps, stop
+    run_cases({case.__name__: case for case in cases})

@@ -1,6 +1,6 @@
 """A forest of 500 trees with importance, beside partykit's cforest with lavaan.
 
-    python -m benchmarks.forests [peer] [models] [threads]
+    python -m benchmarks.forests [peer] [models] [persons] [threads]
 
 `peer` needs Rscript with both packages. R grows 10 trees, and its time is scaled to 500. Both refit
 the curve in each node, on subsamples of 63.2%, with 3 of 8 covariates and leaves of 30 or more.
@@ -8,7 +8,6 @@ the curve in each node, on subsamples of 63.2%, with 3 of 8 covariates and leave
 
 import subprocess
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,12 +17,12 @@ import pandas as pd
 
 import latentcube as lc
 
-from .common import run_cases, timed
+from .common import least_cpu, run_cases, timed
 
 TREES, PEER_TREES = 500, 10
 
 
-def draw(n: int = 1000) -> tuple[pd.DataFrame, pd.DataFrame]:
+def draw(n: int = 1000, waves: int = 5) -> tuple[pd.DataFrame, pd.DataFrame]:
     """x1 moves the intercept, x2 and x3 the slope; the rest are noise."""
     rng = np.random.default_rng(0)
     x = pd.DataFrame(
@@ -40,17 +39,17 @@ def draw(n: int = 1000) -> tuple[pd.DataFrame, pd.DataFrame]:
     )
     intercept = rng.normal(10 + 1.0 * (x.x1 == 1), 1)
     slope = rng.normal(1 + 0.4 * (x.x2 > 0) + 0.25 * (x.x3 == 4), 0.35)
-    y = intercept[:, None] + np.outer(slope, range(5)) + rng.normal(0, 0.7, (n, 5))
-    return pd.DataFrame(y, columns=[f"y{wave}" for wave in range(1, 6)]), x
+    y = intercept[:, None] + np.outer(slope, np.linspace(0, 4, waves))
+    y += rng.normal(0, 0.7, y.shape)
+    return pd.DataFrame(y, columns=[f"y{wave}" for wave in range(1, waves + 1)]), x
 
 
-def cpu_seconds(y: Any, x: Any, **options: Any) -> tuple[float, Any]:
+def cpu_seconds(y: Any, x: Any, trees: int = TREES, **options: Any) -> tuple[float, Any]:
     """Time a forest and its importance on one thread, after a small one that compiles."""
     lc.fit_forest(y, x, n_trees=2, threads=1, **options)
-    began = time.process_time()
-    forest = lc.fit_forest(y, x, n_trees=TREES, threads=1, **options)
-    assert forest.importance.notna().all()
-    return time.process_time() - began, forest
+    grow = partial(lc.fit_forest, y, x, n_trees=trees, threads=1, **options)
+    growing, forest = least_cpu(grow, 1)
+    return growing + least_cpu(lambda: forest.importance, 1)[0], forest
 
 
 def peer() -> None:
@@ -78,11 +77,32 @@ def models() -> None:
         "with dropouts": (dropouts, x),
         "in 50 clusters": (y, x, {"cluster": np.arange(len(y)) % 50}),
         "with personal times": (y, x, {"times": np.arange(5) + rng.uniform(-0.4, 0.4, y.shape)}),
-        "10,000 persons": draw(10_000),
+        "8 waves, 40% missing": (draw(waves=8)[0].mask(rng.random((len(y), 8)) < 0.4), x),
     }
     for name, (outcomes, covariates, *options) in cases.items():
         seconds = cpu_seconds(outcomes, covariates, **dict(*options))[0]
         print(f"{name:>34}: {seconds:5.2f} s", flush=True)
+
+
+def persons() -> None:
+    """Leaves keep their size, so a larger sample has deeper trees."""
+    for small in (1000, 10_000):
+        trees = 200_000 // small
+        (few, a), (many, b) = (cpu_seconds(*draw(n), trees) for n in (small, 10 * small))
+        print(
+            f"{trees} trees of {small:,} persons: {few:.2f} s; ten times the persons "
+            f"{many / few:.1f}x, with {depth(b) / depth(a):.2f}x the depth",
+            flush=True,
+        )
+
+
+def depth(forest: Any) -> float:
+    """Return the mean depth of the nodes that are split, where the roots have 1."""
+    left, nodes, counts = forest.branches.left, forest.roots, []
+    while len(nodes := nodes[left[nodes] >= 0]):
+        counts.append(len(nodes))
+        nodes = np.r_[left[nodes], left[nodes] + 1]
+    return float(np.average(np.arange(len(counts)) + 1, weights=counts))
 
 
 def threads() -> None:
@@ -93,4 +113,4 @@ def threads() -> None:
 
 
 if __name__ == "__main__":
-    run_cases({"peer": peer, "models": models, "threads": threads})
+    run_cases({"peer": peer, "models": models, "persons": persons, "threads": threads})

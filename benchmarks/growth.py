@@ -7,7 +7,6 @@
 
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,16 +19,7 @@ from latentcube.models.mixture.likelihood import Likelihood
 from latentcube.models.mixture.search import FINISH, POLISH
 from latentcube.models.mixture.search.climbers import em
 
-from .common import one_core, run_cases
-
-
-def least(call: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
-    seconds = []
-    for _ in range(repeats):
-        began = time.process_time()
-        result = call()
-        seconds.append(time.process_time() - began)
-    return min(seconds), result
+from .common import least_cpu, one_core, run_cases
 
 
 def visits(n: int, waves: int = 5, missing: float = 0.0) -> tuple[Any, Any]:
@@ -52,7 +42,7 @@ def personal(n: int = 400, count: int = 4) -> None:
         moving = thetas.copy()
         return [likelihood.climb(moving, rule)[0] for rule in (em(10), FINISH, POLISH)][-1]
 
-    seconds, logliks = least(ours)
+    seconds, logliks = least_cpu(ours)
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder) / "data.csv", Path(folder) / "starts.csv"
         header = ",".join(f"{letter}{wave}" for letter in "yt" for wave in range(1, 6))
@@ -78,7 +68,7 @@ def linear() -> None:
     for name, (waves, missing, fit) in cases.items():
         sizes = 2000, 20_000
         data = (visits(n, waves, missing) for n in sizes)
-        small, large = (least(lambda: fit(*each), 2)[0] for each in data)  # noqa: B023
+        small, large = (least_cpu(lambda: fit(*each), 2)[0] for each in data)  # noqa: B023
         print(
             f"{name}: {small:.3f} s for {sizes[0]} persons; ten times as many {large / small:.1f}x"
         )
@@ -87,8 +77,8 @@ def linear() -> None:
 def diary() -> None:
     y = visits(200, 365, 0.2)[0]
     for residuals in ("equal", "wave"):
-        curve = least(lambda: lc.fit_growth(y, residuals=residuals).estimates, 2)[0]  # noqa: B023
-        mixture = least(lambda: lc.fit_gmm(y, 2, residuals=residuals, threads=1), 1)[0]  # noqa: B023
+        curve = least_cpu(lambda: lc.fit_growth(y, residuals=residuals).estimates, 2)[0]  # noqa: B023
+        mixture = least_cpu(lambda: lc.fit_gmm(y, 2, residuals=residuals, threads=1), 1)[0]  # noqa: B023
         print(
             f"200 diaries of 365 days, residuals {residuals}: a curve with its standard errors "
             f"{curve:.2f} s; two classes {mixture:.1f} s"
