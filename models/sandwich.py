@@ -34,8 +34,8 @@ def sandwich(bread: Floats, scores: Floats, survey: Survey) -> Floats:
 
     `bread` is the inverse of the observed information, with the weights in it.
     """
-    influence = survey.deviations(scores) @ bread
-    return influence.T @ influence
+    deviations = survey.deviations(scores)
+    return bread.T @ (deviations.T @ deviations) @ bread
 
 
 def estimates_table(

@@ -23,5 +23,8 @@ def weighted_tail(x: float, weights: Floats) -> float:
     saddle = brentq(lambda z: np.sum(weights / (1 - weights * z)) / 2 - x - 1 / z, 1e-12, 1 - 1e-15)
     offsets = RAY * np.exp(np.arange(-45, 60, LOG_STEP))
     z = saddle + offsets
-    exponent = -0.5 * np.log(1 - np.outer(z, weights)).sum(axis=1) - z * x
+    real, imaginary = 1 - np.outer(z.real, weights), -np.outer(z.imag, weights)
+    # By its parts, since numpy's complex logarithm is several times as slow.
+    logs = np.log(real**2 + imaginary**2).sum(1) / 2 + 1j * np.arctan2(imaginary, real).sum(1)
+    exponent = -0.5 * logs - z * x
     return float(np.clip(np.sum(np.exp(exponent) * offsets / z).imag * LOG_STEP / np.pi, 0, 1))
