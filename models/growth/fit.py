@@ -12,7 +12,7 @@ from ...cautions import Caution, warn
 from ...errors import check_choice
 from ...kernels.arrays import Floats, Ints
 from ...panels.panel import Panel, as_panel
-from ...panels.sampling import sampled
+from ...panels.sampling import left_out_cautions, sampled
 from ...panels.survey import Survey
 from ..display import notebook, rounded
 from ..indices import fit_indices
@@ -174,6 +174,7 @@ class GrowthFit:
         return [
             *improper_cautions(self.improper),
             *[BOUNDARY] * self.bounded,
+            *left_out_cautions(self.panel),
             *few_clusters(count),
             *wild,
         ]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, LimitError, check_choice
+from ...errors import InputError, LimitError, as_list, check_choice
 from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.growth import core as growth
 from ...panels.panel import Panel
@@ -136,7 +136,7 @@ def read(curve: Curve, panel: Panel) -> Sample:
 def _varying(random: Any, factors: list[str]) -> list[str]:
     if random is None or isinstance(random, bool | np.bool_):
         return factors if random or random is None else []
-    names = list(random) if np.iterable(random) and not isinstance(random, str) else [random]
+    names = as_list(random)
     for name in names:
         check_choice("random", name, factors)
     return [factor for factor in factors if factor in names]

@@ -96,21 +96,17 @@ class Grower:
         level.obstacles = np.zeros(wanted.shape, dtype=np.int8)
         log_p, alpha = level.results.log_p, self.alpha / (2 if self.look_ahead else 1)
         significant = adjust(np.exp(log_p), np.isfinite(log_p).sum(axis=1)[:, None]) <= alpha
-        thetas = np.empty((len(nodes), 2, scored.thetas.shape[1]))
-        logliks = np.full((len(nodes), 2), np.nan)
+        size = scored.thetas.shape[1]
+        thetas, logliks = np.empty((len(nodes), 2, size)), np.full((len(nodes), 2), np.nan)
         waiting, made = np.ones(len(nodes), dtype=bool), [NOBODY]
 
         def attempt(splits: Branches, starts: Floats) -> None:
             """Keep the splits whose children can both be fitted."""
             found = splits.covariate >= 0
             children = self._divide(scored.groups, splits)
-            fits = tester.model.fit(
-                children, starts[found].reshape(-1, starts.shape[2]), self.tolerance
-            )
-            thetas[found], logliks[found] = (
-                fits[0].reshape(starts[found].shape),
-                fits[1].reshape(-1, 2),
-            )
+            rows = found.repeat(2)  # those of the children, among all sides
+            fits = tester.model.fit(children, starts.reshape(-1, size)[rows], self.tolerance)
+            thetas.reshape(-1, size)[rows], logliks.reshape(-1)[rows] = fits
             done = found & np.isfinite(logliks.sum(axis=1))
             level.obstacles[nodes[found & ~done], splits.covariate[found & ~done]] = NO_FIT
             _put(level.splits, level.tested.nonzero()[0][done], (own[done] for own in splits))
@@ -131,15 +127,13 @@ class Grower:
             else:
                 splits = split_by_scores(covariates, scores, level.results, chosen, tester.min_size)
             blocked = trying & (splits.covariate < 0)
-            level.obstacles[nodes[blocked], best[blocked]] = np.where(unfit, NO_FIT, NO_ROOM)[
-                blocked
-            ]
+            level.obstacles[blocked, best[blocked]] = np.where(unfit[blocked], NO_FIT, NO_ROOM)
             attempt(splits, starts)
             self._tell(level, f"split {np.sum(~waiting)} of {len(nodes)} nodes")
         if self.look_ahead and waiting.any():
             attempt(self._ahead(level, scored, np.flatnonzero(waiting), alpha), parents)
         children = made[-1] if len(made) <= 2 else self._divide(level.groups, level.splits)
-        return children, thetas[~waiting].reshape(-1, thetas.shape[2]), logliks[~waiting].ravel()
+        return children, thetas[~waiting].reshape(-1, size), logliks[~waiting].ravel()
 
     def _ahead(self, level: Level, scored: Scored, nodes: Ints, alpha: float) -> Branches:
         splits = self.tester.covariates.leaves(len(scored.groups))

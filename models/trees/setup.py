@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, check_choice
+from ...errors import InputError, as_list, check_choice
 from ...panels.panel import as_panel
 from ...panels.persons import align
 from ...panels.sampling import sampled
@@ -69,7 +69,7 @@ def free_positions(focus: Any, curve: Curve) -> list[int] | None:
 
 def focus_positions(focus: Any, words: Sequence[Sequence[str]]) -> list[int]:
     """Return the parameters that are asked for; `words` lists what each one answers to."""
-    wanted = list(focus) or [""] if np.iterable(focus) and not isinstance(focus, str) else [focus]
+    wanted = as_list(focus) or [""]
     known = dict.fromkeys(word for column in zip(*words, strict=True) for word in column)
     for each in wanted:
         check_choice("focus", each, known)

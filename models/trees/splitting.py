@@ -112,11 +112,8 @@ class Search(ABC):
         """Take (side, candidate) fits; return the candidates' log-likelihoods."""
         total, self.tried = np.fmax(logliks[0] + logliks[1], -np.inf), True
         if total[winner := int(total.argmax())] > self.loglik:
-            self.best, self.loglik, self.thetas = (
-                candidates[winner],
-                total[winner],
-                thetas[:, winner],
-            )
+            self.best, self.loglik = candidates[winner], total[winner]
+            self.thetas = thetas[:, winner]
         return total
 
 

@@ -151,7 +151,8 @@ def test_personal_times_do_not_depend_on_their_origin_or_form():
 def test_what_lacks_a_time_or_a_covariate_is_left_out_and_counted():
     y = draw(missing=0)
     y["age"][:3, 1] = y["age"][5] = y["x"][7] = np.nan
-    fit = lc.fit_growth(y, "age", factors_on="x")
+    with pytest.warns(lc.CautionWarning, match="lack a covariate of the growth factors"):
+        fit = lc.fit_growth(y, "age", factors_on="x")
     kept = y.where(y["age"].notnull()).drop_isel(person=[5, 7])
     assert fit.loglik == pytest.approx(lc.fit_growth(kept, "age", factors_on="x").loglik)
     assert all(words in repr(fit) for words in ("118 persons", "1 more lack a cov", "8 scores"))
