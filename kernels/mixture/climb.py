@@ -143,7 +143,8 @@ def climb(
 ) -> None:
     """Move each row of `thetas` uphill; give its log-likelihood, and (outcome, passes, width).
 
-    `emission` is left at the last point tried, and `trail.here` at the last one accepted.
+    `emission` is left at the last point tried, and `trail.here` at the last one accepted. With
+    no tolerance, a row ends one step beyond its log-likelihood, which saves the next climb a pass.
     """
     short_loops()
     here, trial, direction = trail.here, trail.trial, trail.direction
@@ -200,15 +201,16 @@ def climb(
             if abs(behind) + left < schedule.reached and passes > 1:
                 outcome = CONVERGED
                 break
-            settled = left < schedule.tolerance or left < schedule.share * behind
-            if settled and passes > schedule.em_passes + 2:
+            settled = left < schedule.tolerance
+            if (settled or left < schedule.share * behind) and passes > schedule.em_passes + 2:
                 if reopened == 3 or not reopen(here, trail.bounds[-1], trial[THETA]):
-                    outcome = CONVERGED
+                    outcome = CONVERGED if settled else UNFINISHED
                     break
                 loglik, plain, reopened = -math.inf, True, reopened + 1
             else:
                 add_scaled(trial[THETA], here[THETA], length, direction)
+        last = here if schedule.tolerance else trial
         for i in range(size):
-            thetas[start, i] = here[THETA, i]
+            thetas[start, i] = last[THETA, i]
         logliks[start] = loglik
         outcomes[start, 0], outcomes[start, 1], outcomes[start, 2] = outcome, passes, width

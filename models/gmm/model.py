@@ -182,6 +182,13 @@ class GmmModel(Mixture):
         thetas[:, self.own] = self.table.from_working(curves)
         return self.constraints.project(thetas)
 
+    @cached_property
+    def owners(self) -> Ints:
+        owners, index = np.full(self.size, -1), self.table.index
+        if not self.table.ties:  # They mix the classes' terms.
+            owners[self.own][index[:, index[0] != index[-1]]] = np.arange(self.n_classes)[:, None]
+        return owners
+
     def ordered(self, theta: Floats) -> Floats:
         """Relabel the classes by their mean intercept, lowest first."""
         if self.names_classes:

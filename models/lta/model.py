@@ -50,6 +50,7 @@ class LtaModel(Mixture):
         self.n_classes = prior.n_classes
         self.n_sets, self.n_stages = measurement.n_sets, measurement.n_stages
         self.keeps_order = options.keep_order
+        self.ranks_early = prior.n_chains == self.n_sets == 1 and not options.random_intercept
         if options.random_intercept:
             self.trait = Trait.grid(fineness)
         self.sharing = sharing = Sharing(
@@ -164,6 +165,18 @@ class LtaModel(Mixture):
                 own = 0.3 * rng.standard_normal(common.shape)
                 tables[-1][:] = family.usual_loading * (common + own)
         return self.constraints.project(thetas)
+
+    @cached_property
+    def owners(self) -> Ints:
+        owners: Any = np.full(self.size, -1)
+        for table in (each for family in self.blocks for each in self.tables(owners, family)):
+            if table.shape[1] > 1:
+                table[:] = np.arange(self.n_classes)[:, None]
+        return owners
+
+    def tighten(self, thetas: Floats) -> None:
+        # Less so in many dimensions, as in `start_shrinkage`.
+        self.tables(thetas, self.scores)[1][:] *= 0.25 ** (3 / max(3, len(self.scores.indicators)))
 
     def expected(self, theta: Floats) -> Floats:
         """Return (set, class, node, indicator): the mean of `numbers` at each node of TRAIT."""

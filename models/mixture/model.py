@@ -64,6 +64,7 @@ class Mixture(ABC):
     n_stages: int = 1  # of measurement parameters, likewise
     trait = Trait(np.zeros(1), np.ones(1))
     keeps_order = False  # whether constraints name the classes as `relaxed` numbers them
+    ranks_early = False  # whether a few EM iterations tell which starts will end well
     own_work = 0  # multiplications for each class, by a measure that goes person by person
     size: int  # of theta, which holds every probability of a set, not all but one
     bounds: Ints  # of the sets of probabilities in theta
@@ -125,6 +126,22 @@ class Mixture(ABC):
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Return random starting values, (start, parameter)."""
+
+    @property
+    @abstractmethod
+    def owners(self) -> Ints:
+        """For each entry of theta, the one class whose measurement it describes, or -1."""
+
+    def tighten(self, thetas: Floats) -> None:  # noqa: B027
+        """Narrow the classes of starting values, as suits a class of a few persons."""
+
+    def loosened(self, thetas: Floats) -> Floats:
+        """Lift the probabilities off zero, which EM cannot leave; axes may lead."""
+        thetas, sizes = thetas.copy(), np.diff(self.bounds)
+        roots = thetas[..., : self.bounds[-1]]
+        norms = np.add.reduceat(roots**2, self.bounds[:-1], axis=-1).repeat(sizes, axis=-1)
+        roots[:] = np.sqrt(roots**2 / norms.clip(1e-100) + 0.002)
+        return self.constraints.project(thetas)
 
     @abstractmethod
     def ordered(self, theta: Floats) -> Floats:

@@ -240,6 +240,11 @@ class Prior:
             shares = rng.dirichlet(np.full(self.n_chains, 5), (len(thetas), 1))
             self.shares(thetas)[:] = np.sqrt(shares)
 
+    def resize(self, thetas: Floats, classes: Ints, shares: Floats) -> None:
+        """In each row of `thetas`, set every way into one class to about its share."""
+        for table in self.tables(thetas):
+            table[np.arange(len(thetas)), ..., classes] = np.sqrt(shares).reshape(-1, 1, 1, 1, 1, 1)
+
     def adopt(self, source: Self, theta: Floats, classes: Ints, out: Floats) -> None:
         """Fill in the prior's part of `Mixture.adopt`."""
         classes = np.broadcast_to(classes, (self.n_groups, len(self.sizes), self.n_classes))

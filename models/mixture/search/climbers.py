@@ -22,10 +22,6 @@ USUAL_PASSES = 300  # about what a slow final takes
 log = logging.getLogger(__name__)
 
 
-def em(passes: int) -> Schedule:
-    return Schedule(em_passes=passes, max_passes=passes, tolerance=0.0, exact=False)
-
-
 def allowed_error(model: Mixture, schedule: Schedule) -> float:
     """Return how inexact the integral over a random intercept may be."""
     return (1e-4 if schedule.exact else 0.03) * max(1.0, len(model.panel.values) / 10_000)
@@ -38,18 +34,20 @@ class Climbers:
         self.model, self.n_threads = model, count_threads(threads)
         self.idle: list[Likelihood] = []
         self.stop = np.zeros(1, dtype=bool)
-        self.n_passes = 0
+        self.n_passes, self.pass_work = 0, model.pass_work
 
     def climb(self, thetas: Floats, schedule: Schedule) -> Climbed:
         """Climb from each row in place, as `Likelihood.climb` does."""
+        if not len(thetas):
+            return Climbed(np.empty(0), *np.empty((3, 0), np.int64))
         # Parts shrink, so that the threads end together, and none takes long.
-        work = self.model.pass_work * min(schedule.max_passes, USUAL_PASSES)
+        work = self.pass_work * min(schedule.max_passes, USUAL_PASSES)
         n_threads = self.n_threads if len(thetas) * work > PART // 200 else 1
         parts, first = [], 0
         while first < len(thetas):
             size = min(max(1, PART // work), -(-(len(thetas) - first) // (2 * n_threads - 1)))
             parts.append(slice(first, first := first + size))
-        slow = self.model.pass_work * schedule.max_passes > 2 * PART
+        slow = self.pass_work * schedule.max_passes > 2 * PART
         try:
             # Compiled code is deaf to Ctrl-C, so a slow climb is left to another thread.
             results = thread_map(
@@ -79,7 +77,7 @@ class Climbers:
                     result.logliks[row], result.outcomes[row] = -np.inf, DEGENERATE
         self.idle.append(likelihood)
         new_tenth = part.start * 10 // len(everyone) < part.stop * 10 // len(everyone)
-        if new_tenth and self.model.pass_work * result.passes.mean() * len(everyone) > 30 * PART:
+        if new_tenth and self.pass_work * result.passes.mean() * len(everyone) > 30 * PART:
             stage = "Screened" if screening else "Climbed from"
             log.info("  %s %d of %d starts", stage, part.stop, len(everyone))
         return result

@@ -1,118 +1,103 @@
-"""The starts of one search: their queue, and the steps that move them on."""
+"""The finals of one search: their queue, and how far each has come."""
 
 from typing import Any
 
 import numpy as np
 
-from ....kernels.arrays import Floats, Ints
+from ....kernels.arrays import Floats
 from ....kernels.mixture.climb import CONVERGED, Schedule
 from ..likelihood import Climbed
-from ..model import Mixture
-from .climbers import FINISH, POLISH, Climbers, em
+from .climbers import FINISH, POLISH, Climbers
 from .record import SAME_OPTIMUM, Starts
 
-GLANCE, SAMPLED_GLANCE, SCREEN = 3, 5, 10  # EM iterations before the starts are ranked
-SAMPLE = 1000  # the fewest persons that stand for large data in a glance
 PLATEAU = 0.1
 ROUGHNESS = 2e-9  # the error of a single-precision log-likelihood, for each value in the data
 
 
 class Race:
-    """Every start of a search, and how far it has come."""
+    def __init__(self, climbers: Climbers, waiting: Floats, n_discarded: int) -> None:
+        """`waiting` holds the screened starts, best first."""
+        self.climbers, self.model = climbers, climbers.model
+        self.waiting, self.n_discarded = waiting, n_discarded
+        self.thetas, self.logliks = waiting[:0], np.empty(0)  # of the admissible finals
+        self.converged, self.polished = np.zeros((2, 0), dtype=bool)
+        self.noise = ROUGHNESS * self.model.panel.values.size
 
-    def __init__(self, model: Mixture, thetas: Floats, threads: int | None) -> None:
-        self.model, self.thetas, self.threads = model, thetas, threads
-        self.climbers = Climbers(model, threads)
-        self.waiting: Ints = np.arange(len(thetas))  # neither finals nor discarded; best first
-        self.logliks = np.full(len(thetas), -np.inf)  # of the finals
-        self.converged, self.polished = np.zeros((2, len(thetas)), dtype=bool)
-        self.noise = ROUGHNESS * model.panel.values.size
-
-    @property
-    def done(self) -> Any:
-        """Marks the admissible finals."""
-        return self.logliks > -np.inf
+    def __len__(self) -> int:
+        return len(self.logliks)
 
     @property
     def best(self) -> float:
-        return float(self.logliks.max())
+        return float(self.logliks.max(initial=-np.inf))
 
     @property
     def leader(self) -> int:
         # The margin keeps rounding from ranking a rough twin above the polished winner.
         return int(np.argmax(self.logliks + self.polished * max(SAME_OPTIMUM / 2, self.noise)))
 
-    def glance(self, rng: np.random.Generator) -> bool:
-        """Rank the starts after a few iterations; return whether a sample stood for the data."""
-        model, n = self.model, len(self.model.panel.values)
-        size = max(SAMPLE, n // 25, 10 * model.size)
-        if model.packed.exact.weight.size < 3 * size:
-            self.screen(GLANCE)
-            return False
-        persons = np.union1d(rng.choice(n, size, replace=False), model.wild[:, 0])
-        thetas, climbers = (
-            self.thetas.copy(),
-            Climbers(model.on(model.panel.take(persons)), self.threads),
-        )
-        logliks = climbers.climb(thetas, em(SAMPLED_GLANCE)).logliks
-        self.climbers.n_passes += climbers.n_passes * size // n
-        # A start that fails here may be a small class's, so only the whole data can discard it.
-        self.waiting = np.argsort(-logliks, kind="stable")
-        self.thetas = np.where(np.isfinite(logliks)[:, None], thetas, self.thetas)
-        return True
+    @property
+    def agreed(self) -> bool:
+        return bool(len(self) and np.all(self.logliks > self.best - SAME_OPTIMUM))
 
-    def screen(self, iterations: int) -> None:
-        """Take the waiting starts some iterations further, and rank them again."""
-        if len(rows := self.waiting):
-            logliks = self._climb(rows, em(iterations)).logliks
-            ranked = np.argsort(-logliks, kind="stable")[: np.isfinite(logliks).sum()]
-            self.waiting = rows[ranked]
+    def fill(self, count: int, share: float) -> None:
+        """Climb from the head of the queue until there are this many finals, or none is waiting."""
+        while len(thetas := self.waiting[: max(0, count - len(self))]):
+            self.waiting = self.waiting[len(thetas) :]
+            self.enter(thetas, share)
 
-    def enter(self, extra: Floats | None) -> int:
-        """Put further starting values at the head of the queue; return how many."""
-        if extra is None:
-            return 0
-        self.waiting = np.r_[len(self.thetas) + np.arange(len(extra)), self.waiting]
-        self.thetas = np.concatenate([self.thetas, self.model.constraints.project(extra)])
-        self.logliks = np.r_[self.logliks, np.full(len(extra), -np.inf)]
-        self.converged, self.polished = np.pad(
-            [self.converged, self.polished], [(0, 0), (0, len(extra))]
-        )
-        return len(extra)
+    def enter(self, thetas: Floats, share: float) -> None:
+        """Make finals of these starts."""
+        result = self.climbers.climb(thetas, self._schedule(share))
+        self.n_discarded += int(np.sum(result.logliks == -np.inf))
+        self._add(thetas, result, result.logliks > -np.inf)
 
-    def finish(self, rows: Ints, share: float) -> None:
-        """Climb from the head of the queue, to an optimum or until the start is out of the race."""
-        self.waiting, schedule = self.waiting[len(rows) :], FINISH
-        if self.done.any() and self.model.finer() is None:  # Its grids differ by more than that.
-            best, reached = self.best - self.model.offset, SAME_OPTIMUM / 2 - self.noise
-            schedule = FINISH._replace(best=best, share=share, reached=reached)
-        if len(rows):
-            result = self._climb(rows, schedule)
-            self.logliks[rows], self.converged[rows] = result.logliks, result.outcomes == CONVERGED
+    def challenge(self, thetas: Floats, share: float) -> bool:
+        """Keep only the starts that beat the best; return whether any did.
+
+        They are made from the best, so coming back to it would be no replication.
+        """
+        result = self.climbers.climb(thetas, self._schedule(share))
+        better = result.logliks > self.best + max(SAME_OPTIMUM, self.noise)
+        self._add(thetas, result, better)
+        return bool(better.any())
 
     def polish(self, row: int) -> None:
-        result = self._climb(np.array([row]), POLISH)
+        result = self.climbers.climb(self.thetas[row : row + 1], POLISH)
         # On a plateau, as where a class lies in an open end, the last digits never settle.
         level = self.converged[row] and abs(result.logliks[0] - self.logliks[row]) < PLATEAU
         self.converged[row] = level or result.outcomes[0] == CONVERGED
         self.logliks[row], self.polished[row] = result.logliks[0], True
+        if result.logliks[0] == -np.inf:
+            self.n_discarded += 1
+            self._keep(self.logliks > -np.inf)
 
-    def _climb(self, rows: Ints, schedule: Schedule) -> Climbed:
-        thetas = self.thetas[rows]
-        result = self.climbers.climb(thetas, schedule)
-        self.thetas[rows] = thetas
-        return result
+    def _schedule(self, share: float) -> Schedule:
+        if not len(self):
+            return FINISH
+        # The grids of a random intercept differ by too much to tell that a climb has arrived.
+        reached = SAME_OPTIMUM / 2 - self.noise if self.model.finer() is None else 0.0
+        return FINISH._replace(best=self.best - self.model.offset, share=share, reached=reached)
 
-    def record(self, starts: int, finals: int) -> Starts:
+    def _add(self, thetas: Floats, result: Climbed, kept: Any) -> None:
+        self.thetas = np.concatenate([self.thetas, thetas[kept]])
+        self.logliks = np.concatenate([self.logliks, result.logliks[kept]])
+        self.converged = np.concatenate([self.converged, result.outcomes[kept] == CONVERGED])
+        self.polished = np.concatenate([self.polished, np.zeros(kept.sum(), dtype=bool)])
+
+    def _keep(self, rows: Any) -> None:
+        self.thetas, self.logliks = self.thetas[rows], self.logliks[rows]
+        self.converged, self.polished = self.converged[rows], self.polished[rows]
+
+    def record(self, starts: int, finals: int, most: int, threads: int | None) -> Starts:
         logliks = np.minimum(self.logliks, self.logliks[self.leader])
-        kept = np.lexsort([~self.polished, -logliks])[: self.done.sum()]
+        kept = np.lexsort([~self.polished, -logliks])[:most]
         return Starts(
             logliks[kept],
             self.converged[kept],
             n_drawn=starts,
             n_finals=finals,
-            n_discarded=len(self.thetas) - len(kept) - len(self.waiting),
+            n_discarded=self.n_discarded,
             n_passes=self.climbers.n_passes,
             thetas=self.thetas[kept],
-            threads=self.threads,
+            threads=threads,
         )

@@ -1,7 +1,7 @@
-"""The stages of a search: screen the starts, race the best to their optima, and polish the winner.
+"""The stages of a search: screen the starts, race the best, reseed the winner and polish it.
 
-A first few finals show what the surface is like. If they agree, the rest has only to confirm them.
-If not, the starts are screened further and raced gently, since the best optimum may be rare.
+The first finals show what the surface is like. If they agree, the rest has only to confirm them.
+If not, more are raced gently, since the best optimum may be rare.
 """
 
 import math
@@ -15,13 +15,16 @@ from ....errors import FitError, check_count
 from ....kernels.arrays import Floats
 from ..model import Mixture
 from ..soundness import copies
-from .race import GLANCE, SCREEN, Race
+from .climbers import Climbers
+from .race import Race
 from .record import SAME_OPTIMUM, Starts
+from .reseeding import reseed
+from .screening import screened, shortlisted
 
-SCOUTS = 10  # the first finals
-FEW_PERSONS = 300  # With fewer, a rare optimum can be the best although all scouts agree.
+PACERS, SCOUTS = 4, 10  # the first finals: those that run in full, and those that must agree
+FEW_FINALS, THOROUGH = 20, 10  # With fewer, every start gets so many EM iterations.
 # A final ends once what seems left to gain is this share of its distance from the best.
-CONFIRMING, EXPLORING = 0.01, 0.001
+CAREFUL, GENTLE, CONFIRMING, HASTY = 0.001, 0.003, 0.01, 0.2
 MAX_START_VALUES = 100_000_000  # starts x parameters
 ASSIGNMENTS = 720  # of numbers to classes; with more than six, a random sample of them
 
@@ -43,7 +46,7 @@ def search(
 
     Every start takes a few EM steps and the best `finals` climb on, all in single precision.
     The next in rank replaces a final that degenerates. The winner is polished in double
-    precision. `extra` holds starting values that go straight to the final stage.
+    precision. `extra` holds starting values that are finals besides.
 
     Where most starts collapse, the survivors may all be poor. The model's simpler special case is
     then searched too, and the result must not fall below it.
@@ -78,32 +81,33 @@ def _search(
     check_count("starts, for a model this large,", starts, high=MAX_START_VALUES // model.size)
     rng = np.random.default_rng(seed)
     drawn = _starting_values(model, starts, finals, rng, threads)
-    race, starts, share = Race(model, drawn.copy(), threads), len(drawn), EXPLORING
-    if min(starts, finals) < 2 * SCOUTS or len(model.panel.values) < FEW_PERSONS:
-        race.screen(SCREEN)
-        race.finish(race.waiting[: min(SCOUTS, finals)], 0.0)
-    else:
-        sampled = race.glance(rng)
-        race.finish(race.waiting[:SCOUTS], 0.0)
-        if np.sum(race.logliks[race.done] > race.best - SAME_OPTIMUM) == SCOUTS:
-            share = CONFIRMING
-        else:
-            if sampled:  # Which rare optimum is best depends on every person.
-                race.thetas[race.waiting] = drawn[race.waiting]
-            race.screen(SCREEN if sampled else SCREEN - GLANCE)
-    wanted = finals + race.enter(extra)
-    while True:
-        if len(rows := race.waiting[: max(0, wanted - race.done.sum())]):
-            race.finish(rows, share)
-        elif not race.done.any():
-            raise model.no_fit(
-                f"None of the {starts} starts reached an admissible {model.n_classes}-class "
-                "solution: in each a class emptied, or its variance collapsed."
-            )
-        elif race.polished[best := race.leader]:
-            return race.thetas[best], race.record(starts, finals)
-        else:
-            race.polish(best)
+    climbers, starts = Climbers(model, threads), len(drawn)
+    few = min(starts, finals) < FEW_FINALS
+    queue = screened(climbers, drawn, THOROUGH) if few else shortlisted(climbers, drawn, finals, rng)
+    race, share = Race(climbers, queue, starts - len(queue)), CAREFUL
+    race.fill(min(finals, SCOUTS if few else PACERS), 0.0)
+    if not few:
+        race.fill(SCOUTS, CAREFUL)
+        share = CONFIRMING if race.agreed else GENTLE
+        if not race.agreed and model.ranks_early:
+            race.fill(finals // 5, GENTLE)
+            if race.n_discarded < len(race):  # One that is cut short cannot show a collapse.
+                share = HASTY
+    race.fill(finals, share)
+    if extra is not None:
+        race.enter(model.constraints.project(extra).copy(), CAREFUL)
+    most = len(race)
+    if len(race) and not few:
+        reseed(race, starts, finals, rng)
+    while len(race) and not race.polished[race.leader]:
+        race.polish(race.leader)
+        race.fill(finals, share)
+    if not len(race):
+        raise model.no_fit(
+            f"None of the {starts} starts reached an admissible {model.n_classes}-class "
+            "solution: in each a class emptied, or its variance collapsed."
+        )
+    return race.thetas[race.leader], race.record(starts, finals, max(most, finals), threads)
 
 
 def _starting_values(
@@ -129,6 +133,4 @@ def _starting_values(
     if model.keeps_order:
         pull = np.linspace(0, 0.2, min(starts, finals))[:, None]
         assigned, thetas = assigned + pull * (thetas[: len(pull)] - assigned), thetas[:0]
-    # EM cannot leave a zero, which the constraints may need it to.
-    assigned[:, : model.bounds[-1]] += 0.03
-    return np.concatenate([model.constraints.project(assigned), thetas])
+    return np.concatenate([model.loosened(assigned), thetas])
