@@ -1,9 +1,9 @@
 """Whether a solution's classes are real: not collapsed onto a few values, and not copies."""
 
 from itertools import combinations
+from statistics import median
 
 import numpy as np
-from scipy.linalg import eigh
 
 from ...kernels.arrays import Floats
 from ...kernels.mixture.measure import NARROWNESS
@@ -22,22 +22,21 @@ def collapsed(likelihood: Likelihood, theta: Floats) -> bool:
     _, covariances, total, bounded = model.normals(theta)
     if bounded.all():
         return False
-    scores, free = model.standardised()[..., ~bounded], np.ix_(~bounded, ~bounded)
-    total = total[free] + 1e-12 * np.eye(len(scores.T))
+    free = np.flatnonzero(~bounded)
+    scores, covariances = model.standardised()[..., free], covariances[..., free[:, None], free]
+    whitener = np.linalg.inv(np.linalg.cholesky(total[free[:, None], free] + 1e-12 * np.eye(len(free))))
+    shares, vectors = np.linalg.eigh(whitener @ covariances @ whitener.T)
     classes = likelihood.casewise(theta).posterior.argmax(axis=2)
-    for stage, k in np.ndindex(covariances.shape[:2]):
-        own = np.array([each[free] for each in covariances[stage]])
-        sharing = np.flatnonzero((own == own[k]).all(axis=(1, 2)))
-        members = scores[np.isin(classes, sharing) & (model.stages == stage)]
-        shares, directions = eigh(own[k], total)
-        for direction in directions.T[shares < NARROWNESS]:
-            used = abs(direction) > 0.01 * abs(direction).max()
-            along = members[:, used] @ direction[used]
-            variances = own @ direction @ direction
-            alone = variances[k] < 0.01 * np.median(variances)
-            needed = (EVIDENCE_IF_ALONE if alone else EVIDENCE) + used.sum() - 1
-            if len(np.unique(along[~np.isnan(along)].round(12))) < needed:
-                return True
+    for stage, k, axis in np.argwhere(shares < NARROWNESS):
+        own, direction = covariances[stage], vectors[stage, k, :, axis] @ whitener
+        sharing = (own == own[k]).all(axis=(1, 2))
+        used = abs(direction) > 0.01 * abs(direction).max()
+        along = scores[sharing[classes] & (model.stages == stage)][:, used] @ direction[used]
+        variances = own @ direction @ direction
+        alone = variances[k] < 0.01 * median(variances)
+        needed = (EVIDENCE_IF_ALONE if alone else EVIDENCE) + used.sum() - 1
+        if len(np.unique(along[~np.isnan(along)].round(12))) < needed:
+            return True
     return False
 
 

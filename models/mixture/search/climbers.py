@@ -36,8 +36,8 @@ class Climbers:
         self.stop = np.zeros(1, dtype=bool)
         self.n_passes, self.pass_work = 0, model.pass_work
 
-    def climb(self, thetas: Floats, schedule: Schedule) -> Climbed:
-        """Climb from each row in place, as `Likelihood.climb` does."""
+    def climb(self, thetas: Floats, schedule: Schedule, floor: float = -np.inf) -> Climbed:
+        """Climb from each row in place. Above `floor`, discard an optimum if it has collapsed."""
         if not len(thetas):
             return Climbed(np.empty(0), *np.empty((3, 0), np.int64))
         # Parts shrink, so that the threads end together, and none takes long.
@@ -51,7 +51,7 @@ class Climbers:
         try:
             # Compiled code is deaf to Ctrl-C, so a slow climb is left to another thread.
             results = thread_map(
-                partial(self._climb, thetas, schedule), parts, n_threads, apart=slow
+                partial(self._climb, thetas, schedule, floor), parts, n_threads, apart=slow
             )
         except BaseException:
             self.stop[0] = True
@@ -60,7 +60,7 @@ class Climbers:
         self.n_passes += int(result.passes.sum())
         return result
 
-    def _climb(self, everyone: Floats, schedule: Schedule, part: slice) -> Climbed:
+    def _climb(self, everyone: Floats, schedule: Schedule, floor: float, part: slice) -> Climbed:
         try:
             likelihood = self.idle.pop()
         except IndexError:
@@ -72,7 +72,7 @@ class Climbers:
             each = (_climb_accurately(likelihood, theta[None], schedule) for theta in thetas)
             result = Climbed(*map(np.concatenate, zip(*each, strict=True)))
         if not screening:
-            for row in np.flatnonzero((result.widths == NARROW) & (result.outcomes != DEGENERATE)):
+            for row in np.flatnonzero((result.widths == NARROW) & (result.logliks > floor)):
                 if collapsed(likelihood, thetas[row]):
                     result.logliks[row], result.outcomes[row] = -np.inf, DEGENERATE
         self.idle.append(likelihood)

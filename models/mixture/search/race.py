@@ -56,8 +56,9 @@ class Race:
 
         They are made from the best, so coming back to it would be no replication.
         """
-        result = self.climbers.climb(thetas, self._schedule(share))
-        better = result.logliks > self.best + max(SAME_OPTIMUM, self.noise)
+        floor = self.best + max(SAME_OPTIMUM, self.noise)
+        result = self.climbers.climb(thetas, self._schedule(share), floor)
+        better = result.logliks > floor
         self._add(thetas, result, better)
         return bool(better.any())
 
