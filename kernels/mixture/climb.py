@@ -16,7 +16,7 @@ from .chain import Emission, Scratch, Tiles, expect
 from .measure import COLLAPSED, NARROW, coefficients, maximise
 from .space import restrict
 
-DEGENERATE, UNFINISHED, CONVERGED = -1, 0, 1
+DEGENERATE, UNFINISHED, CONVERGED, PAUSED = -1, 0, 1, 2
 MEMORY = 20  # past steps that shape the next
 MAX_BOOST = 6.0
 THETA, STEP, GRADIENT = 0, 1, 2
@@ -60,6 +60,7 @@ class Schedule(NamedTuple):
     best: float = -math.inf
     share: float = 0.0
     reached: float = 0.0
+    narrow_steps: int = -1  # After so many with a narrow class, the climb pauses for a look at it.
 
 
 @tiny
@@ -155,7 +156,7 @@ def climb(
         for i in range(size):
             trial[THETA, i] = thetas[start, i]
         loglik, outcome, width = -math.inf, UNFINISHED, COLLAPSED
-        passes = n_changes = reopened = 0
+        passes = n_changes = reopened = narrow_steps = 0
         length, slope = 1.0, 0.0
         plain = True  # The trial is a start or an EM step, which is never refused.
         while passes < schedule.max_passes and not trail.stop[0]:
@@ -189,6 +190,10 @@ def climb(
             for part in range(3):
                 scale(here[part], 1.0, trial[part])
             loglik, length, width = value, stretch, trial_width
+            narrow_steps += width == NARROW
+            if narrow_steps == schedule.narrow_steps:
+                outcome = PAUSED
+                break
 
             slope = propose(trail, n_changes)
             em_slope = dot(here[STEP], here[GRADIENT])

@@ -1,19 +1,20 @@
 """Climb from many starts at once, on any number of threads."""
 
 import logging
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
 
 from ....kernels.arrays import Floats
-from ....kernels.mixture.climb import DEGENERATE, Schedule
+from ....kernels.mixture.climb import DEGENERATE, PAUSED, Schedule
 from ....kernels.mixture.measure import NARROW
 from ...threads import count_threads, thread_map
 from ..likelihood import Climbed, Likelihood
 from ..model import Mixture
 from ..soundness import collapsed
 
-FINISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-4, exact=False)
+FINISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-4, exact=False, narrow_steps=8)
 POLISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
 PART = 10**9  # multiplications in one compiled call: some tenths of a second
 RACING_NODES = 100  # A loading that runs off needs ever more; only a winner is worth them.
@@ -56,7 +57,7 @@ class Climbers:
         except BaseException:
             self.stop[0] = True
             raise
-        result = Climbed(*map(np.concatenate, zip(*results, strict=True)))
+        result = _joined(results)
         self.n_passes += int(result.passes.sum())
         return result
 
@@ -66,21 +67,40 @@ class Climbers:
         except IndexError:
             likelihood = Likelihood(self.model, self.stop)
         thetas, screening = everyone[part], not schedule.tolerance
-        if screening or likelihood.finer is None:
+        if screening:
             result = likelihood.climb(thetas, schedule)
         else:
-            each = (_climb_accurately(likelihood, theta[None], schedule) for theta in thetas)
-            result = Climbed(*map(np.concatenate, zip(*each, strict=True)))
-        if not screening:
-            for row in np.flatnonzero((result.widths == NARROW) & (result.logliks > floor)):
-                if collapsed(likelihood, thetas[row]):
-                    result.logliks[row], result.outcomes[row] = -np.inf, DEGENERATE
+            result = _climb_soundly(likelihood, thetas, schedule, floor)
         self.idle.append(likelihood)
         new_tenth = part.start * 10 // len(everyone) < part.stop * 10 // len(everyone)
         if new_tenth and self.pass_work * result.passes.mean() * len(everyone) > 30 * PART:
             stage = "Screened" if screening else "Climbed from"
             log.info("  %s %d of %d starts", stage, part.stop, len(everyone))
         return result
+
+
+def _climb_soundly(
+    likelihood: Likelihood, thetas: Floats, schedule: Schedule, floor: float
+) -> Climbed:
+    """Discard what collapses. With missing values a class can take hundreds of passes to."""
+    if likelihood.finer is None:
+        result = likelihood.climb(thetas, schedule)
+    else:
+        result = _joined(_climb_accurately(likelihood, theta[None], schedule) for theta in thetas)
+    paused = result.outcomes == PAUSED
+    for row in np.flatnonzero(paused | (result.widths == NARROW) & (result.logliks > floor)):
+        if collapsed(likelihood, thetas[row]):
+            result.logliks[row], result.outcomes[row] = -np.inf, DEGENERATE
+        elif paused[row]:
+            onward = schedule._replace(narrow_steps=-1)
+            rest = _climb_soundly(likelihood, thetas[row : row + 1], onward, floor)
+            for column, value in zip(result, rest._replace(passes=rest.passes + result.passes[row]), strict=True):
+                column[row] = value[0]
+    return result
+
+
+def _joined(results: Iterable[Climbed]) -> Climbed:
+    return Climbed(*map(np.concatenate, zip(*results, strict=True)))
 
 
 def _climb_accurately(likelihood: Likelihood, thetas: Floats, schedule: Schedule) -> Climbed:
@@ -91,7 +111,7 @@ def _climb_accurately(likelihood: Likelihood, thetas: Floats, schedule: Schedule
     while True:
         likelihood, result = needed, needed.climb(thetas, schedule)
         passes += result.passes[0]
-        if result.outcomes[0] == DEGENERATE:
+        if result.outcomes[0] in (DEGENERATE, PAUSED):
             break
         if (needed := likelihood.accurate(thetas[0], error, most)) is likelihood:
             result.logliks[0] = (likelihood.finer or likelihood).at(thetas[0])
