@@ -24,7 +24,9 @@ def collapsed(likelihood: Likelihood, theta: Floats) -> bool:
         return False
     free = np.flatnonzero(~bounded)
     scores, covariances = model.standardised()[..., free], covariances[..., free[:, None], free]
-    whitener = np.linalg.inv(np.linalg.cholesky(total[free[:, None], free] + 1e-12 * np.eye(len(free))))
+    whitener = np.linalg.inv(
+        np.linalg.cholesky(total[free[:, None], free] + 1e-12 * np.eye(len(free)))
+    )
     shares, vectors = np.linalg.eigh(whitener @ covariances @ whitener.T)
     classes = likelihood.casewise(theta).posterior.argmax(axis=2)
     for stage, k, axis in np.argwhere(shares < NARROWNESS):

@@ -1,5 +1,6 @@
 """Tests of an added class, whose likelihood ratio has no chi-square distribution."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -20,6 +21,9 @@ from .nested import at_least_nested, check_same_data
 
 Fit = TypeVar("Fit", bound=MixtureFit[Any])
 NULL_EFFORT = 16  # A draw's smaller model gets one in so many starts.
+# A statistic over FAR_OFF x (df + 5) lies far beyond chance. Its draws get one in LIGHT_EFFORT
+# starts first, and all only if their own statistic is then within a factor of NEAR of it.
+FAR_OFF, LIGHT_EFFORT, NEAR = 10, 4, 3
 SPLITS = 10  # starts from each class of the smaller solution
 
 
@@ -128,7 +132,8 @@ def bootstrap_lrt(
     `smaller` has fewer classes, or else as many and is nested in `larger`.
 
     Each draw keeps the data's missing values and its larger model is searched as hard as the
-    data's: a weaker search would find smaller ratios, and reject too often. With `early_stop`,
+    data's: a weaker search would find smaller ratios, and reject too often. Only where the data's
+    ratio is several times what a draw could reach does a lighter search do. With `early_stop`,
     drawing ends once p can no longer be `alpha` or less. The verdict is then the same, and p is
     still valid (Besag and Clifford's sequential p).
     """
@@ -146,15 +151,24 @@ def bootstrap_lrt(
         raise InputError(f"The bootstrap draws independent persons; {other}.")
     larger = improved(smaller, larger, 0, threads)
     observed = _statistic(smaller, larger)
+    far_off = observed > FAR_OFF * (larger.n_parameters - smaller.n_parameters + 5)
 
     def draw(rng: np.random.Generator) -> float:
         panel = smaller.model.simulate(smaller.theta, rng)
         try:
             # The draw's own parameters are known, and a miss here could only raise its statistic.
-            few = (-(-count // NULL_EFFORT) for count in _effort(smaller))
+            few = _effort(smaller, NULL_EFFORT)
             small = smaller.search(smaller.model.on(panel), *few, rng, 1, smaller.theta[None])
-            large = larger.search(larger.model.on(panel), *_effort(larger), rng, 1)
-            return _statistic(small, improved(small, large, rng, 1))
+            model = larger.model.on(panel)
+
+            def statistic(part: int) -> float:
+                large = larger.search(model, *_effort(larger, part), rng, 1)
+                return _statistic(small, improved(small, large, rng, 1))
+
+            with suppress(FitError):
+                if far_off and (rough := statistic(LIGHT_EFFORT)) < observed / NEAR:
+                    return rough
+            return statistic(1)
         except FitError:
             return np.nan
 
@@ -178,8 +192,8 @@ def bootstrap_lrt(
     return BootstrapTest(observed, p, len(null), failed, stopped, null, larger)
 
 
-def _effort(fit: MixtureFit[Any]) -> tuple[int, int]:
-    return fit.starts.n_drawn, fit.starts.n_finals
+def _effort(fit: MixtureFit[Any], part: int = 1) -> tuple[int, int]:
+    return -(-fit.starts.n_drawn // part), -(-fit.starts.n_finals // part)
 
 
 def _statistic(smaller: MixtureFit[Any], larger: MixtureFit[Any]) -> float:

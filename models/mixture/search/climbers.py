@@ -94,7 +94,9 @@ def _climb_soundly(
         elif paused[row]:
             onward = schedule._replace(narrow_steps=-1)
             rest = _climb_soundly(likelihood, thetas[row : row + 1], onward, floor)
-            for column, value in zip(result, rest._replace(passes=rest.passes + result.passes[row]), strict=True):
+            for column, value in zip(
+                result, rest._replace(passes=rest.passes + result.passes[row]), strict=True
+            ):
                 column[row] = value[0]
     return result
 

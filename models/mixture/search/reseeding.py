@@ -17,15 +17,15 @@ PATIENCE, MAX_ROUNDS = 2, 5  # rounds in a row without a gain, and in all
 RACING = 0.01
 
 
-def reseed(race: Race, starts: int, finals: int, rng: np.random.Generator) -> None:
-    """Run rounds of a sixth of the `starts` and a fifth of the `finals`."""
+def reseed(race: Race, finals: int, rng: np.random.Generator) -> None:
+    """Run rounds whose size goes with the number of `finals`, until they gain nothing."""
     model, climbers, k = race.model, race.climbers, race.model.n_classes
     if (model.owners < 0).all():
         return
     pilot = _reseeded(model, race.thetas[race.leader], np.arange(PILOT * k) % k, rng)
     medians = np.sort(ranks(climbers, pilot, SECOND_LOOK)[1].reshape(PILOT, k), axis=0)[PILOT // 2]
     # The class that is missed least gets three starts in four, and the next gets the others.
-    classes = np.argsort(-medians, kind="stable")[np.resize([0, 0, 1, 0], starts // 6)]
+    classes = np.argsort(-medians, kind="stable")[np.resize([0, 0, 1, 0], 2 * finals // 3)]
     left = 1 if race.agreed else PATIENCE
     for _ in range(MAX_ROUNDS):
         thetas = _reseeded(model, race.thetas[race.leader], classes, rng)

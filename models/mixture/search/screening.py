@@ -21,9 +21,7 @@ def screened(climbers: Climbers, thetas: Floats, iterations: int) -> Floats:
     return thetas[ranks(climbers, thetas, iterations)[0]]
 
 
-def shortlisted(
-    climbers: Climbers, drawn: Floats, finals: int, rng: np.random.Generator
-) -> Floats:
+def shortlisted(climbers: Climbers, drawn: Floats, finals: int, rng: np.random.Generator) -> Floats:
     """Return the admissible starts, best first. A sample stands for large data."""
     model, n = climbers.model, len(climbers.model.panel.values)
     size, own = max(SAMPLE, n // 25, 4 * model.size), climbers

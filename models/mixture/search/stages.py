@@ -24,7 +24,7 @@ from .screening import screened, shortlisted
 PACERS, SCOUTS = 4, 10  # the first finals: those that run in full, and those that must agree
 FEW_FINALS, THOROUGH = 20, 10  # With fewer, every start gets so many EM iterations.
 # A final ends once what seems left to gain is this share of its distance from the best.
-CAREFUL, GENTLE, CONFIRMING, HASTY = 0.001, 0.003, 0.01, 0.2
+CAREFUL, GENTLE, CONFIRMING, HASTY = 0.001, 0.005, 0.01, 0.2
 MAX_START_VALUES = 100_000_000  # starts x parameters
 ASSIGNMENTS = 720  # of numbers to classes; with more than six, a random sample of them
 
@@ -83,7 +83,9 @@ def _search(
     drawn = _starting_values(model, starts, finals, rng, threads)
     climbers, starts = Climbers(model, threads), len(drawn)
     few = min(starts, finals) < FEW_FINALS
-    queue = screened(climbers, drawn, THOROUGH) if few else shortlisted(climbers, drawn, finals, rng)
+    queue = (
+        screened(climbers, drawn, THOROUGH) if few else shortlisted(climbers, drawn, finals, rng)
+    )
     race, share = Race(climbers, queue, starts - len(queue)), CAREFUL
     race.fill(min(finals, SCOUTS if few else PACERS), 0.0)
     if not few:
@@ -98,7 +100,7 @@ def _search(
         race.enter(model.constraints.project(extra).copy(), CAREFUL)
     most = len(race)
     if len(race) and not few:
-        reseed(race, starts, finals, rng)
+        reseed(race, min(starts, finals), rng)
     while len(race) and not race.polished[race.leader]:
         race.polish(race.leader)
         race.fill(finals, share)
