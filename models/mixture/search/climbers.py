@@ -18,6 +18,7 @@ FINISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-4, exact=False, nar
 POLISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
 PART = 10**9  # multiplications in one compiled call: some tenths of a second
 RACING_NODES = 100  # A loading that runs off needs ever more; only a winner is worth them.
+SAMPLE = 250  # the fewest persons that stand for the data
 USUAL_PASSES = 300  # about what a slow final takes
 
 log = logging.getLogger(__name__)
@@ -31,11 +32,23 @@ def allowed_error(model: Mixture, schedule: Schedule) -> float:
 class Climbers:
     """Working memory for each thread. Starts are independent, so threads change no result."""
 
-    def __init__(self, model: Mixture, threads: int | None) -> None:
-        self.model, self.n_threads = model, count_threads(threads)
+    def __init__(
+        self, model: Mixture, threads: int | None, whole: "Climbers | None" = None
+    ) -> None:
+        """If the model is on a sample, its passes count in part towards those of the `whole`."""
+        self.model, self.n_threads, self.whole = model, count_threads(threads), whole
         self.idle: list[Likelihood] = []
         self.stop = np.zeros(1, dtype=bool)
         self.n_passes, self.pass_work = 0, model.pass_work
+
+    def on_sample(self, rng: np.random.Generator) -> "Climbers | None":
+        """Return those of a random sample, if the data are large enough for one to save time."""
+        model, n = self.model, len(self.model.panel.values)
+        size = max(SAMPLE, n // 25, 4 * model.size)
+        if model.packed.exact.weight.size < 2 * size or n < 2 * size:
+            return None
+        persons = np.union1d(rng.choice(n, size, replace=False), model.wild[:, 0])
+        return Climbers(model.on(model.panel.take(persons)), self.n_threads, self)
 
     def climb(self, thetas: Floats, schedule: Schedule, floor: float = -np.inf) -> Climbed:
         """Climb from each row in place. Above `floor`, discard an optimum if it has collapsed."""
@@ -58,7 +71,8 @@ class Climbers:
             self.stop[0] = True
             raise
         result = _joined(results)
-        self.n_passes += int(result.passes.sum())
+        counter = self.whole or self
+        counter.n_passes += int(result.passes.sum()) * self.pass_work // counter.pass_work
         return result
 
     def _climb(self, everyone: Floats, schedule: Schedule, floor: float, part: slice) -> Climbed:

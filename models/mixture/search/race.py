@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ....kernels.arrays import Floats
+from ....kernels.arrays import Floats, Ints
 from ....kernels.mixture.climb import CONVERGED, Schedule
 from ..likelihood import Climbed
 from .climbers import FINISH, POLISH, Climbers
@@ -15,10 +15,10 @@ ROUGHNESS = 2e-9  # the error of a single-precision log-likelihood, for each val
 
 
 class Race:
-    def __init__(self, climbers: Climbers, waiting: Floats, n_discarded: int) -> None:
-        """`waiting` holds the screened starts, best first."""
+    def __init__(self, climbers: Climbers, waiting: Floats, n_drawn: int) -> None:
+        """`waiting` holds the starts that passed the screening, best first."""
         self.climbers, self.model = climbers, climbers.model
-        self.waiting, self.n_discarded = waiting, n_discarded
+        self.waiting, self.n_discarded = waiting, n_drawn - len(waiting)
         self.thetas, self.logliks = waiting[:0], np.empty(0)  # of the admissible finals
         self.converged, self.polished = np.zeros((2, 0), dtype=bool)
         self.noise = ROUGHNESS * self.model.panel.values.size
@@ -36,8 +36,8 @@ class Race:
         return int(np.argmax(self.logliks + self.polished * max(SAME_OPTIMUM / 2, self.noise)))
 
     @property
-    def agreed(self) -> bool:
-        return bool(len(self) and np.all(self.logliks > self.best - SAME_OPTIMUM))
+    def n_at_best(self) -> int:
+        return int(np.sum(self.logliks > self.best - SAME_OPTIMUM))
 
     def fill(self, count: int, share: float) -> None:
         """Climb from the head of the queue until there are this many finals, or none is waiting."""
@@ -45,11 +45,27 @@ class Race:
             self.waiting = self.waiting[len(thetas) :]
             self.enter(thetas, share)
 
-    def enter(self, thetas: Floats, share: float) -> None:
-        """Make finals of these starts."""
+    def rehearse(self, sample: Climbers, count: int, share: float) -> None:
+        """Take the next finals to their optima on a sample first. Those that meet go on as one."""
+        entered = min(len(self.waiting), count - len(self))
+        heat = Race(sample, self.waiting[:entered].copy(), entered)
+        heat.fill(1, 0.0)
+        heat.fill(entered, share)
+        if len(heat) < max(1, entered):  # Only the whole data can discard a start.
+            return
+        order = np.argsort(-heat.logliks, kind="stable")
+        apart = np.diff(heat.logliks[order], prepend=np.inf) < -SAME_OPTIMUM / 2
+        firsts = np.flatnonzero(apart | ~heat.converged[order])
+        self.waiting = self.waiting[entered:]
+        thetas = self.model.loosened(heat.thetas[order[firsts]])
+        self.enter(thetas, share, np.diff(firsts, append=entered))
+
+    def enter(self, thetas: Floats, share: float, copies: Any = 1) -> None:
+        """Make finals of these starts, of which each may stand for several."""
         result = self.climbers.climb(thetas, self._schedule(share))
-        self.n_discarded += int(np.sum(result.logliks == -np.inf))
-        self._add(thetas, result, result.logliks > -np.inf)
+        rows = np.arange(len(thetas)).repeat(copies)
+        self._add(thetas, result, kept := rows[result.logliks[rows] > -np.inf])
+        self.n_discarded += len(rows) - len(kept)
 
     def challenge(self, thetas: Floats, share: float) -> bool:
         """Keep only the starts that beat the best; return whether any did.
@@ -58,9 +74,8 @@ class Race:
         """
         floor = self.best + max(SAME_OPTIMUM, self.noise)
         result = self.climbers.climb(thetas, self._schedule(share), floor)
-        better = result.logliks > floor
-        self._add(thetas, result, better)
-        return bool(better.any())
+        self._add(thetas, result, better := np.flatnonzero(result.logliks > floor))
+        return len(better) > 0
 
     def polish(self, row: int) -> None:
         result = self.climbers.climb(self.thetas[row : row + 1], POLISH)
@@ -79,17 +94,18 @@ class Race:
         reached = SAME_OPTIMUM / 2 - self.noise if self.model.finer() is None else 0.0
         return FINISH._replace(best=self.best - self.model.offset, share=share, reached=reached)
 
-    def _add(self, thetas: Floats, result: Climbed, kept: Any) -> None:
+    def _add(self, thetas: Floats, result: Climbed, kept: Ints) -> None:
         self.thetas = np.concatenate([self.thetas, thetas[kept]])
         self.logliks = np.concatenate([self.logliks, result.logliks[kept]])
         self.converged = np.concatenate([self.converged, result.outcomes[kept] == CONVERGED])
-        self.polished = np.concatenate([self.polished, np.zeros(kept.sum(), dtype=bool)])
+        self.polished = np.concatenate([self.polished, np.zeros(len(kept), dtype=bool)])
 
     def _keep(self, rows: Any) -> None:
         self.thetas, self.logliks = self.thetas[rows], self.logliks[rows]
         self.converged, self.polished = self.converged[rows], self.polished[rows]
 
     def record(self, starts: int, finals: int, most: int, threads: int | None) -> Starts:
+        """List no more than the best `most` finals."""
         logliks = np.minimum(self.logliks, self.logliks[self.leader])
         kept = np.lexsort([~self.polished, -logliks])[:most]
         return Starts(

@@ -26,7 +26,7 @@ def reseed(race: Race, finals: int, rng: np.random.Generator) -> None:
     medians = np.sort(ranks(climbers, pilot, SECOND_LOOK)[1].reshape(PILOT, k), axis=0)[PILOT // 2]
     # The class that is missed least gets three starts in four, and the next gets the others.
     classes = np.argsort(-medians, kind="stable")[np.resize([0, 0, 1, 0], 2 * finals // 3)]
-    left = 1 if race.agreed else PATIENCE
+    left = 1 if race.n_at_best >= finals / 4 else PATIENCE
     for _ in range(MAX_ROUNDS):
         thetas = _reseeded(model, race.thetas[race.leader], classes, rng)
         for kept in len(classes) // 2, finals // 5:
@@ -41,5 +41,6 @@ def _reseeded(model: Mixture, theta: Floats, classes: Ints, rng: np.random.Gener
     drawn = model.draw(rng, len(classes))
     model.tighten(drawn)
     thetas = np.where(model.owners == classes[:, None], drawn, model.loosened(theta))
-    model.prior.resize(thetas, classes, np.exp(rng.uniform(*np.log(SHARES), len(classes))))
+    low, high = np.log(SHARES)
+    model.prior.resize(thetas, classes, np.exp(rng.uniform(low, high, len(classes))))
     return model.constraints.project(thetas)

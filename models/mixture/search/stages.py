@@ -24,7 +24,7 @@ from .screening import screened, shortlisted
 PACERS, SCOUTS = 4, 10  # the first finals: those that run in full, and those that must agree
 FEW_FINALS, THOROUGH = 20, 10  # With fewer, every start gets so many EM iterations.
 # A final ends once what seems left to gain is this share of its distance from the best.
-CAREFUL, GENTLE, CONFIRMING, HASTY = 0.001, 0.005, 0.01, 0.2
+CAREFUL, GENTLE, CONFIRMING, HASTY = 0.001, 0.005, 0.03, 0.2
 MAX_START_VALUES = 100_000_000  # starts x parameters
 ASSIGNMENTS = 720  # of numbers to classes; with more than six, a random sample of them
 
@@ -82,19 +82,11 @@ def _search(
     rng = np.random.default_rng(seed)
     drawn = _starting_values(model, starts, finals, rng, threads)
     climbers, starts = Climbers(model, threads), len(drawn)
-    few = min(starts, finals) < FEW_FINALS
-    queue = (
-        screened(climbers, drawn, THOROUGH) if few else shortlisted(climbers, drawn, finals, rng)
-    )
-    race, share = Race(climbers, queue, starts - len(queue)), CAREFUL
-    race.fill(min(finals, SCOUTS if few else PACERS), 0.0)
-    if not few:
-        race.fill(SCOUTS, CAREFUL)
-        share = CONFIRMING if race.agreed else GENTLE
-        if not race.agreed and model.ranks_early:
-            race.fill(finals // 5, GENTLE)
-            if race.n_discarded < len(race):  # One that is cut short cannot show a collapse.
-                share = HASTY
+    if few := min(starts, finals) < FEW_FINALS:
+        race, share = Race(climbers, screened(climbers, drawn, THOROUGH), starts), CAREFUL
+        race.fill(min(finals, SCOUTS), 0.0)
+    else:
+        race, share = _scouted(climbers, drawn, finals, rng)
     race.fill(finals, share)
     if extra is not None:
         race.enter(model.constraints.project(extra).copy(), CAREFUL)
@@ -110,6 +102,27 @@ def _search(
             "solution: in each a class emptied, or its variance collapsed."
         )
     return race.thetas[race.leader], race.record(starts, finals, max(most, finals), threads)
+
+
+def _scouted(
+    climbers: Climbers, drawn: Floats, finals: int, rng: np.random.Generator
+) -> tuple[Race, float]:
+    """Begin a race; return it, and how hard the finals that are still to come should be raced."""
+    sample = climbers.on_sample(rng)
+    race = Race(climbers, shortlisted(sample or climbers, drawn, finals), len(drawn))
+    race.fill(PACERS, 0.0)
+    race.fill(SCOUTS, CAREFUL)
+    if race.n_at_best < SCOUTS:
+        if not climbers.model.ranks_early:
+            return race, GENTLE
+        race.fill(finals // 5, GENTLE)
+    if race.n_discarded >= len(race):  # A final that is cut short cannot show a collapse.
+        return race, GENTLE
+    if race.n_at_best < len(race) / 3:
+        return race, HASTY
+    if sample is not None:
+        race.rehearse(sample, finals, CONFIRMING)
+    return race, CONFIRMING
 
 
 def _starting_values(
