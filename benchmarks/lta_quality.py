@@ -19,7 +19,7 @@ from latentcube.models.threads import thread_map
 from latentcube.pipeline.study import load_study
 
 STEPS = 10
-PLAIN = Schedule(em_passes=STEPS + 1, max_passes=STEPS + 1, tolerance=0.0, exact=True)
+PLAIN = Schedule(em_passes=STEPS, max_passes=STEPS, tolerance=0.0, exact=True)
 
 
 def plain_em(model: Any, seed: Any) -> float:

@@ -1,6 +1,5 @@
 """A family is a block of indicators with one kind of distribution within a class."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from copy import copy
@@ -87,9 +86,9 @@ class Family(ABC):
         self.check(panel.values)
         family = copy(self)
         family.panel = panel
-        for name, member in inspect.getmembers(type(self)):
-            if isinstance(member, cached_property):
-                vars(family).pop(name, None)
+        for name in list(vars(family)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(family)[name]
         return family
 
     def check(self, values: Floats) -> None:  # noqa: B027

@@ -1,6 +1,7 @@
 """Climb from many starts at once, on any number of threads."""
 
 import logging
+import time
 from collections.abc import Iterable
 from functools import partial
 
@@ -19,6 +20,7 @@ POLISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
 PART = 10**9  # multiplications in one compiled call: some tenths of a second
 RACING_NODES = 100  # A loading that runs off needs ever more; only a winner is worth them.
 SAMPLE = 250  # the fewest persons that stand for the data
+QUIET = 5.0  # seconds between lines of progress
 USUAL_PASSES = 300  # about what a slow final takes
 
 log = logging.getLogger(__name__)
@@ -40,6 +42,7 @@ class Climbers:
         self.idle: list[Likelihood] = []
         self.stop = np.zeros(1, dtype=bool)
         self.n_passes, self.pass_work = 0, model.pass_work
+        self.last_word = time.monotonic()
 
     def on_sample(self, rng: np.random.Generator) -> "Climbers | None":
         """Return those of a random sample, if the data are large enough for one to save time."""
@@ -86,9 +89,8 @@ class Climbers:
         else:
             result = _climb_soundly(likelihood, thetas, schedule, floor)
         self.idle.append(likelihood)
-        new_tenth = part.start * 10 // len(everyone) < part.stop * 10 // len(everyone)
-        if new_tenth and self.pass_work * result.passes.mean() * len(everyone) > 30 * PART:
-            stage = "Screened" if screening else "Climbed from"
+        if (now := time.monotonic()) > self.last_word + QUIET:
+            self.last_word, stage = now, "Screened" if screening else "Climbed from"
             log.info("  %s %d of %d starts", stage, part.stop, len(everyone))
         return result
 

@@ -120,7 +120,7 @@ def _scouted(
         return race, GENTLE
     if race.n_at_best < len(race) / 3:
         return race, HASTY
-    if sample is not None:
+    if sample is not None and 3 * sample.pass_work < climbers.pass_work:
         race.rehearse(sample, finals, CONFIRMING)
     return race, CONFIRMING
 
