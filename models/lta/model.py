@@ -50,7 +50,9 @@ class LtaModel(Mixture):
         self.n_classes = prior.n_classes
         self.n_sets, self.n_stages = measurement.n_sets, measurement.n_stages
         self.keeps_order = options.keep_order
-        self.ranks_early = prior.n_chains == self.n_sets == 1 and not options.random_intercept
+        tight = options.variances == "class" and not self.scores.bounded.all()
+        plain = prior.n_chains == self.n_sets == 1 and not options.random_intercept
+        self.reseeds_well = tight and plain
         if options.random_intercept:
             self.trait = Trait.grid(fineness)
         self.sharing = sharing = Sharing(

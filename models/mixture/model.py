@@ -64,7 +64,7 @@ class Mixture(ABC):
     n_stages: int = 1  # of measurement parameters, likewise
     trait = Trait(np.zeros(1), np.ones(1))
     keeps_order = False  # whether constraints name the classes as `relaxed` numbers them
-    ranks_early = False  # whether a few EM iterations tell which starts will end well
+    reseeds_well = False  # whether its optima differ mostly in one small, tight class
     own_work = 0  # multiplications for each class, by a measure that goes person by person
     size: int  # of theta, which holds every probability of a set, not all but one
     bounds: Ints  # of the sets of probabilities in theta

@@ -107,6 +107,26 @@ def test_the_bootstrap_finds_a_real_class_and_not_an_imaginary_one():
         assert early.p == 2 / early.draws
 
 
+def test_only_draws_far_below_the_statistic_are_searched_lightly(monkeypatch):
+    one, two, three = (lc.fit_lta(draw_lta(100), k, starts=64, finals=16) for k in (1, 2, 3))
+    search, efforts = type(one).search, []
+
+    def spy(model, starts, *arguments):
+        efforts.append((model.n_classes, starts))
+        return search(model, starts, *arguments)
+
+    monkeypatch.setattr(type(one), "search", staticmethod(spy))
+    far = lc.bootstrap_lrt(one, two, draws=5)
+    assert far.null.max() < far.statistic / 3
+    assert {starts for k, starts in efforts if k == 2} == {16}
+    lc.bootstrap_lrt(two, three, draws=5)
+    assert {starts for k, starts in efforts if k == 3} == {64}
+    efforts.clear()
+    monkeypatch.setattr("latentcube.models.selection.lrt.NEAR", np.inf)
+    lc.bootstrap_lrt(one, two, draws=5)
+    assert efforts.count((2, 64)) == 5
+
+
 @pytest.mark.parametrize(
     ("fit", "y"), [(lc.fit_lta, draw_lta(150, classes=3)), (lc.fit_gmm, draw_gmm(300, classes=3))]
 )

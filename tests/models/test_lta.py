@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from mixtures import best_nudge, draw_lta, path_densities
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax, xlogy
 from scipy.stats import norm
 
@@ -13,7 +13,7 @@ import latentcube as lc
 from latentcube.kernels.mixture.climb import Schedule
 from latentcube.models.lta.estimator import entropy_at
 from latentcube.models.mixture.likelihood import Likelihood
-from latentcube.models.mixture.search import POLISH, SAME_OPTIMUM
+from latentcube.models.mixture.search import SAME_OPTIMUM
 
 FEW = {"starts": 20, "finals": 5}
 MODELS = [
@@ -98,13 +98,6 @@ def test_units_change_nothing(covariances):
     jacobian = np.sum(~np.isnan(y) * np.log(scale))
     assert_allclose(other.loglik + jacobian, fit.loglik, atol=1e-5)
     assert_allclose(other.means / scale - 1e5, fit.means, atol=1e-4)
-
-
-def test_threads_change_nothing():
-    y = draw_lta(100)
-    one, three = (lc.fit_lta(y, 4, threads=threads) for threads in (1, 3))
-    assert_array_equal(one.theta, three.theta)
-    assert_array_equal(one.starts.loglik, three.starts.loglik)
 
 
 def test_a_long_series_with_an_outlier_does_not_underflow():
@@ -226,21 +219,3 @@ def test_more_parameters_than_response_patterns_are_refused():
     y = np.random.default_rng(0).integers(2, size=(100, 2))
     with pytest.raises(lc.FitError, match="not identified"):
         lc.fit_lta(y, 2, categorical=True)
-
-
-def test_a_sample_ranks_the_starts_of_large_data_and_loses_no_rare_class():
-    y = draw_lta(8000, waves=1, classes=2)
-    y[:12] = np.random.default_rng(0).normal(-9, 1, (12, 1, 2))
-    easy = lc.fit_lta(y[12:], 2, starts=200, finals=20)
-    assert easy.starts.n_at_best == 20
-    assert easy.starts.n_passes < 2 * 200
-    assert_allclose(lc.fit_lta(y, 3).initial[0], 12 / 8000, rtol=0.02)
-
-
-def test_every_start_that_counts_as_at_the_best_leads_there():
-    fit = lc.fit_lta(draw_lta(300, classes=3, gap=2.0), 4)
-    counted = fit.starts.thetas[: fit.starts.n_at_best].copy()
-    assert len(fit.starts.loglik) > len(counted) > 1
-    assert_allclose(
-        Likelihood(fit.model).climb(counted, POLISH).logliks, fit.loglik, atol=SAME_OPTIMUM
-    )

@@ -1,7 +1,5 @@
 """Climb from many starts at once, on any number of threads."""
 
-import logging
-import time
 from collections.abc import Iterable
 from functools import partial
 
@@ -10,6 +8,7 @@ import numpy as np
 from ....kernels.arrays import Floats
 from ....kernels.mixture.climb import DEGENERATE, PAUSED, Schedule
 from ....kernels.mixture.measure import NARROW
+from ...growth.long_work import Progress
 from ...threads import count_threads, thread_map
 from ..likelihood import Climbed, Likelihood
 from ..model import Mixture
@@ -20,10 +19,7 @@ POLISH = Schedule(em_passes=0, max_passes=2000, tolerance=1e-10, exact=True)
 PART = 10**9  # multiplications in one compiled call: some tenths of a second
 RACING_NODES = 100  # A loading that runs off needs ever more; only a winner is worth them.
 SAMPLE = 250  # the fewest persons that stand for the data
-QUIET = 5.0  # seconds between lines of progress
 USUAL_PASSES = 300  # about what a slow final takes
-
-log = logging.getLogger(__name__)
 
 
 def allowed_error(model: Mixture, schedule: Schedule) -> float:
@@ -42,7 +38,7 @@ class Climbers:
         self.idle: list[Likelihood] = []
         self.stop = np.zeros(1, dtype=bool)
         self.n_passes, self.pass_work = 0, model.pass_work
-        self.last_word = time.monotonic()
+        self.progress, self.done = Progress(), list[int]()
 
     def on_sample(self, rng: np.random.Generator) -> "Climbers | None":
         """Return those of a random sample, if the data are large enough for one to save time."""
@@ -65,6 +61,7 @@ class Climbers:
             size = min(max(1, PART // work), -(-(len(thetas) - first) // (2 * n_threads - 1)))
             parts.append(slice(first, first := first + size))
         slow = self.pass_work * schedule.max_passes > 2 * PART
+        self.done.clear()
         try:
             # Compiled code is deaf to Ctrl-C, so a slow climb is left to another thread.
             results = thread_map(
@@ -89,9 +86,9 @@ class Climbers:
         else:
             result = _climb_soundly(likelihood, thetas, schedule, floor)
         self.idle.append(likelihood)
-        if (now := time.monotonic()) > self.last_word + QUIET:
-            self.last_word, stage = now, "Screened" if screening else "Climbed from"
-            log.info("  %s %d of %d starts", stage, part.stop, len(everyone))
+        stage = "Screened" if screening else "Climbed from"
+        self.done.append(len(thetas))
+        self.progress.tell(f"{stage} {sum(self.done)} of {len(everyone)} starts")
         return result
 
 

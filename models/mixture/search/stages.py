@@ -113,7 +113,7 @@ def _scouted(
     race.fill(PACERS, 0.0)
     race.fill(SCOUTS, CAREFUL)
     if race.n_at_best < SCOUTS:
-        if not climbers.model.ranks_early:
+        if not climbers.model.reseeds_well:
             return race, GENTLE
         race.fill(finals // 5, GENTLE)
     if race.n_discarded >= len(race):  # A final that is cut short cannot show a collapse.
