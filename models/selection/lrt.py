@@ -23,7 +23,7 @@ Fit = TypeVar("Fit", bound=MixtureFit[Any])
 NULL_EFFORT = 16  # A draw's smaller model gets one in so many starts.
 # A statistic over FAR_OFF x (df + 5) lies far beyond chance. Its draws get one in LIGHT_EFFORT
 # starts first, and all only if their own statistic is then within a factor of NEAR of it.
-FAR_OFF, LIGHT_EFFORT, NEAR = 10, 4, 3
+FAR_OFF, LIGHT_EFFORT, NEAR = 5, 4, 3
 SPLITS = 10  # starts from each class of the smaller solution
 
 
