@@ -1,5 +1,6 @@
 """Compiler options and the cache of compiled code, in one place."""
 
+import gc
 import hashlib
 import os
 import pickle
@@ -14,6 +15,7 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.types import unliteral
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
@@ -47,7 +49,19 @@ class Deferred(JITCodeLibrary):
         super()._finalize_final_module()
 
 
-class InnerCompiler(Compiler):
+class KernelCompiler(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        """Compiling makes millions of objects, and looking for garbage took a tenth of its time."""
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class InnerCompiler(KernelCompiler):
     def compile_extra(self, func: Any) -> Any:
         self.state.library = Deferred(self.state.targetctx.codegen(), func.__qualname__)
         return super().compile_extra(func)
@@ -111,7 +125,7 @@ class OptionalCache(FunctionCache):
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a function on first use, and keep the result on disk if there is room."""
-    compiled: Any = numba.njit(**OPTIONS, **options)(function)
+    compiled: Any = numba.njit(**OPTIONS, **options, pipeline_class=KernelCompiler)(function)
     if CACHE is not None:
         # numba reads the folder when it makes a cache; other libraries keep their own setting.
         config: Any = numba.config
@@ -138,16 +152,19 @@ def inlined(function: Function) -> Function:
 
 def tiny(function: Function) -> Function:
     """Compile an inner step so short that a call would cost more than its work."""
-    return cast(Function, numba.njit(**INNER_OPTIONS, forceinline=True)(function))
+    return inner(function, forceinline=True)
 
 
-def inner(function: Function) -> Function:
+def inner(function: Function, **options: Any) -> Function:
     """Compile a step that only kernels call and that allocates nothing.
 
     It needs no Python wrapper, which shortens compiling, and no reference counts, whose
     atomic updates would cost more than a small step's arithmetic.
     """
-    return cast(Function, numba.njit(**INNER_OPTIONS)(function))
+    step: Any = numba.njit(**INNER_OPTIONS, **options)(function)
+    template = step.get_call_template  # It would compile anew for each constant that is passed.
+    step.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
+    return cast(Function, step)
 
 
 @primitive

@@ -63,9 +63,11 @@ class Likelihood:
         coef, stats = (padded(model.packed.n_groups, k, n_features) for _ in range(2))
         personal = getattr(self.measure, "personal", np.empty((2, 0, k, LANES)))
         self.emission = Emission(coef, stats, personal)
-        rough, exact = model.packed.rough, model.packed.exact
-        single, double = map(self._scratch, (rough, exact), spaces(model, self.trail))
-        self.data = climb.Data(rough, single, exact, double)
+        single, double = spaces(model, self.trail)
+        rough = exact = model.packed.exact, self._scratch(model.packed.exact, double)
+        if not model.own_work:  # Such a measure has no single precision, so none is compiled.
+            rough = model.packed.rough, self._scratch(model.packed.rough, single)
+        self.data = climb.Data(*rough, *exact)
 
     def _scratch(self, tiles: Tiles, space: Any) -> Scratch:
         (n_tiles, n_waves, n_features, _), dtype = tiles.features.shape, tiles.features.dtype

@@ -1,5 +1,6 @@
 """The cache of compiled code, on a small package that uses our decorator."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -52,12 +53,13 @@ def test_a_full_or_torn_cache_costs_only_a_compilation(run, tmp_path):
     assert [run(1), run(1)] == [(folder, 0), (folder, 1)]
 
 
-def test_an_inner_step_is_optimised_only_within_its_kernel():
+def test_an_inner_step_is_compiled_once_and_optimised_only_within_its_kernel():
     @jit.inner
     def doubled(x):
         return 2 * x
 
-    assert numba.njit(lambda x: doubled(x) + 1)(3) == 7
+    assert numba.njit(lambda x: doubled(x) + doubled(1) + doubled(2))(3) == 12
+    assert gc.isenabled()
     (result,) = doubled.overloads.values()
     own = list(result.library.get_defined_functions())
     assert own and {each.linkage.name for each in own} == {"available_externally"}
