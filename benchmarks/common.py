@@ -12,9 +12,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from latentcube.kernels.mixture.climb import Schedule
 from latentcube.pipeline.study import load_study
 
 Result = TypeVar("Result")
+SCREEN = Schedule(em_passes=10, max_passes=10, tolerance=0.0, exact=False)
 
 
 def run_cases(cases: dict[str, Callable[[], Any]]) -> None:

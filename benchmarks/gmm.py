@@ -18,9 +18,8 @@ import numpy as np
 import latentcube as lc
 from latentcube.models.mixture.likelihood import Likelihood
 from latentcube.models.mixture.search import FINISH, POLISH
-from latentcube.models.mixture.search.climbers import em
 
-from .common import draw, one_core, timed
+from .common import SCREEN, draw, one_core, timed
 
 CLASSES = 4
 
@@ -35,7 +34,7 @@ def em_pass(n: int) -> None:
 
     model = model_for(n)
     likelihood, thetas = Likelihood(model), model.draw(np.random.default_rng(0), 200)
-    seconds, (_, _, passes) = timed(lambda: likelihood.climb(thetas.copy(), em(10)), repeats=5)
+    seconds, passes = timed(lambda: likelihood.climb(thetas.copy(), SCREEN).passes, repeats=5)
     ours, y = seconds / passes.sum(), model.panel.values[..., 0]
 
     def theirs(iterations: int) -> float:
@@ -56,7 +55,7 @@ def whole_start(n: int, count: int) -> None:
 
     def ours() -> Any:
         moving = thetas.copy()
-        return [likelihood.climb(moving, rule)[0] for rule in (em(10), FINISH, POLISH)][-1]
+        return [likelihood.climb(moving, rule)[0] for rule in (SCREEN, FINISH, POLISH)][-1]
 
     seconds, logliks = timed(ours, repeats=5)
     starts = []

@@ -17,9 +17,8 @@ import latentcube as lc
 from latentcube.cautions import quietly
 from latentcube.models.mixture.likelihood import Likelihood
 from latentcube.models.mixture.search import FINISH, POLISH
-from latentcube.models.mixture.search.climbers import em
 
-from .common import least_cpu, one_core, run_cases
+from .common import SCREEN, least_cpu, one_core, run_cases
 
 
 def visits(n: int, waves: int = 5, missing: float = 0.0) -> tuple[Any, Any]:
@@ -40,7 +39,7 @@ def personal(n: int = 400, count: int = 4) -> None:
 
     def ours() -> Any:
         moving = thetas.copy()
-        return [likelihood.climb(moving, rule)[0] for rule in (em(10), FINISH, POLISH)][-1]
+        return [likelihood.climb(moving, rule)[0] for rule in (SCREEN, FINISH, POLISH)][-1]
 
     seconds, logliks = least_cpu(ours)
     with tempfile.TemporaryDirectory() as folder:
