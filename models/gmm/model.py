@@ -175,10 +175,10 @@ class GmmModel(Mixture):
         )
         return np.r_[added / count.clip(1e-300), 0.0][table.index]
 
-    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+    def draw(self, rng: np.random.Generator, count: int, *, small: bool = False) -> Floats:
         thetas, shape = np.empty((count, self.size)), (count, self.n_classes)
         self.prior.draw(thetas, rng)
-        curves = draw_curves(self.outcome, shape, self.random, self.rounding, rng)
+        curves = draw_curves(self.outcome, shape, self.random, self.rounding, small, rng)
         thetas[:, self.own] = self.table.from_working(curves)
         return self.constraints.project(thetas)
 

@@ -66,6 +66,13 @@ class Outcome:
         return curve.terms(self.sample.fit()[0])
 
     @cached_property
+    def outlying(self) -> Ints:
+        """The sample's persons, those whose curves are most unusual first."""
+        factors = self.sample.y.T @ self.sample.curve.loadings(self.typical)
+        directions = np.linalg.svd(factors - factors.mean(axis=0), full_matrices=False)[0]
+        return np.argsort(-np.einsum("nf,nf->n", directions, directions), kind="stable")
+
+    @cached_property
     def typical(self) -> Floats:
         """Terms with likely effects and loadings, even if one curve cannot be fitted."""
         curve = self.sample.curve

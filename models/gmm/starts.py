@@ -14,6 +14,7 @@ def draw_curves(
     shape: tuple[int, int],
     random: bool,
     rounding: float,
+    small: bool,
     rng: np.random.Generator,
 ) -> Floats:
     """Centre each class on a random person's curve, with a part of everyone's spread.
@@ -34,6 +35,9 @@ def draw_curves(
         curves[..., blocks.residuals] = shrinkage
     curves[..., blocks.residuals] += rounding
     persons = rng.integers(len(sample), size=shape)
+    if small:  # Such a class lies in a tail, so half are drawn evenly over the logarithm of rank.
+        ranks = len(sample) ** rng.random(persons[::2].shape) - 1
+        persons[::2] = outcome.outlying[ranks.astype(int)]
     if len(outcome.wild):  # It may need a class to itself, which chance would seldom seed.
         places = np.argsort(sample.rows)[outcome.wild[:, 0]]
         persons[1::4, -1] = np.resize(places, len(persons[1::4]))

@@ -143,7 +143,7 @@ class LtaModel(Mixture):
             joint = Joint(kernel, joint, size)
         return joint
 
-    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+    def draw(self, rng: np.random.Generator, count: int, *, small: bool = False) -> Floats:
         """Centre each class on a random observation, with even chances of every transition."""
         thetas, measurement = np.empty((count, self.size)), self.measurement
         self.prior.draw(thetas, rng)
@@ -166,6 +166,8 @@ class LtaModel(Mixture):
                 )
                 own = 0.3 * rng.standard_normal(common.shape)
                 tables[-1][:] = family.usual_loading * (common + own)
+        if small:  # Less so in many dimensions, as in `start_shrinkage`.
+            self.tables(thetas, self.scores)[1] *= 0.25 ** (3 / max(3, len(self.scores.indicators)))
         return self.constraints.project(thetas)
 
     @cached_property
@@ -175,10 +177,6 @@ class LtaModel(Mixture):
             if table.shape[1] > 1:
                 table[:] = np.arange(self.n_classes)[:, None]
         return owners
-
-    def tighten(self, thetas: Floats) -> None:
-        # Less so in many dimensions, as in `start_shrinkage`.
-        self.tables(thetas, self.scores)[1][:] *= 0.25 ** (3 / max(3, len(self.scores.indicators)))
 
     def expected(self, theta: Floats) -> Floats:
         """Return (set, class, node, indicator): the mean of `numbers` at each node of TRAIT."""

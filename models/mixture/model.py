@@ -124,16 +124,13 @@ class Mixture(ABC):
         """Return the kernels' measurement model, with working memory of its own."""
 
     @abstractmethod
-    def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        """Return random starting values, (start, parameter)."""
+    def draw(self, rng: np.random.Generator, count: int, *, small: bool = False) -> Floats:
+        """Return random starting values (start, parameter); if `small`, for classes of a few."""
 
     @property
     @abstractmethod
     def owners(self) -> Ints:
         """For each entry of theta, the one class whose measurement it describes, or -1."""
-
-    def tighten(self, thetas: Floats) -> None:  # noqa: B027
-        """Narrow the classes of starting values, as suits a class of a few persons."""
 
     def loosened(self, thetas: Floats) -> Floats:
         """Lift the probabilities off zero, which EM cannot leave; axes may lead."""

@@ -38,8 +38,7 @@ def reseed(race: Race, finals: int, rng: np.random.Generator) -> None:
 
 def _reseeded(model: Mixture, theta: Floats, classes: Ints, rng: np.random.Generator) -> Floats:
     """Return a start for each of `classes`, in which that class is random, small and tight."""
-    drawn = model.draw(rng, len(classes))
-    model.tighten(drawn)
+    drawn = model.draw(rng, len(classes), small=True)
     thetas = np.where(model.owners == classes[:, None], drawn, model.loosened(theta))
     low, high = np.log(SHARES)
     model.prior.resize(thetas, classes, np.exp(rng.uniform(low, high, len(classes))))
