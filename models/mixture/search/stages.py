@@ -24,7 +24,7 @@ from .screening import screened, shortlisted
 PACERS, SCOUTS = 4, 10  # the first finals: those that run in full, and those that must agree
 FEW_FINALS, THOROUGH = 20, 10  # With fewer, every start gets so many EM iterations.
 # A final ends once what seems left to gain is this share of its distance from the best.
-CAREFUL, GENTLE, CONFIRMING, HASTY = 0.001, 0.005, 0.03, 0.2
+CAREFUL, GENTLE, CONFIRMING, HASTY = 0.001, 0.01, 0.03, 0.2
 MAX_START_VALUES = 100_000_000  # starts x parameters
 ASSIGNMENTS = 720  # of numbers to classes; with more than six, a random sample of them
 
