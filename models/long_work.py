@@ -12,8 +12,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...kernels.arrays import Bools
-from ..threads import thread_map
+from ..kernels.arrays import Bools
+from .threads import thread_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -15,8 +15,8 @@ from ...kernels.growth.moments import pattern_moments
 from ...kernels.growth.scores import casewise_scores
 from ...kernels.simd.lanes import LANES, aligned_zeros
 from ...panels.panel import Panel
+from ..long_work import STOP, check, stoppable
 from .curve import Curve
-from .long_work import STOP, check, stoppable
 
 MAX_MOMENTS = 10**8  # patterns of missing values x (1 + waves) squared; 800 MB
 # With so many scores for each factor, a person's residuals are close to independent.

@@ -10,8 +10,8 @@ from ...cautions import warn
 from ...errors import FitError, InputError, check_choice
 from ...kernels.arrays import Bools, Ints
 from ...kernels.trees.instability import TESTS
-from ..growth.long_work import Progress, stoppable
 from ..indices import INDICES
+from ..long_work import Progress, stoppable
 from ..options import TreeOptions, takes
 from ..options.base import Sampling
 from ..options.trees import SUBSAMPLE, Resampling

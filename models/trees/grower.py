@@ -14,8 +14,8 @@ import numpy as np
 from ...kernels.arrays import Bools, Floats, Ints
 from ...kernels.trees.branches import Branches, divide
 from ...kernels.trees.instability import Results
-from ..growth.long_work import Progress
 from ..growth.sample import TOLERANCE
+from ..long_work import Progress
 from .groups import Groups
 from .guided import split_by_scores
 from .look_ahead import Interaction, strongest_interaction

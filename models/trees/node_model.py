@@ -15,7 +15,7 @@ from ...kernels.growth.groups import EXPECTED_INFORMATION, FIT, FIT_SERIES, by_m
 from ...kernels.growth.moments import group_moments
 from ...panels.survey import Survey
 from ..growth.fit import GrowthFit
-from ..growth.long_work import STOP, check
+from ..long_work import STOP, check
 from .groups import Groups
 
 MAX_MOMENTS = 2**22  # numbers that are held at once

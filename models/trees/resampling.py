@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...kernels.arrays import Bools
-from ..growth.long_work import Progress, stoppable_map
+from ..long_work import Progress, stoppable_map
 from ..options.trees import Draws
 from .node_model import NodeModel
 

@@ -19,7 +19,7 @@ from ...kernels.trees.instability import (
     workspace,
 )
 from ...kernels.trees.tails import COARSE, FINE
-from ..growth.long_work import check
+from ..long_work import check
 from .covariates import Covariates
 from .groups import Groups, bounds_of
 from .node_model import NodeModel

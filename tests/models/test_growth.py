@@ -10,7 +10,7 @@ from scipy import stats
 import latentcube as lc
 from latentcube.kernels.growth import core as growth
 from latentcube.kernels.growth.groups import FIT, by_moments
-from latentcube.models.growth.long_work import NEVER
+from latentcube.models.long_work import NEVER
 
 CASES = ["complete", "fiml", "free_residuals", "negative_variance"]
 LAVAAN = {

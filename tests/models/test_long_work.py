@@ -14,7 +14,7 @@ from curves import outcomes
 
 import latentcube as lc
 from latentcube.kernels.growth import groups
-from latentcube.models.growth import long_work
+from latentcube.models import long_work
 from latentcube.models.trees import node_model
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 2)), columns=["a", "b"])

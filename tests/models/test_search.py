@@ -97,7 +97,7 @@ def test_a_climb_that_pauses_at_narrow_classes_goes_on_if_they_are_real():
 
 
 def test_a_long_search_shows_progress(caplog, monkeypatch):
-    monkeypatch.setattr("latentcube.models.growth.long_work.PAUSE", 0)
+    monkeypatch.setattr("latentcube.models.long_work.PAUSE", 0)
     with caplog.at_level(logging.INFO, "latentcube"):
         lc.fit_lta(draw_lta(100), 2, threads=1)
     assert "Screened 400 of 400 starts" in caplog.text

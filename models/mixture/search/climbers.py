@@ -8,7 +8,7 @@ import numpy as np
 from ....kernels.arrays import Floats
 from ....kernels.mixture.climb import DEGENERATE, PAUSED, Schedule
 from ....kernels.mixture.measure import NARROW
-from ...growth.long_work import Progress
+from ...long_work import Progress
 from ...threads import count_threads, thread_map
 from ..likelihood import Climbed, Likelihood
 from ..model import Mixture
