@@ -35,7 +35,7 @@ def compare(y: Any, k: int) -> Any:
 
 if __name__ == "__main__":
     one_core()
-    for n in (500, 5000):
+    for n in (500, 2000):
         ours, peer, gaps = np.transpose([compare(draw(n, 1, 6, 4, 0, 0), k) for k in (3, 4, 5)])
         print(
             f"N = {n}: {ours.sum():.2f} s, mclust {peer.sum():.1f} s: "

@@ -60,8 +60,8 @@ class Emission(NamedTuple):
 
     coef: Floats  # (group, class, padded feature)
     stats: Floats  # like coef: the features, summed with posterior weights
-    # (2, tile or none, class, lane), for one wave in double precision: log densities that the
-    # measure works out itself, and the weighted posteriors that it gets back
+    # (2, tile * wave or none, class, lane), in double precision: log densities that the measure
+    # works out and adds itself, and the weighted posteriors that it gets back
     personal: Floats
 
 
@@ -164,9 +164,6 @@ def sweep(
         for wave in range(n_waves):
             top, cell = densities(tiles, scratch, tile, wave), tile * n_waves + wave
             if coded or personal or tiles.loose_from[cell] < tiles.loose_from[cell + 1]:
-                for k in range(n_classes if personal else 0):
-                    for lane in range(LANES):
-                        evidence[wave, k, lane] = emission.personal[0, tile, k, lane] / LN2
                 if coded:
                     tables = scratch.level_coef[tiles.slot[tile, wave]]
                     add_levels(tiles.codes[tile, wave], tables, scratch.by_class, evidence[wave])
@@ -174,6 +171,9 @@ def sweep(
                     lane, coef = tiles.loose[i, 0], emission.coef[tiles.loose[i, 1]]
                     for k in range(n_classes):
                         evidence[wave, k, lane] = dot(tiles.loose_features[i], coef[k]) / LN2
+                for k in range(n_classes if personal else 0):
+                    for lane in range(LANES):
+                        evidence[wave, k, lane] += emission.personal[0, cell, k, lane] / LN2
                 top = load(evidence, (wave, 0))
                 for k in range(1, n_classes):
                     top = maximum(top, load(evidence, (wave, k)))
@@ -206,7 +206,7 @@ def sweep(
             count_moves(space, tile, wave)
             for k in range(n_classes if personal else 0):
                 for lane in range(LANES):
-                    emission.personal[1, tile, k, lane] = posterior[wave, k, lane]
+                    emission.personal[1, cell, k, lane] = posterior[wave, k, lane]
             if coded:
                 tables = scratch.level_stats[slot]
                 count_levels(tiles.codes[tile, wave], tables, scratch.by_class, posterior[wave])

@@ -1,11 +1,11 @@
 """Normal scores that covary within a class.
 
-As in `independent.py`, but each pattern of missing values is a group of its own, the products of
-all pairs of values are features, and a spread is the lower triangle of a covariance matrix.
+As in `independent.py`, but a spread is the lower triangle of a covariance matrix. The data come
+from a *source*: `Patterns`, or that of `scattered.py`.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..arrays import Floats, Ints
 from ..growth import core as growth
@@ -16,13 +16,45 @@ from .measure import COLLAPSED, WIDE, coefficients, implements, maximise
 from .normal import Normal
 
 
+def densities(
+    source: Any, density: Normal, constant: float, coef: Floats, k: int, stage: int
+) -> None:
+    """After `normal.set_form`, give the E-step one class's log densities at one stage."""
+    raise NotImplementedError("only kernels can call this")
+
+
+def moments(source: Any, density: Normal, stats: Floats, k: int, stage: int) -> None:
+    """After `normal.set_form`, fill the lower triangle of its completed moments."""
+    raise NotImplementedError("only kernels can call this")
+
+
+class Patterns(NamedTuple):
+    """Each pattern of missing values is a group, and the products of the values are features."""
+
+    first: int  # the feature at which the values begin
+    first_group: Ints  # (stage + 1,)
+
+
+@implements(densities, Patterns)
+def _densities(
+    source: Patterns, density: Normal, constant: float, coef: Floats, k: int, stage: int
+) -> None:
+    groups = range(source.first_group[stage], source.first_group[stage + 1])
+    normal.write_class(density, constant, coef, k, groups, source.first)
+
+
+@implements(moments, Patterns)
+def _moments(source: Patterns, density: Normal, stats: Floats, k: int, stage: int) -> None:
+    groups = range(source.first_group[stage], source.first_group[stage + 1])
+    normal.read_class(density, stats, k, groups, source.first)
+
+
 class Correlated(NamedTuple):
     n_sets: int
     spread_of: Ints  # (stage, class)
-    first: int  # the feature at which the values begin
+    source: Any
     model: growth.Model  # with no factors
     covariance: Floats  # (indicator, indicator): the sample's
-    first_group: Ints  # (stage + 1,)
     # The rest is working memory.
     normal: Normal
     work: growth.Work
@@ -57,13 +89,12 @@ def select(measure: Correlated, theta: Floats, stage: int, k: int) -> float:
 def _coefficients(measure: Correlated, theta: Floats, coef: Floats) -> int:
     width = WIDE
     for stage in range(len(measure.counts)):
-        groups = range(measure.first_group[stage], measure.first_group[stage + 1])
         for k in range(coef.shape[1]):
             constant = select(measure, theta, stage, k)
             width = min(width, normal.width(measure.work, measure.covariance))
             if math.isnan(constant) or width == COLLAPSED:
                 return COLLAPSED
-            normal.write_class(measure.normal, constant, coef, k, groups, measure.first)
+            densities(measure.source, measure.normal, constant, coef, k, stage)
     return width
 
 
@@ -72,14 +103,13 @@ def differentiate(
     measure: Correlated, stats: Floats, stage: int, k: int, step: Floats, gradient: Floats
 ) -> None:
     """After `select`, add to the gradient, the means' information and the covariance's excess."""
-    work, moments, (means, entry) = measure.work, measure.normal.moments, locate(measure, stage, k)
-    groups = range(measure.first_group[stage], measure.first_group[stage + 1])
-    normal.read_class(measure.normal, stats, k, groups, measure.first)
-    growth.weigh_residuals(moments, work)
-    count = measure.counts[stage, k] = moments[0, 0]
+    work, sums, (means, entry) = measure.work, measure.normal.moments, locate(measure, stage, k)
+    moments(measure.source, measure.normal, stats, k, stage)
+    growth.weigh_residuals(sums, work)
+    count = measure.counts[stage, k] = sums[0, 0]
     for s in range(len(work.mean)):
         gradient[means + s] += work.pull[s]
-        measure.residuals[stage, s] = moments[1 + s, 0] - count * work.mean[s]
+        measure.residuals[stage, s] = sums[1 + s, 0] - count * work.mean[s]
         for t in range(s + 1):
             measure.information[s, t] += count * work.weights[s, t]
             slope = work.spread[s, t] - count * work.weights[s, t]

@@ -6,14 +6,15 @@ Groups are patterns of missing values, and the parameters are the growth core's.
 import math
 from typing import Any, NamedTuple
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..growth import core as growth
 from ..growth.maximum import closed_form, scoring_step
-from ..jit import inner, short_loops
+from ..jit import inner, lean_kernel, short_loops, tiny
 from ..simd.rows import clear, dot, scale
 from . import normal
 from .measure import COLLAPSED, EMPTY, WIDE, coefficients, implements, maximise
 from .normal import Normal
+from .simplex import span
 
 HALVINGS = 3  # few, so that a class that is really collapsing still does so
 
@@ -34,7 +35,7 @@ class Pooled(NamedTuple):
     """The classes share a covariance, so the products of values are no features.
 
     They add the same to every class's log density, and their sums never change. The total
-    log-likelihood is right, but a person's is not.
+    log-likelihood is right, and a person's is once `own_products` is added.
     """
 
     model: growth.Model
@@ -118,6 +119,38 @@ def _maximise_separate(
     return populated(stats) and score(measure, stats.shape[1], theta, step)
 
 
+@tiny
+def mean_products(measure: Pooled, pattern: int) -> float:
+    """After `normal.marginalise`, return what the products add to the mean squared distance."""
+    short_loops()
+    (n_classes, waves), result = measure.normal.means.shape, 0.0
+    for s in range(waves):
+        result += dot(measure.normal.square[n_classes + s], measure.products[pattern, s])
+    return result / measure.totals[pattern]
+
+
+@lean_kernel
+def own_products(measure: Pooled, y: Floats, added: Floats, starts: Ints, out: Floats) -> None:
+    """After a pass, give what each person's own products change in their log-likelihood.
+
+    `y` and the variances that blurring `added`, if any, are (wave, person), sorted by pattern.
+    """
+    first = len(measure.normal.means)
+    for pattern in range(len(starts) - 1):
+        normal.marginalise(measure.normal, pattern)
+        mean, persons = mean_products(measure, pattern), span(starts, pattern)
+        for i in persons:
+            out[i] = mean / 2
+        for s in range(len(y)):
+            for t in range(s + 1):
+                factor = measure.normal.square[first + s, first + t] / (1 + (s == t))
+                for i in persons:
+                    out[i] -= factor * y[s, i] * y[t, i]
+            if len(added):
+                for i in persons:
+                    out[i] -= measure.normal.square[first + s, first + s] / 2 * added[s, i]
+
+
 @implements(coefficients, Pooled)
 def _pooled_coefficients(measure: Pooled, theta: Floats, coef: Floats) -> int:
     short_loops()
@@ -136,10 +169,8 @@ def _pooled_coefficients(measure: Pooled, theta: Floats, coef: Floats) -> int:
     if math.isnan(whole) or width == COLLAPSED:
         return COLLAPSED
     for pattern in range(len(coef)):
-        constant, products = whole + normal.marginalise(measure.normal, pattern), 0.0
-        for s in range(waves):
-            products += dot(measure.normal.square[n_classes + s], measure.products[pattern, s])
-        constant += products / measure.totals[pattern]
+        constant = whole + normal.marginalise(measure.normal, pattern)
+        constant += mean_products(measure, pattern)
         for k in range(n_classes):
             normal.write_linear(measure.normal, k, constant, coef[pattern, k], 1)
     return width

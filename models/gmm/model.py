@@ -15,7 +15,7 @@ from ...kernels.growth import core as growth
 from ...kernels.growth import persons
 from ...kernels.mixture import normal
 from ...kernels.mixture.personal import Personal
-from ...kernels.mixture.trajectories import Pooled, Separate
+from ...kernels.mixture.trajectories import Pooled, Separate, own_products
 from ...kernels.simd.rows import padded
 from ...panels.panel import Panel
 from ..growth.nesting import imitate
@@ -36,16 +36,11 @@ MAX_KEPT = 10**6  # scores x classes; with more, working them out twice is as qu
 
 
 class GmmModel(Mixture):
-    """`theta` holds the roots of the class shares, the curves' parameters, and the logits' slopes.
-
-    With `pooled=False` a shared covariance forgoes its shortcut (see `kernels.trajectories`).
-    """
+    """`theta` holds the shares' roots, the curves' parameters, and the logits' slopes."""
 
     options: GmmOptions
 
-    def __init__(
-        self, outcome: Outcome, n_classes: int, options: GmmOptions, *, pooled: bool = True
-    ) -> None:
+    def __init__(self, outcome: Outcome, n_classes: int, options: GmmOptions) -> None:
         self.outcome, self.n_classes, self.options = outcome, n_classes, options
         self.panel, self.sample = outcome.panel, outcome.sample
         self.curve = curve = self.sample.curve.unconstrained
@@ -61,7 +56,7 @@ class GmmModel(Mixture):
         self.own = slice(n_classes, n_classes + self.table.size)
         self.size, self.bounds = self.own.stop + self.prior.n_slopes, np.array([0, n_classes])
         self.shared, self.keeps_order = self.table.shared, options.keep_order
-        self.pooled = pooled and self.shared and curve.additive
+        self.pooled = self.shared and curve.additive
         self.own_work = 0 if curve.additive else 400 * self.sample.y.size
 
     @cached_property
@@ -144,6 +139,9 @@ class GmmModel(Mixture):
         products = padded(len(sample.totals), side - 1, self.n_classes + side - 1)
         products[..., self.n_classes :][..., : side - 1] = self.outcome.products
         return Pooled(*common, sample.totals, products, np.zeros((side, side)))
+
+    def personal(self, measure: Any) -> Floats | None:
+        return None if self.curve.additive else measure.personal
 
     def curves(self, theta: Floats) -> Floats:
         """Return (class, term): each class's working parameters as those of `curve`."""
@@ -266,7 +264,7 @@ class GmmModel(Mixture):
         for k, terms in enumerate(self.latent(theta)):
             (members,) = np.nonzero(classes[sample.rows, 0] == k)
             values[members] = sample.take(members).draw(terms, noise[members], rng)
-        values, grid = sample.in_user_units(values)[np.argsort(sample.rows)], self.outcome.grid
+        values, grid = sample.in_user_units(values)[self.outcome.places], self.outcome.grid
         return (grid.rounded(values) if grid else values)[..., None]
 
     def normals(self, theta: Floats) -> Normals:
@@ -278,7 +276,7 @@ class GmmModel(Mixture):
 
     def standardised(self) -> Floats:
         sample = self.sample
-        return np.where(sample.seen, sample.y.T, np.nan)[np.argsort(sample.rows), None]
+        return np.where(sample.seen, sample.y.T, np.nan)[self.outcome.places, None]
 
     def units(self, theta: Floats) -> Floats:
         variances = abs(np.linalg.eigvalsh(self.normals(theta).covariances[0])).min(axis=1)
@@ -323,10 +321,12 @@ class GmmModel(Mixture):
             )
         return FitError(cause, "Try fewer classes, a lower degree, or more starts.")
 
-    def per_person(self) -> Self:
-        model = copy(self)
-        model.pooled = False
-        return model
+    def persons_own(self, measure: Any) -> Any:
+        if not self.pooled:
+            return 0.0
+        own, outcome = np.empty(len(self.sample)), self.outcome
+        own_products(measure, *outcome.by_wave, self.sample.starts, own)
+        return own[outcome.places]
 
     def structure(self, n_classes: int) -> Any:
         curve, options = self.curve, within(self.options, n_classes)

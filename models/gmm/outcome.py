@@ -103,6 +103,17 @@ class Outcome:
         return lower + np.tril(lower, -1).swapaxes(1, 2) + added[:, None] * np.eye(added.shape[1])
 
     @cached_property
+    def by_wave(self) -> tuple[Floats, Floats]:
+        """The (wave, person) scores, and the variances that blurring adds, or none."""
+        added = self.blurred[0].T if self.grid else np.empty((0, 0))
+        return np.array(self.sample.y, order="C"), np.array(added, order="C")
+
+    @cached_property
+    def places(self) -> Ints:
+        """Where each of the panel's persons stands in the sample."""
+        return np.argsort(self.sample.rows)
+
+    @cached_property
     def without_products(self) -> Packed:
         return self._pack(self.sample.patterns, self.sample.y.T)
 
@@ -140,8 +151,8 @@ class Outcome:
 
     def _pack(self, groups: Ints, *values: Floats) -> Packed:
         features = np.hstack([np.ones((len(self.sample), 1)), *values])
-        rows, weights = np.argsort(self.sample.rows), self.panel.survey.weights
-        return pack(features[:, None], groups[:, None], rows, weights=weights)
+        weights = self.panel.survey.weights
+        return pack(features[:, None], groups[:, None], self.places, weights=weights)
 
 
 def _read(curve: Curve, panel: Panel, grid: Grid | None) -> Sample:

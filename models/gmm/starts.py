@@ -39,7 +39,7 @@ def draw_curves(
         ranks = len(sample) ** rng.random(persons[::2].shape) - 1
         persons[::2] = outcome.outlying[ranks.astype(int)]
     if len(outcome.wild):  # It may need a class to itself, which chance would seldom seed.
-        places = np.argsort(sample.rows)[outcome.wild[:, 0]]
+        places = outcome.places[outcome.wild[:, 0]]
         persons[1::4, -1] = np.resize(places, len(persons[1::4]))
     seeds = sample.y.T[persons] @ loadings if curve.additive else _own_curves(outcome, persons)
     # Noise parts tied seeds. It keeps within the scores' own spread in each direction.

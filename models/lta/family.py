@@ -63,7 +63,7 @@ class Place(NamedTuple):
     first: int  # its first feature
     first_level: int  # the feature that its first level stands for
     stage_of: Ints  # (group,)
-    observed: Any  # (group, score), where each pattern of missing values is a group
+    observed: Any  # for covarying scores: (group, score), or their scattered observations
 
 
 @dataclass(eq=False)

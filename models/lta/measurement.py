@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import InputError, LimitError, as_list, check_choice, check_count
 from ...kernels.arrays import Bools, Floats, Ints
+from ...kernels.mixture.scattered import arrange
 from ...kernels.simd.lanes import LANES
 from ...panels.panel import Panel
 from ..mixture.conditions import Conditions, Covariates
@@ -17,9 +18,10 @@ from ..ties import find_grid
 from ..wild import wild_cells
 from .checks import check_combination, check_covarying, check_observed
 from .counts import Counts
+from .covarying import CovaryingScores
 from .family import Family, Place
 from .items import Items
-from .scores import CovaryingScores, IndependentScores
+from .scores import IndependentScores
 
 MAX_WAVES = 100_000
 MAX_INDICATORS = 200
@@ -174,7 +176,7 @@ class Measurement:
                 n_levels += count
         group = np.where(present, self.stages[rows], NO_GROUP)
         stage_of, observed = np.arange(self.n_stages), None
-        if self.correlated:
+        if self.correlated and not self.scores.scattered:
             seen = ~np.isnan(values[..., self.scores.indicators])[present]
             first, pattern = distinct_rows(seen)
             keys, group[present] = np.unique(
@@ -193,6 +195,9 @@ class Measurement:
             self.panel.survey.weights,
             conditions.group[rows],
         )
+        if self.scores.scattered:
+            scores, n_cells = self.scores.numbers(values), packed.exact.slot.size
+            observed = arrange(scores, self.stages, packed.position, self.n_stages, n_cells)
         return Tiled(
             packed, [Place(a, features.shape[2] + b, stage_of, observed) for a, b in firsts]
         )

@@ -21,11 +21,11 @@ from ..mixture.prior import Prior
 from ..mixture.tiles import Packed
 from ..options import LtaOptions
 from ..ties import MAX_LEVELS, Grid
+from .covarying import CovaryingScores
 from .family import Family, Latent, Setting, Sharing, at_stages
 from .measurement import Measurement
 from .order import in_order
 from .parameters import LtaParameters
-from .scores import CovaryingScores
 
 FINEST = 10  # of `Trait.grid`
 MAX_PARAMETERS = 20_000
@@ -49,6 +49,9 @@ class LtaModel(Mixture):
         self.prior = prior = Prior(sizes, measurement.conditions, options)
         self.n_classes = prior.n_classes
         self.n_sets, self.n_stages = measurement.n_sets, measurement.n_stages
+        if self.scores.scattered:
+            n_scores = len(self.scores.indicators)
+            self.own_work = self.panel.values[..., 0].size * (4 * n_scores**2 + 200)
         self.keeps_order = options.keep_order
         tight = options.variances == "class" and not self.scores.bounded.all()
         plain = prior.n_chains == self.n_sets == 1 and not options.random_intercept
@@ -142,6 +145,12 @@ class LtaModel(Mixture):
         for kernel, size in zip(kernels[::-1], np.diff(starts)[::-1].tolist(), strict=True):
             joint = Joint(kernel, joint, size)
         return joint
+
+    def personal(self, measure: Any) -> Floats | None:
+        if not self.scores.scattered:
+            return None
+        scores = measure.second  # after the items, and before any counts
+        return (scores.first if isinstance(scores, Joint) else scores).source.personal
 
     def draw(self, rng: np.random.Generator, count: int, *, small: bool = False) -> Floats:
         """Centre each class on a random observation, with even chances of every transition."""

@@ -119,7 +119,7 @@ def _differences(
     threads: int | None = 1,
 ) -> tuple[Floats, Floats]:
     """Return the (free, person) scores and the information."""
-    constraints, model = model.constraints, model.per_person() if casewise else model
+    constraints = model.constraints
     scores = np.empty((len(free), len(model.panel.values) if casewise else 0))
     information, idle = np.empty((len(free), len(free))), [Likelihood(model)]
     here = None if central else idle[0].derivatives(theta, casewise)

@@ -61,8 +61,10 @@ class Likelihood:
             stop=np.zeros(1, dtype=bool) if stop is None else stop,
         )
         coef, stats = (padded(model.packed.n_groups, k, n_features) for _ in range(2))
-        personal = getattr(self.measure, "personal", np.empty((2, 0, k, LANES)))
-        self.emission = Emission(coef, stats, personal)
+        personal = model.personal(self.measure)
+        self.emission = Emission(
+            coef, stats, np.empty((2, 0, k, LANES)) if personal is None else personal
+        )
         single, double = spaces(model, self.trail)
         rough = exact = model.packed.exact, self._scratch(model.packed.exact, double)
         if not model.own_work:  # Such a measure has no single precision, so none is compiled.
@@ -99,9 +101,11 @@ class Likelihood:
     def derivatives(self, theta: Floats, casewise: bool) -> tuple[Floats, Floats]:
         """Return the gradient and, if asked, each person's log-likelihood up to a constant."""
         factor = np.nan if self.at(theta) == -np.inf else 1.0
-        positions = self.model.packed.position[: None if casewise else 0]
-        own = self.data.exact_scratch.loglik.ravel()[positions] * (LN2 * factor)
-        return self.gradient * factor, own
+        own: Any = np.empty(0)
+        if casewise:
+            own = self.data.exact_scratch.loglik.ravel()[self.model.packed.position] * LN2
+            own += self.model.persons_own(self.measure)
+        return self.gradient * factor, own * factor
 
     @cached_property
     def finer(self) -> "Likelihood | None":

@@ -123,6 +123,10 @@ class Mixture(ABC):
     def measure(self) -> Any:
         """Return the kernels' measurement model, with working memory of its own."""
 
+    def personal(self, measure: Any) -> Floats | None:
+        """Return a measure's `Emission.personal`, if it works out densities itself."""
+        return None
+
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int, *, small: bool = False) -> Floats:
         """Return random starting values (start, parameter); if `small`, for classes of a few."""
@@ -234,9 +238,9 @@ class Mixture(ABC):
         """
         return self
 
-    def per_person(self) -> Self:
-        """Return the form of the model in which each person's log-likelihood is right."""
-        return self
+    def persons_own(self, measure: Any) -> Any:
+        """After a pass, return what it left out of each person's log-likelihood."""
+        return 0.0
 
     def generate(self, theta: Floats, rng: np.random.Generator) -> tuple[Panel, Ints]:
         """Draw data with the same persons and missing values, and their (person, wave) classes."""

@@ -40,9 +40,9 @@ def twin_of(name: str, model: LtaModel, options: dict[str, Any]) -> Mixture:
         changes = {"transitions": "stationary" if own.transitions == "free" else "free"}
         applies = len(model.panel.waves) > own.order + 1
     elif name == "invariance":
-        applies = own.invariant is not False and len(model.panel.waves) > 1
+        applies = any(model.measurement.invariant) and len(model.panel.waves) > 1
     elif name == "group_invariance":
-        applies = own.groups is not None and own.group_invariant is not False
+        applies = own.groups is not None and any(model.measurement.group_invariant)
     if not applies:
         raise InputError(f"The {name} test needs an LTA {TWINS[name].needs}.", option="tests")
     Sampling.take(options := options | changes)  # The panel has its survey already.

@@ -1,6 +1,7 @@
 """`fit_gmm` against OpenMx, Mplus and the plain normal density."""
 
 import json
+from copy import copy
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax, xlogy
 
 import latentcube as lc
+from latentcube.models.mixture.likelihood import Likelihood
 
 FEW = {"starts": 20, "finals": 5}
 
@@ -100,6 +102,17 @@ def test_one_class_is_the_growth_curve_with_its_standard_errors():
     assert_allclose(mixture.loglik, curve.loglik, rtol=1e-11)
     ours = mixture.estimates.loc[curve.estimates.index, curve.estimates.columns]
     assert_allclose(ours, curve.estimates, rtol=1e-5)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_pooling_the_products_changes_no_persons_log_likelihood(tied):
+    y, weights = draw_gmm(200, missing=0.2), np.random.default_rng(0).uniform(0.5, 2, 200)
+    fit = lc.fit_gmm(np.round(y / 2) if tied else y, 2, weights=weights, starts=4, finals=2)
+    separate = copy(fit.model)
+    separate.pooled = False
+    assert fit.model.pooled and bool(fit.model.grids) == tied
+    ours, theirs = (Likelihood(each).derivatives(fit.theta, True) for each in (fit.model, separate))
+    assert_allclose(ours[1], theirs[1], atol=1e-9)
 
 
 def test_units_and_the_origin_of_time_change_nothing():

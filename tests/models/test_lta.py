@@ -12,6 +12,7 @@ from scipy.stats import norm
 import latentcube as lc
 from latentcube.kernels.mixture.climb import Schedule
 from latentcube.models.lta.estimator import entropy_at
+from latentcube.models.lta.fit import LtaFit
 from latentcube.models.mixture.likelihood import Likelihood
 from latentcube.models.mixture.search import SAME_OPTIMUM
 
@@ -30,6 +31,10 @@ MODELS = [
     ({"items": 1, "missing": 0.2}, {"covariances": True, "categorical": [2], "variances": "equal"}),
     ({"missing": 0.2}, {"covariances": True, "invariant": False}),
     ({"waves": 2, "continuous": 9, "missing": 0.15}, {"covariances": True, "variances": "equal"}),
+    (
+        {"waves": 2, "continuous": 9, "items": 1, "missing": 0.2},
+        {"covariances": True, "variances": "wave", "categorical": [9]},
+    ),
 ]
 
 
@@ -133,8 +138,31 @@ def test_nearly_collinear_indicators_with_missing_values_keep_their_digits():
     assert_allclose(fit.loglik, logsumexp(path_densities(y, fit)[1], axis=1).sum(), rtol=1e-9)
 
 
+@pytest.mark.parametrize("options", [{}, {"variances": "wave"}, {"invariant": False}])
+def test_going_by_observation_gives_what_going_by_pattern_does(options, monkeypatch):
+    y = draw_lta(200, waves=2, continuous=9, missing=0.2)
+    y[:5, 0, :8] = np.nan
+    y[:5, 1] = np.random.default_rng(0).normal(size=(5, 9))
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    results = []
+    for few in 0, np.inf:
+        monkeypatch.setattr("latentcube.models.lta.covarying.FEW_PATTERNS", few)
+        model = LtaFit.specify(y, covariances=True, weights=weights, **options).with_classes(3)
+        assert model.scores.scattered == (few == 0)
+        likelihood, thetas = Likelihood(model), model.draw(np.random.default_rng(0), 1)
+        if results:
+            thetas = results[0][0][None]
+        else:
+            likelihood.climb(thetas, Schedule(3, 3, 0.0, exact=True))
+        results.append([thetas[0], *likelihood.derivatives(thetas[0], True)])
+    for ours, theirs in zip(*results, strict=True):
+        assert np.isfinite(ours).all()
+        assert_allclose(ours, theirs, atol=1e-8)
+
+
 def test_too_many_patterns_are_refused(monkeypatch):
     monkeypatch.setattr("latentcube.models.mixture.likelihood.MAX_FEATURES", 1000)
+    monkeypatch.setattr("latentcube.models.lta.covarying.FEW_PATTERNS", np.inf)
     with pytest.raises(ValueError, match="too many patterns of missing values"):
         lc.fit_lta(draw_lta(100, continuous=6, missing=0.3), 2, covariances=True)
 
