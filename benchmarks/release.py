@@ -1,6 +1,6 @@
 """The search beside that of release 0.1.0: the time, and how often the best optimum is reached.
 
-python -m benchmarks.release [lta] [gmm] [tied] [bootstrap] [large] [covariances] [gaps] [errors]
+python -m benchmarks.release [lta gmm tied compare bootstrap large covariances gaps errors]
 
 The release is built from the repository's history, unless LATENTCUBE_RELEASE names a Python that
 has it. Both get the same data and take turns, fit by fit. The best known optimum is the better of
@@ -94,6 +94,12 @@ def bootstrap() -> Iterator[Job]:
     yield from ((f"{k - 1} against {k}", "bootstrap", y, k, {}) for k in (4, 5))
 
 
+def comparisons() -> Iterator[Job]:
+    """A user's comparison doubles the starts of each model whose best fit has not recurred."""
+    for _, _, y, k, _ in design("lta", [6], 1):
+        yield f"N = {len(y)}", "compare", y, k, {}
+
+
 def covariances() -> Iterator[Job]:
     yield "3 classes", "lta", shapes.draw(1000, 2, 12, 3, 0.2, 0), 3, {"covariances": True}
 
@@ -123,6 +129,7 @@ if __name__ == "__main__":
         "lta": ("The searches of the lta design", design("lta", (3, 4, 5), 4)),
         "gmm": ("The searches of the gmm design", design("gmm", (2, 3, 4, 5), 1, **growth)),
         "tied": ("Five-point items", tied()),
+        "compare": ("Comparisons of 1 to 6 classes", comparisons()),
         "bootstrap": ("A bootstrap test of 99 draws", bootstrap()),
         "large": ("N = 50,000", large()),
         "covariances": ("12 covarying indicators, 20% missing", covariances()),

@@ -26,6 +26,9 @@ def run(task: str, y: Any, k: int, options: dict[str, Any]) -> tuple[float, floa
         pair, began = (fit(y, k - 1), fit(y, k)), time.process_time()
         lc.bootstrap_lrt(*pair, draws=99, threads=1)
         return time.process_time() - began, float("nan")
+    if task == "compare":
+        began, table = time.process_time(), lc.compare(y, range(1, k + 1), threads=1).table
+        return time.process_time() - began, table.loglik.iloc[-1]
     began, loglik = time.process_time(), -float("inf")
     with suppress(RuntimeError):  # no admissible fit
         loglik = fit(y, k, threads=1, **options).loglik

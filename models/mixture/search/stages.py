@@ -88,11 +88,10 @@ def _search(
     else:
         race, share = _scouted(climbers, drawn, finals, rng)
     race.fill(finals, share)
-    if extra is not None:
-        race.enter(model.constraints.project(extra).copy(), CAREFUL)
-    most = len(race)
     if len(race) and not few:
         reseed(race, min(starts, finals), rng)
+    if extra is not None:  # Last, so that a search which reaches one of them does so unaided.
+        race.enter(model.constraints.project(extra).copy(), CAREFUL)
     while len(race) and not race.polished[race.leader]:
         race.polish(race.leader)
         race.fill(finals, share)
@@ -101,7 +100,8 @@ def _search(
             f"None of the {starts} starts reached an admissible {model.n_classes}-class "
             "solution: in each a class emptied, or its variance collapsed."
         )
-    return race.thetas[race.leader], race.record(starts, finals, max(most, finals), threads)
+    most = finals + (0 if extra is None else len(extra))
+    return race.thetas[race.leader], race.record(starts, finals, most, threads)
 
 
 def _scouted(
