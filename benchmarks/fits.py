@@ -142,7 +142,8 @@ def stop() -> None:
     start += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     start += "logging.basicConfig(format='%(message)s', level='INFO')\n"
     start += "(y, x), times = forests.draw(500_000), growth.visits(500_000)[1]\n"
-    for call in "fit_forest(y, x, min_size=100)", "fit_tree(y, x, times, look_ahead=True)":
+    trees = "fit_forest(y, x, min_size=100)", "fit_tree(y, x, times, look_ahead=True)"
+    for call in "fit_gmm(y, 4)", *trees:
         line = [sys.executable, "-c", f"{start}lc.{call}"]
         subprocess.run([*line[:2], line[2].replace("500_000", "500")], capture_output=True)
         with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
