@@ -75,7 +75,7 @@ class Scratch(NamedTuple):
     loglik: NDArray[Any]  # (tile, lane): each person's, to base 2; empty in single precision
     level_coef: NDArray[Any]  # (slot, SIDE classes, (1 + level) * SIDE): to base 2
     level_stats: NDArray[Any]  # like level_coef
-    by_class: NDArray[Any]  # (SIDE, lane): on the way to or from those two
+    by_class: NDArray[Any]  # (SIDE, lane): on the way to or from those two, or from `personal`
     reference: Ints  # (slot,): the class whose density is known from the totals, if any
     base: Floats  # (slot, padded feature): its coefficients
     space: Any  # see `space.py`
@@ -173,7 +173,9 @@ def sweep(
                         evidence[wave, k, lane] = dot(tiles.loose_features[i], coef[k]) / LN2
                 for k in range(n_classes if personal else 0):
                     for lane in range(LANES):
-                        evidence[wave, k, lane] += emission.personal[0, cell, k, lane] / LN2
+                        scratch.by_class[0, lane] = emission.personal[0, cell, k, lane]
+                    own = load(scratch.by_class, (0,)) * (1 / LN2)
+                    store(evidence, (wave, k), load(evidence, (wave, k)) + own)
                 top = load(evidence, (wave, 0))
                 for k in range(1, n_classes):
                     top = maximum(top, load(evidence, (wave, k)))
