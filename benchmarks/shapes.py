@@ -70,9 +70,11 @@ def main() -> None:
         seconds, fit = timed(partial(estimator, y, **options), 1 if len(y) > 10**5 else 3)
         errors = timed(partial(getattr, fit, "estimates"))[0]
         each = seconds / fit.starts.n_passes
+        # A measure that goes person by person has no features to count.
+        ratio = np.nan if fit.model.own_work else each * rate / multiply_adds(fit)
         print(
             f"{name:>30}: {seconds:6.3f} s, {1e6 * each:8.1f} us a pass, "
-            f"{each * rate / multiply_adds(fit):5.1f}x the limit; standard errors {errors:.3f} s",
+            f"{ratio:5.1f}x the limit; standard errors {errors:.3f} s",
             flush=True,
         )
 
