@@ -6,9 +6,10 @@ here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "${1:?usage: make.sh FOLDER}"
 cd "$1"
 
-for study in lta lta-robustness trees trees-corrected gmm; do
+for study in lta lta-robustness trees trees-corrected; do
     latentcube run "$study" >/dev/null
 done
+latentcube run gmm --replications 40 >/dev/null
 latentcube init lta-bootstrap.toml --like lta --overwrite >/dev/null
 echo 'tests = ["BLRT"]' >>lta-bootstrap.toml # [analysis] is the file's last table.
 latentcube run lta-bootstrap.toml --replications 20 >/dev/null
