@@ -40,24 +40,24 @@ def draw(study: str, n: int, **factors: Any) -> Any:
     return population.model_copy(update={"n": n}).draw(np.random.default_rng(0))[0]
 
 
-def timed(call: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
-    """Return the median wall time of a call, and its result."""
+def timed(
+    call: Callable[[], Result],
+    repeats: int = 1,
+    clock: Callable[[], float] = time.perf_counter,
+    summary: Callable[[list[float]], Any] = np.median,
+) -> tuple[float, Result]:
+    """Return the time of a call, by default the median on the wall clock, and its result."""
     seconds = []
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = clock()
         result = call()
-        seconds.append(time.perf_counter() - began)
-    return float(np.median(seconds)), result
+        seconds.append(clock() - began)
+    return float(summary(seconds)), result
 
 
 def least_cpu(call: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
     """Return the least processor time of a call, and its result."""
-    seconds = []
-    for _ in range(repeats):
-        began = time.process_time()
-        result = call()
-        seconds.append(time.process_time() - began)
-    return min(seconds), result
+    return timed(call, repeats, time.process_time, min)
 
 
 def apart(function: Callable[..., Result], *arguments: Any) -> Result:
